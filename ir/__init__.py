@@ -1,0 +1,1 @@
+"""Tritium's intermediate representations. Nothing here knows the Python frontend or a vendor."""

@@ -1,0 +1,28 @@
+"""Checks that IR is well formed: every op's own rules, and that definitions come before their uses."""
+
+from __future__ import annotations
+
+from tritium.ir.core.nodes import Op, Value
+
+
+def verify(root: Op) -> None:
+    """Raises a VerifyError at the first op that breaks a rule."""
+    _verify(root, set(root.operands))
+
+
+def _verify(op: Op, visible: set[Value]) -> None:
+    for operand in op.operands:
+        op.require(operand in visible, f"uses {operand!r} where it is not defined")
+    op.require(not op.is_terminator or op.next is None, "must be the last op of its region")
+    if op.is_elementwise:
+        tiles = {(value.type.shape, value.type.layout) for value in (*op.operands, *op.results) if value.type.shape}
+        op.require(len(tiles) <= 1, "needs tensors of one shape and layout")
+    op.verify()
+    for region in op.regions:
+        defined = list(region.args)
+        visible.update(defined)
+        for inner in region:
+            _verify(inner, visible)
+            defined += inner.results
+            visible.update(inner.results)
+        visible.difference_update(defined)
