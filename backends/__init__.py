@@ -1,0 +1,51 @@
+"""The backend interface: `compiler` (targets, options, stages), `driver`, `launch` and `registry`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tritium.backends.compiler import Backend, Compilation, GPUTarget, Options, Stage
+from tritium.backends.driver import Call, Driver, Program, Region, Simulator
+from tritium.backends.registry import (
+    INTERFACE_VERSION,
+    Plugin,
+    backend_classes,
+    find_plugin,
+    language_extras,
+    load_dialects,
+    make_backend,
+    make_driver,
+    make_simulator,
+    parse_target,
+    plugins,
+)
+
+__all__ = [
+    "INTERFACE_VERSION",
+    "Backend",
+    "Call",
+    "Compilation",
+    "Driver",
+    "GPUTarget",
+    "Options",
+    "Plugin",
+    "Program",
+    "Region",
+    "Simulator",
+    "Stage",
+    "find_plugin",
+    "language_extras",
+    "load_dialects",
+    "make_backend",
+    "make_driver",
+    "make_simulator",
+    "parse_target",
+    "plugins",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "backends":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    table = globals()[name] = backend_classes()
+    return table

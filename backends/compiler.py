@@ -1,0 +1,154 @@
+"""The compiling half of the backend interface: a target, its options, and an ordered list of stages.
+
+A cache hit builds a `Backend` to get its options and its hash, so a backend imports its passes and LLVM inside its
+stages, never at the top of the module that defines it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Generic, TypeVar
+
+from tritium import knobs
+from tritium.backends.launch import Launch
+
+
+@dataclass(frozen=True)
+class GPUTarget:
+    """What to compile for: `GPUTarget("cuda", 90, 32)`, which is written `cuda:90`."""
+
+    backend: str
+    arch: int | str
+    warp_size: int
+
+    def __str__(self) -> str:
+        return f"{self.backend}:{self.arch}" if self.arch else self.backend
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a launch may pass by keyword beside the kernel's arguments. A backend subclasses it, with JSON data."""
+
+    num_warps: int = 4
+    num_ctas: int = 1
+    num_stages: int = 3
+    maxnreg: int | None = None
+    debug: bool = False
+    sanitize_overflow: bool = True
+    enable_fp_fusion: bool = True
+    extern_libs: tuple[tuple[str, str], ...] = ()  # (name, path) pairs; users pass a dict
+    launch_cooperative_grid: bool = False
+    launch_pdl: bool = False
+    speculate: bool = True  # whether code may assume launch guards; a failed guard's fallback turns it off
+    ir_override: str | None = None  # a file that replaces the stage named by its suffix
+
+    # The typing rules that differ between targets.
+    default_dot_input_precision: str = "ieee"
+    allowed_dot_input_precisions: tuple[str, ...] = ("ieee", "tf32", "tf32x3", "bf16x3", "bf16x6")
+    max_num_imprecise_acc_default: int = 0
+    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5", "fp8e4b8", "fp8e5b16", "fp8e4b15")
+
+    # Filled in from the target.
+    backend_name: str = ""
+    arch: int | str = ""
+    warp_size: int = 1
+
+    def __post_init__(self) -> None:
+        for name in ("num_warps", "num_ctas"):
+            count = getattr(self, name)
+            if not isinstance(count, int) or count <= 0 or count & (count - 1):
+                raise ValueError(f"{name} must be a power of 2, but got {count!r}")
+        if not isinstance(self.num_stages, int) or self.num_stages < 0:
+            raise ValueError(f"num_stages must be a non-negative integer, but got {self.num_stages!r}")
+
+    def hash(self) -> str:
+        import hashlib
+
+        return hashlib.sha256(repr(self).encode()).hexdigest()
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+@dataclass
+class Compilation(Generic[OptionsT]):
+    """What the stages of one kernel share. All of it is kept in the compile cache."""
+
+    name: str  # the kernel's symbol, in ASCII
+    target: GPUTarget
+    options: OptionsT
+    argument_types: tuple[str, ...] = ()  # of the tile IR kernel's parameters, as `launch.own_parameters` takes them
+    launch: Launch | None = None  # set by a stage that needs no outside tool
+    metadata: dict[str, Any] = field(default_factory=dict)  # JSON data; users see it as `kernel.metadata`
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of a compilation. `run` takes the previous stage's product and gives an IR module, text or bytes.
+
+    The first stage of a backend takes the optimised tile IR (`ttir`), which it may change in place.
+    """
+
+    name: str  # the key in `kernel.asm`, and the suffix of its files
+    run: Callable[[Any, Compilation[Any]], Any]
+    form: str = "text"  # "ir", "text" or "bytes"
+    tool: bool = False  # needs an outside tool: it runs when its product is asked for, and may raise MissingTool
+
+
+class Backend(ABC, Generic[OptionsT]):
+    """Compiles for one target, with or without its hardware."""
+
+    options_type: type[OptionsT]
+    warp_size: ClassVar[int] = 1
+
+    def __init__(self, target: GPUTarget) -> None:
+        self.target = target
+
+    @classmethod
+    def parse_target(cls, name: str, arch: str) -> GPUTarget:
+        """The target written `name:arch`. Raise ValueError, listing the choices, for an unknown architecture."""
+        return GPUTarget(name, int(arch) if arch.isdecimal() else arch, cls.warp_size)
+
+    def default_options(self) -> dict[str, Any]:
+        """The defaults that depend on the architecture or on switches."""
+        return {}
+
+    def parse_options(self, given: Mapping[str, Any]) -> OptionsT:
+        """Options from a launch's keywords. Unknown names and `None` values are left out."""
+        known = {option.name for option in fields(self.options_type)}
+        values = {
+            "backend_name": self.target.backend,
+            "arch": self.target.arch,
+            "warp_size": self.target.warp_size,
+            "enable_fp_fusion": knobs.language.default_fp_fusion,
+        } | self.default_options()
+        values |= {name: _frozen(value) for name, value in given.items() if name in known and value is not None}
+        return self.options_type(**values)
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        """The optional features that this target supports, by the names that the conformance suite uses."""
+        return frozenset()
+
+    @abstractmethod
+    def stages(self) -> Sequence[Stage]:
+        """The stages after `ttir`, in order."""
+
+    def hash(self) -> str:
+        """What can change the generated code beside the backend's own files: tool versions and its switches."""
+        return ""
+
+    def describe(self, compilation: Compilation[OptionsT], asm: Mapping[str, Any]) -> dict[str, str]:
+        """Facts about a whole compiled kernel for `--explain`, such as its registers and its occupancy."""
+        return {}
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    return tuple(_frozen(element) for element in value) if isinstance(value, list | tuple) else value
+
+
+BaseBackend = Backend

@@ -1,0 +1,153 @@
+"""The running half of the backend interface: a driver loads compiled kernels and launches them.
+
+A simulator is a driver too: one that runs a target's generated code on host memory.
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple, Self
+
+from tritium.backends.compiler import Compilation, GPUTarget
+from tritium.backends.launch import Grid, Number
+
+
+class Region(NamedTuple):
+    """Memory that a launch may touch: the whole storage behind a pointer argument, or scratch."""
+
+    name: str
+    start: int
+    size: int  # in bytes
+
+
+class Call(NamedTuple):
+    """One launch. Its guards hold, and its grid is not empty."""
+
+    grid: Grid
+    arguments: Sequence[Number]  # what the launch's expressions read; `Scalar.evaluate` gives a parameter's value
+    scratch: Sequence[int]  # an address for each `Scratch` parameter, in order
+    regions: Sequence[Region]  # for drivers that check accesses; two arguments may share or overlap a region
+    stream: int
+
+
+class Program(ABC):
+    """A kernel that is loaded on one device."""
+
+    handle: int = 0
+    registers: int = 0
+    spills: int = 0
+    max_threads: int = 0
+    native: Any = None  # a `Kernel` of the driver's native launcher, which then launches without Python
+
+    @abstractmethod
+    def launch(self, call: Call) -> None: ...
+
+
+class Event:
+    """A point in time, for drivers whose launches are synchronous. It has the interface of `torch.cuda.Event`."""
+
+    def __init__(self, enable_timing: bool = True) -> None:
+        self.seconds = 0.0
+
+    def record(self) -> None:
+        self.seconds = time.perf_counter()
+
+    def elapsed_time(self, end: Self) -> float:
+        return (end.seconds - self.seconds) * 1000
+
+
+class Driver(ABC):
+    """The devices of one vendor. The defaults suit one device that works synchronously on host memory."""
+
+    memory: ClassVar[str] = "cpu"  # where its arguments live, as torch names the device type
+    launcher: ModuleType | None = None  # a module built on tritium/launcher.h
+
+    @classmethod
+    def is_active(cls) -> bool:
+        """Whether this machine has such a device. It must be cheap, and must not raise."""
+        return True
+
+    @abstractmethod
+    def get_target(self, device: int) -> GPUTarget: ...
+
+    @abstractmethod
+    def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
+        """Load a kernel. `asm[stage]` makes a stage on demand. Raise OutOfResources if the device is too small."""
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: int) -> None:
+        if device != 0:
+            raise ValueError(f"{self.get_current_target()} has only device 0")
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_current_target(self) -> GPUTarget:
+        return self.get_target(self.get_current_device())
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        return {"max_shared_mem": 0, "multiprocessor_count": 1}
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cpu") if self.memory == "cpu" else torch.device(self.memory, self.get_current_device())
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        from tritium.testing import do_bench
+
+        return do_bench
+
+    @property
+    def utils(self) -> Self:
+        """Triton's home for `get_device_properties`."""
+        return self
+
+    def allocate(self, size: int, device: int, stream: int) -> tuple[int, object]:
+        """`size` bytes of device memory: their address, and an object whose release frees them in stream order."""
+        import ctypes
+
+        block = ctypes.create_string_buffer(size)
+        return ctypes.addressof(block), block
+
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
+        """Copy bytes in stream order. Either side may be host memory."""
+        import ctypes
+
+        ctypes.memmove(destination, source, size)
+
+    def device_of(self, address: int) -> int | None:
+        """The device that owns an address, -1 for host memory that devices can reach, and None for the rest."""
+        return 0
+
+    def free_memory(self, device: int) -> int | None:
+        """Bytes of device memory not in use, or None where the device's memory is the host's."""
+        return None
+
+    def synchronize(self) -> None:  # noqa: B027 - launches are synchronous unless a driver says otherwise
+        """Wait for every launch on the current device."""
+
+    def event(self) -> Any:
+        """A new `Event` that records on the current stream."""
+        return Event()
+
+    def flush_cache(self) -> None:  # noqa: B027 - optional
+        """Evict the device's last-level cache, between two timed runs."""
+
+
+class Simulator(Driver):
+    """Runs the code generated for `target` on CPU tensors. Implement `load` alone."""
+
+    def __init__(self, target: GPUTarget) -> None:
+        self.target = target
+
+    def get_target(self, device: int) -> GPUTarget:
+        return self.target
+
+
+DriverBase = Driver

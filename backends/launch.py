@@ -1,0 +1,251 @@
+"""A launch, described as data. A backend's stages write it; native launchers and simulators read it.
+
+The *arguments* of a launch are the values of the tile IR kernel's parameters, in order: addresses, integers and
+floats. The *parameters* are what the generated code takes, each computed from the arguments:
+
+    rows, stride = argument(1), argument(2)
+    tile = TensorMap("f16", argument(0), shape=(rows, constant(64)), strides=(stride * 2,), box=(128, 64))
+    Launch(
+        "kernel",
+        parameters=(*own_parameters(["ptr", "i32", "i32"]), tile),
+        guards=(Guard(tile.is_valid() & (rows % 128).eq(0), {"use_tma": False}),),
+        threads=128,
+    )
+"""
+
+from __future__ import annotations
+
+import operator
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+Grid = tuple[int, int, int]
+Number = int | float
+
+
+def _quotient(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": _quotient,
+    "rem": lambda a, b: a - b * _quotient(a, b),
+    "min": min,
+    "max": max,
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "and": operator.and_,
+    "or": operator.or_,
+}
+
+
+def _apply(op: str, a: int, b: int) -> int:
+    result = int(OPERATORS[op](a, b))
+    if not -(2**63) <= result < 2**63:
+        raise OverflowError("a launch expression overflows 64 bits")
+    return result
+
+
+def _binary(op: str, swap: bool = False) -> Callable[[Expr, Expr | int], Expr]:
+    def build(self: Expr, other: Expr | int) -> Expr:
+        right = other if isinstance(other, Expr) else constant(other)
+        a, b = (right, self) if swap else (self, right)
+        if a.op == b.op == "constant":
+            with suppress(ArithmeticError):
+                return constant(_apply(op, a.value, b.value))
+        return Expr(op, operands=(a, b))
+
+    return build
+
+
+@dataclass(frozen=True, slots=True)
+class Expr:
+    """A signed 64-bit integer expression over a launch's arguments and grid.
+
+    As in the IR, `//` and `%` truncate. A comparison gives 0 or 1. An argument has the value that the signless IR
+    sees when it sign-extends (a bool is 0 or 1), and a pointer is its address. Overflow or division by zero anywhere
+    in a guard fails that guard.
+    """
+
+    op: str  # "constant", "argument", "grid", or a key of OPERATORS
+    value: int = 0
+    operands: tuple[Expr, ...] = ()
+
+    __add__, __radd__ = _binary("add"), _binary("add", swap=True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", swap=True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", swap=True)
+    __floordiv__, __rfloordiv__ = _binary("div"), _binary("div", swap=True)
+    __mod__, __rmod__ = _binary("rem"), _binary("rem", swap=True)
+    __lt__, __gt__ = _binary("lt"), _binary("lt", swap=True)
+    __le__, __ge__ = _binary("le"), _binary("le", swap=True)
+    __and__, __or__ = _binary("and"), _binary("or")
+    eq, ne, min, max = _binary("eq"), _binary("ne"), _binary("min"), _binary("max")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a launch expression has no truth value until it is evaluated; combine conditions with & and |")
+
+    def evaluate(self, arguments: Sequence[Number], grid: Grid) -> int:
+        if self.op == "constant":
+            return self.value
+        if self.op == "argument":
+            return int(arguments[self.value])
+        if self.op == "grid":
+            return grid[self.value]
+        a, b = self.operands
+        return _apply(self.op, a.evaluate(arguments, grid), b.evaluate(arguments, grid))
+
+
+def constant(value: int) -> Expr:
+    return Expr("constant", int(value))
+
+
+def argument(index: int) -> Expr:
+    return Expr("argument", index)
+
+
+def grid_size(axis: int) -> Expr:
+    """The number of programs along an axis."""
+    return Expr("grid", axis)
+
+
+def all_of(conditions: Iterable[Expr]) -> Expr:
+    result = constant(1)
+    for condition in conditions:
+        result &= condition
+    return result
+
+
+def scalar_bytes(type: str) -> int:
+    """The size of "ptr", or of a scalar type as the IR spells it: "i1", "i32", "f16", "bf16", "f8E5M2"."""
+    return 8 if type == "ptr" else 1 if type == "i1" or type.startswith("f8") else int(type.lstrip("ibf")) // 8
+
+
+def pack(type: str, value: Number) -> bytes:
+    """A scalar's little-endian bytes. Floats round to nearest, and overflow to infinity."""
+    if type == "bf16":
+        bits = int.from_bytes(pack("f32", value), "little")
+        return pack("i16", 0x7FC0 if value != value else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    if type in ("f16", "f32", "f64"):
+        code = {"f16": "<e", "f32": "<f", "f64": "<d"}[type]
+        try:
+            return struct.pack(code, value)
+        except OverflowError:
+            return struct.pack(code, value * float("inf"))
+    size = scalar_bytes(type)
+    return (int(value) % 256**size).to_bytes(size, "little")
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A pointer, integer or float parameter. A float's `value` is a bare `argument`."""
+
+    type: str
+    value: Expr
+
+    def evaluate(self, arguments: Sequence[Number], grid: Grid) -> Number:
+        return arguments[self.value.value] if self.value.op == "argument" else self.value.evaluate(arguments, grid)
+
+
+def own_parameters(types: Iterable[str]) -> tuple[Scalar, ...]:
+    """The parameters of a kernel that takes its arguments as they are."""
+    return tuple(Scalar(type, argument(index)) for index, type in enumerate(types))
+
+
+@dataclass(frozen=True, slots=True)
+class TensorMap:
+    """A tiled view of global memory for a copy engine: a 128-byte parameter, aligned to 64, passed by value.
+
+    Dimensions run from the outermost to the innermost, as in the language. The innermost is contiguous.
+    """
+
+    element: str  # as the IR spells it
+    base: Expr  # an address: a pointer argument plus a byte offset
+    shape: tuple[Expr, ...]  # in elements; rank 1 to 5
+    strides: tuple[Expr, ...]  # in bytes, for every dimension but the innermost
+    box: tuple[int, ...]  # in elements
+    swizzle: int = 0  # 0, 32, 64 or 128 bytes
+    fill: str = "zero"  # what a read outside `shape` gives: "zero" or "nan"
+
+    def is_valid(self) -> Expr:
+        """Whether the map can be encoded (the CUDA driver API, `cuTensorMapEncodeTiled`). Put it in a guard."""
+        return all_of(
+            [
+                (self.base % 16).eq(0) & (self.base > 0),
+                *((size > 0) & (size <= 2**32) for size in self.shape),
+                *((stride % 16).eq(0) & (stride >= 0) & (stride < 2**40) for stride in self.strides),
+            ]
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Scratch:
+    """A pointer to uninitialised global memory that lives as long as the launch."""
+
+    bytes_per_program: int
+    alignment: int = 128
+
+
+Parameter = Scalar | TensorMap | Scratch
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """What the code assumes of a launch. If `condition` is 0, the variant compiled with `fallback` options runs."""
+
+    condition: Expr
+    fallback: Mapping[str, Any] = field(default_factory=dict)
+    message: str = ""  # with no fallback, the launch is refused with this reason
+
+    def holds(self, arguments: Sequence[Number], grid: Grid) -> bool:
+        try:
+            return self.condition.evaluate(arguments, grid) != 0
+        except ArithmeticError:
+            return False
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    name: str  # the entry point's symbol
+    parameters: tuple[Parameter, ...]
+    guards: tuple[Guard, ...] = ()
+    threads: int = 1  # of one block, counting the warps that the compiler added
+    shared_bytes: int = 0  # dynamic shared memory of one block
+    cluster: Grid = (1, 1, 1)  # blocks per program: the device's grid is the launch's times this
+    cooperative: bool = False
+    dependent: bool = False  # may start before the previous kernel of the stream has ended
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # JSON data that only the vendor's driver reads
+
+
+_RECORDS = {record.__name__: record for record in (Scalar, TensorMap, Scratch, Guard, Launch)}
+
+
+def to_json(item: Any) -> Any:
+    """A launch, or a part of one, as JSON data. An expression reads like `{"mul": [{"argument": 2}, ...]}`."""
+    if isinstance(item, Expr):
+        return {item.op: to_json(item.operands) if item.operands else item.value}
+    if isinstance(item, tuple | list):
+        return [to_json(element) for element in item]
+    if type(item).__name__ in _RECORDS:
+        return {"kind": type(item).__name__} | {part.name: to_json(getattr(item, part.name)) for part in fields(item)}
+    return {"data": dict(item)} if isinstance(item, Mapping) else item
+
+
+def from_json(data: Any) -> Any:
+    if isinstance(data, list):
+        return tuple(from_json(element) for element in data)
+    if not isinstance(data, dict):
+        return data
+    if "kind" in data:
+        return _RECORDS[data["kind"]](**{name: from_json(part) for name, part in data.items() if name != "kind"})
+    ((op, content),) = data.items()
+    if op == "data":
+        return content
+    return Expr(op, operands=from_json(content)) if op in OPERATORS else Expr(op, content)

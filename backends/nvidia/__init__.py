@@ -1,0 +1,13 @@
+"""The NVIDIA backend: `cuda:70` to `cuda:120`."""
+
+from tritium.backends import Plugin
+
+plugin = Plugin(
+    interface=1,
+    target="cuda",
+    backend=".compiler:NvidiaBackend",
+    driver=".driver:CudaDriver",
+    simulator=".simulator.driver:PtxSimulator",
+    extras={"cuda": ".language"},
+    dialects=(".passes",),
+)

@@ -1,0 +1,183 @@
+"""Finding backends, lazily: folders of this package, then the `tritium.backends` entry points.
+
+Either way a backend is a package whose `__init__.py` holds a `plugin` and imports nothing else:
+
+    plugin = Plugin(interface=1, target="cuda", backend=".compiler:NvidiaBackend", driver=".driver:CudaDriver")
+
+    [project.entry-points."tritium.backends"]
+    cuda = "my_package"      # the entry point is named after the target
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tritium.backends.compiler import Backend, GPUTarget
+from tritium.backends.driver import Driver, Simulator
+from tritium.errors import BackendError
+
+INTERFACE_VERSION = 1
+
+# Only so that an error can name the package to install, and a broken folder can be blamed on its target.
+_KNOWN_VENDORS = {"cuda": "nvidia", "hip": "amd", "npu": "ascend"}
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A backend's parts, by name. A name is `module:attribute`, and a leading dot means the plugin's own package."""
+
+    interface: int  # the INTERFACE_VERSION that it was written for
+    target: str
+    backend: str
+    driver: str | None = None
+    simulator: str | None = None
+    extras: Mapping[str, str] = field(default_factory=dict)  # `tl.extra.NAME` -> its module
+    dialects: tuple[str, ...] = ()  # modules that register ops and passes, for the tools and the parser
+    package: str = ""  # filled in when it is found
+
+    def module_name(self, name: str) -> str:
+        return self.package + name if name.startswith(".") else name
+
+    def load(self, part: str) -> Any:
+        """The class named by the field `part`: "backend", "driver" or "simulator"."""
+        name = getattr(self, part)
+        if name is None:
+            raise BackendError(f"the {self.target} backend has no {part}")
+        module, _, attribute = name.partition(":")
+        try:
+            return getattr(importlib.import_module(self.module_name(module)), attribute)
+        except Exception as error:
+            raise BackendError(f"the {self.target} backend's {part} cannot be loaded: {error!r}") from error
+
+
+def _read_plugin(package: str) -> Plugin | BackendError | None:
+    try:
+        plugin = getattr(importlib.import_module(package), "plugin", None)
+    except Exception as error:
+        return BackendError(f"the backend in {package} cannot be loaded: {error!r}")
+    if not isinstance(plugin, Plugin):
+        return None
+    if plugin.interface != INTERFACE_VERSION:
+        return BackendError(
+            f"the backend in {package} was built for version {plugin.interface} of the backend interface, "
+            f"but this Tritium has version {INTERFACE_VERSION}; install matching releases"
+        )
+    return replace(plugin, package=package)
+
+
+@functools.cache
+def _in_folders() -> dict[str, Plugin | BackendError]:
+    targets = {vendor: target for target, vendor in _KNOWN_VENDORS.items()}
+    found: dict[str, Plugin | BackendError] = {}
+    for root in importlib.import_module("tritium.backends").__path__:
+        for name in sorted(os.listdir(root)):
+            # A backend has a compiler.py; the other folders (the conformance suite, say) are not imported.
+            if os.path.isfile(os.path.join(root, name, "compiler.py")):
+                plugin = _read_plugin(f"tritium.backends.{name}")
+                if plugin is not None:
+                    found[plugin.target if isinstance(plugin, Plugin) else targets.get(name, name)] = plugin
+    return found
+
+
+@functools.cache
+def _in_entry_points() -> dict[str, Plugin | BackendError]:
+    from importlib.metadata import entry_points
+
+    return {
+        entry.name: _read_plugin(entry.module) or BackendError(f"the backend in {entry.module} defines no `plugin`")
+        for entry in entry_points(group="tritium.backends")
+        if entry.name not in _in_folders()
+    }
+
+
+def plugins() -> Iterator[Plugin]:
+    """Every backend that loads. Stop early if you can: scanning entry points takes tens of milliseconds."""
+    for source in (_in_folders, _in_entry_points):
+        yield from (plugin for plugin in source().values() if isinstance(plugin, Plugin))
+
+
+def find_plugin(target: str) -> Plugin:
+    """The backend of a target's name, such as "cuda"."""
+    plugin = _in_folders().get(target) or _in_entry_points().get(target)
+    if isinstance(plugin, BackendError):
+        raise plugin
+    if plugin is not None:
+        return plugin
+    if target in _KNOWN_VENDORS:
+        raise BackendError(f"the {target} backend is not installed; install tritium-{_KNOWN_VENDORS[target]}")
+    raise BackendError(f"unknown target {target!r}; the installed ones are {', '.join(p.target for p in plugins())}")
+
+
+def parse_target(written: str | GPUTarget) -> GPUTarget:
+    """The target written `cpu`, `cuda:90` or `hip:gfx942`."""
+    if not isinstance(written, str):
+        return written
+    name, _, arch = written.partition(":")
+    backend: type[Backend[Any]] = find_plugin(name).load("backend")
+    try:
+        return backend.parse_target(name, arch)
+    except ValueError as error:
+        raise BackendError(f"bad target {written!r}: {error}") from None
+
+
+@functools.cache
+def make_backend(target: GPUTarget | str) -> Backend[Any]:
+    target = parse_target(target)
+    backend: Backend[Any] = find_plugin(target.backend).load("backend")(target)
+    return backend
+
+
+@functools.cache
+def make_driver(target: str) -> Driver:
+    """The one driver of a target's name."""
+    driver: Driver = find_plugin(target).load("driver")()
+    return driver
+
+
+@functools.cache
+def make_simulator(target: GPUTarget | str) -> Simulator:
+    target = parse_target(target)
+    simulator: Simulator = find_plugin(target.backend).load("simulator")(target)
+    return simulator
+
+
+def language_extras(everywhere: bool = True) -> dict[str, str]:
+    """The module of each `tl.extra.NAME`. Without `everywhere`, entry points are not scanned."""
+    found = plugins() if everywhere else (plugin for plugin in _in_folders().values() if isinstance(plugin, Plugin))
+    return {name: plugin.module_name(module) for plugin in found for name, module in plugin.extras.items()}
+
+
+def load_dialects() -> None:
+    """Register every backend's ops and passes. A broken backend is left out: using it gives its error."""
+    for plugin in plugins():
+        for module in plugin.dialects:
+            try:
+                importlib.import_module(plugin.module_name(module))
+            except ImportError:
+                continue
+
+
+@dataclass(frozen=True)
+class Classes:
+    """An entry of `tritium.backends.backends`, the table that torch reads."""
+
+    compiler: type[Backend[Any]]
+    driver: type[Driver]
+
+
+def backend_classes() -> dict[str, Classes]:
+    """The classes of each working backend, by its vendor's name."""
+    table = {}
+    for plugin in plugins():
+        try:
+            table[_KNOWN_VENDORS.get(plugin.target, plugin.target)] = Classes(
+                plugin.load("backend"), plugin.load("driver")
+            )
+        except BackendError:
+            continue
+    return table

@@ -1,0 +1,42 @@
+"""The errors that every layer may raise. A mistake in a kernel's source is a `tritium.compiler.CompilationError`."""
+
+from __future__ import annotations
+
+
+class TritonError(Exception):
+    """The base of all of Tritium's own errors."""
+
+
+class BackendError(TritonError, RuntimeError):
+    """A backend, its driver or its device is missing or broken."""
+
+
+class MissingTool(BackendError):
+    """A stage needs an outside program or library that is not installed. The message names it."""
+
+
+class OutOfResources(TritonError):
+    """A kernel needs more of something than the device has. The autotuner skips such a configuration."""
+
+    def __init__(self, required: int, limit: int, name: str) -> None:
+        super().__init__(required, limit, name)
+        self.required, self.limit, self.name = required, limit, name
+
+    def __str__(self) -> str:
+        return (
+            f"out of resource: {self.name}, Required: {self.required}, Hardware limit: {self.limit}. "
+            "Reducing block sizes or `num_stages` may help."
+        )
+
+
+class AssemblerError(TritonError):
+    """The vendor's assembler refused the generated code. The autotuner skips such a configuration."""
+
+
+class InterpreterError(TritonError):
+    """A kernel failed while the reference interpreter ran it."""
+
+
+class AutotunerError(TritonError):
+    def __str__(self) -> str:
+        return f"Autotuner error: {super().__str__()}"

@@ -1,0 +1,214 @@
+"""Switches: each has an environment variable, and can be assigned from Python.
+
+    knobs.cache.dir                    # the assigned value, else $TRITON_CACHE_DIR, else the default
+    with knobs.runtime.scope():
+        knobs.runtime.debug = True     # until the block ends
+
+A backend declares its own switches as a subclass of `base_knobs` in its own folder.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, Self, TypeVar
+
+T = TypeVar("T")
+
+propagate_env = True
+"""Whether an assigned switch is also written to the environment, for child processes."""
+
+revision = object()
+"""Replaced whenever a setting changes, which tells launchers to drop the decisions that they have memoised."""
+
+
+def revise() -> None:
+    global revision
+    revision = object()
+
+
+class Knob(Generic[T]):
+    """One switch. A `compiled` switch changes generated code, and so is part of the compile cache's key."""
+
+    def __init__(self, key: str, parse: Callable[[str], T], default: Callable[[], T], compiled: bool = False) -> None:
+        self.key, self.parse, self.default = key, parse, default
+        self.compiled = compiled
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, group: base_knobs, owner: type | None = None) -> T:
+        if self.name in group.__dict__:
+            assigned: T = group.__dict__[self.name]
+            return assigned
+        written = os.environ.get(self.key)
+        if not written:
+            return self.default()
+        try:
+            return self.parse(written)
+        except ValueError as error:
+            raise ValueError(f"{self.key}={written!r} is not valid: {error}") from None
+
+    def __set__(self, group: base_knobs, value: T) -> None:
+        group.__dict__[self.name] = value
+        if propagate_env and value is None:
+            os.environ.pop(self.key, None)
+        elif propagate_env and isinstance(value, str | int | os.PathLike):
+            os.environ[self.key] = str(int(value) if isinstance(value, bool) else value)
+
+    def __delete__(self, group: base_knobs) -> None:
+        group.__dict__.pop(self.name, None)
+
+
+def _truth(written: str) -> bool:
+    word = written.strip().lower()
+    if word in ("1", "true", "on", "yes", "y"):
+        return True
+    if word in ("0", "false", "off", "no", "n"):
+        return False
+    raise ValueError("expected 1 or 0")
+
+
+def _load_class(written: str) -> Any:
+    import pkgutil
+
+    return pkgutil.resolve_name(written)
+
+
+def flag(key: str, default: bool = False, *, compiled: bool = False) -> Knob[bool]:
+    return Knob(key, _truth, lambda: default, compiled)
+
+
+def text(key: str, *, compiled: bool = False) -> Knob[str | None]:
+    return Knob(key, str, lambda: None, compiled)
+
+
+def _folder(key: str, name: str) -> Knob[str]:
+    return Knob(key, os.path.expanduser, lambda: os.path.join(cache.home_dir, ".triton", name))
+
+
+class base_knobs:
+    """A group of switches."""
+
+    @property
+    def knob_descriptors(self) -> dict[str, Knob[Any]]:
+        return {name: knob for name, knob in vars(type(self)).items() if isinstance(knob, Knob)}
+
+    def compiled_values(self) -> dict[str, Any]:
+        """The switches of this group that change generated code, by environment variable."""
+        return {knob.key: getattr(self, name) for name, knob in self.knob_descriptors.items() if knob.compiled}
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        revise()
+
+    def copy(self) -> Self:
+        duplicate = type(self)()
+        duplicate.__dict__.update(self.__dict__)
+        return duplicate
+
+    def reset(self) -> Self:
+        """Forget every assigned value."""
+        self.__dict__.clear()
+        revise()
+        return self
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Undo, on leaving, the assignments made to this group and to its environment variables."""
+        assigned = dict(self.__dict__)
+        environment = {knob.key: os.environ.get(knob.key) for knob in self.knob_descriptors.values()}
+        try:
+            yield
+        finally:
+            self.reset().__dict__.update(assigned)
+            for key, value in environment.items():
+                if value is None:
+                    os.environ.pop(key, None)
+                else:
+                    os.environ[key] = value
+
+
+class HookChain:
+    """Functions to call together. Profilers add theirs."""
+
+    def __init__(self, reversed: bool = False) -> None:
+        self.calls: list[Callable[..., object]] = []
+        self.reversed = reversed
+
+    def add(self, hook: Callable[..., object]) -> None:
+        if hook not in self.calls:
+            self.calls.append(hook)
+            revise()
+
+    def remove(self, hook: Callable[..., object]) -> None:
+        if hook in self.calls:
+            self.calls.remove(hook)
+            revise()
+
+    def __bool__(self) -> bool:
+        return bool(self.calls)
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        for hook in self.calls[::-1] if self.reversed else self.calls:
+            hook(*args, **kwargs)
+
+
+class cache_knobs(base_knobs):
+    home_dir = Knob("TRITON_HOME", os.path.expanduser, lambda: os.path.expanduser("~"))
+    dir = _folder("TRITON_CACHE_DIR", "cache")
+    dump_dir = _folder("TRITON_DUMP_DIR", "dump")
+    override_dir = _folder("TRITON_OVERRIDE_DIR", "override")
+    manager_class: Knob[Any] = Knob("TRITON_CACHE_MANAGER", _load_class, lambda: None)
+
+
+class compilation_knobs(base_knobs):
+    always_compile = flag("TRITON_ALWAYS_COMPILE")
+    dump_ir = flag("TRITON_KERNEL_DUMP")
+    override = flag("TRITON_KERNEL_OVERRIDE")
+    dump_passes = text("MLIR_ENABLE_DUMP")  # "1", or the name of one kernel
+    dump_passes_path = text("MLIR_DUMP_PATH")
+    timing = flag("MLIR_ENABLE_TIMING")
+    diagnostics = text("MLIR_ENABLE_DIAGNOSTICS")  # any of "warnings,remarks,operations"
+    reproducer_path = text("TRITON_REPRODUCER_PATH")
+    front_end_debugging = flag("TRITON_FRONT_END_DEBUGGING")
+    explain = flag("TRITIUM_EXPLAIN")
+    disable_line_info = flag("TRITON_DISABLE_LINE_INFO", compiled=True)
+    use_ir_loc = text("USE_IR_LOC", compiled=True)  # a stage: later locations point into its text
+    llvm_options = text("TRITIUM_LLVM_OPTIONS", compiled=True)  # LLVM's own options, such as "-print-after-all"
+    listener: Callable[..., object] | None = None
+
+
+class autotuning_knobs(base_knobs):
+    cache = flag("TRITON_CACHE_AUTOTUNING")
+    print = flag("TRITON_PRINT_AUTOTUNING")
+
+
+class runtime_knobs(base_knobs):
+    interpret = flag("TRITON_INTERPRET")
+    debug = flag("TRITON_DEBUG")
+    simulate = text("TRITIUM_SIMULATE")  # a target, such as "cuda:90"
+    check = flag("TRITIUM_CHECK")
+    override_arch = text("TRITON_OVERRIDE_ARCH", compiled=True)
+    launch_enter_hook: Any = HookChain()
+    launch_exit_hook: Any = HookChain(reversed=True)
+    jit_cache_hook: Callable[..., bool | None] | None = None
+    jit_post_compile_hook: Callable[..., bool | None] | None = None
+
+
+class language_knobs(base_knobs):
+    fp32_default = text("TRITON_F32_DEFAULT", compiled=True)
+    default_fp_fusion = flag("TRITON_DEFAULT_FP_FUSION", True, compiled=True)
+
+
+cache = cache_knobs()
+compilation = compilation_knobs()
+autotuning = autotuning_knobs()
+runtime = runtime_knobs()
+language = language_knobs()
+
+
+def compiled_values() -> dict[str, Any]:
+    """Every core switch that changes generated code. A backend adds its own through `Backend.hash`."""
+    return compilation.compiled_values() | runtime.compiled_values() | language.compiled_values()
