@@ -1,0 +1,90 @@
+"""The happens-before order of one program, as a vector clock per warp.
+
+Each warp counts *epochs*, and starts a new one whenever it synchronises. `known[observer, column]` says how much of
+a column's history the observer is ordered after. There are three kinds of column:
+
+    warp                 epochs of that warp
+    warps + warp         epochs of that warp whose writes a proxy fence has made visible to copy and matrix engines
+    2 * warps + n        the n-th counter: phases of a transaction barrier, say
+
+An access that finished at time `t` of a column is ordered before whatever a warp does once `t < known[warp, column]`.
+"""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from tritium.backends.simulator.faults import IllegalInstruction
+from tritium.backends.simulator.memory import Array
+
+Warps = Sequence[int] | Array
+
+NEVER = np.iinfo(np.int32).max
+OWN_WARP = -1
+_COUNTERS = 128
+
+
+class Completion:
+    """When asynchronous accesses end. They count as under way from their issue until someone has waited for them."""
+
+    __slots__ = ("column", "in_order", "other_proxy", "times")
+
+    def __init__(self, warps: int, *, in_order: bool = False, other_proxy: bool = False) -> None:
+        self.times = np.full(warps, NEVER, np.int32)
+        self.column = OWN_WARP
+        self.in_order = in_order
+        """Later accesses of the issuing thread need no wait."""
+        self.other_proxy = other_proxy
+        """An engine makes the accesses, and sees ordinary writes only after a proxy fence."""
+
+    def at_count(self, column: int, count: int) -> None:
+        """The accesses are over for whoever learns that a counter has reached `count`."""
+        self.column = column
+        self.times[:] = count - 1
+
+
+class Clocks:
+    """`known` is replaced and never changed, so an access records its moment by keeping a reference."""
+
+    def __init__(self, warps: int) -> None:
+        self.warps = warps
+        self.known: Array = np.zeros((warps, 2 * warps + _COUNTERS), np.int32)
+        self._counters: dict[Hashable, int] = {}
+
+    def counter(self, key: Hashable) -> int:
+        """The column of the counter with this name."""
+        index = self._counters.setdefault(key, len(self._counters))
+        if index >= _COUNTERS:
+            raise IllegalInstruction(f"the simulator tracks at most {_COUNTERS} transaction barriers")
+        return 2 * self.warps + index
+
+    def tick(self, warps: Warps) -> None:
+        """Starts a new epoch, which orders the lanes within each of the warps."""
+        self.known = self.known.copy()
+        self.known[warps, warps] += 1
+
+    def release(self, warps: Warps) -> Array:
+        """All that the warps have done or know of, for others to acquire."""
+        self.tick(warps)
+        knowledge: Array = self.known[warps].max(axis=0)
+        return knowledge
+
+    def acquire(self, warps: Warps, knowledge: Array) -> None:
+        self.known = self.known.copy()
+        self.known[warps] = np.maximum(self.known[warps], knowledge)
+
+    def observe(self, warps: Warps, column: int, count: int) -> None:
+        """The warps learn that a counter has reached `count`."""
+        self.known = self.known.copy()
+        self.known[warps, column] = np.maximum(self.known[warps, column], count)
+
+    def complete(self, warps: Warps, completions: Sequence[Completion]) -> None:
+        """The warps have waited for their own part of these accesses."""
+        for completion in completions:
+            completion.times[warps] = np.minimum(completion.times[warps], self.known[warps, warps])
+        self.tick(warps)
+
+    def fence_proxy(self, warps: Warps) -> None:
+        """Makes every write that the warps are ordered after visible to the other proxy."""
+        self.tick(warps)
+        self.known[warps, self.warps : 2 * self.warps] = self.known[warps, : self.warps]
