@@ -123,6 +123,8 @@ class Effect(enum.Flag):
     """Reads global memory."""
     WRITE = enum.auto()
     """Writes global memory."""
+    LOCAL = enum.auto()
+    """Depends on on-chip memory: it may be dropped if unused, but neither moved nor merged."""
     OTHER = enum.auto()
     """Anything else that must neither be dropped nor repeated: output, traps, synchronisation."""
 
