@@ -28,6 +28,7 @@ from tritium.ir.tile.tt.compute import (
     Scan,
     ScanReturn,
 )
+from tritium.ir.tile.tt.inspect import Inspect
 from tritium.ir.tile.tt.memory import (
     Access,
     AddPtr,
@@ -83,6 +84,7 @@ from tritium.ir.tile.tt.shape import (
     Trans,
     Unsplat,
 )
+from tritium.ir.tile.tt.slices import ExtractSlice, InsertSlice, Slice
 
 __all__ = [
     "Access", "AddPtr", "Advance", "Assert", "Assume", "Atomic", "AtomicCAS", "AtomicKind", "AtomicRMW", "Barrier",
@@ -94,4 +96,5 @@ __all__ = [
     "PreciseDivF", "PreciseSqrt", "Precision", "Print", "ProgramId", "PtrToInt", "Rearrange", "Reduce",
     "ReduceReturn", "RegionReturn", "Reshape", "Return", "Rounding", "ScaledFormat", "Scan", "ScanReturn", "Scope",
     "Semantic", "Splat", "Split", "Store", "Trans", "Unsplat", "functions", "kernel_of", "pointee_of",
+    "ExtractSlice", "InsertSlice", "Inspect", "Slice",
 ]  # fmt: skip
