@@ -1,0 +1,107 @@
+"""Calls functions in child processes, so that a hang, a segmentation fault or a device fault loses only one call."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import queue
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# A fork server never touches a device, so its children are free to, and they inherit its imports.
+CONTEXT = multiprocessing.get_context("forkserver")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A call that did not return."""
+
+    summary: str
+    details: str = ""
+
+    @classmethod
+    def from_exception(cls, error: BaseException) -> Self:
+        summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        return cls(summary, "".join(traceback.format_exception(error)))
+
+
+def _serve(connection: Connection, environment: Mapping[str, str]) -> None:
+    os.environ.update(environment)
+    while True:
+        function, arguments = connection.recv()
+        try:
+            connection.send(function(*arguments))
+        except Exception as error:
+            connection.send(Failure.from_exception(error))
+
+
+class Worker:
+    """One child process. A failed call ends it, since a device fault is sticky, and the next call starts another."""
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._environment = dict(environment or {})
+        self._child: tuple[BaseProcess, Connection] | None = None
+
+    def call(self, function: Callable[..., R], *arguments: Any, timeout: float) -> R | Failure:
+        process, connection = self._child = self._child or self._start()
+        result: R | Failure
+        try:
+            connection.send((function, arguments))
+            result = connection.recv() if connection.poll(timeout) else Failure(f"no answer in {timeout:g} s")
+        except (EOFError, ConnectionError):
+            process.join()
+            result = Failure(f"the process died with exit code {process.exitcode}")
+        if isinstance(result, Failure):
+            self.close()
+        return result
+
+    def close(self) -> None:
+        if self._child is not None:
+            process, connection = self._child
+            process.kill()
+            process.join()
+            connection.close()
+            self._child = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _start(self) -> tuple[BaseProcess, Connection]:
+        ours, theirs = CONTEXT.Pipe()
+        process = CONTEXT.Process(target=_serve, args=(theirs, self._environment))
+        process.start()
+        theirs.close()
+        return process, ours
+
+
+def map_workers(
+    function: Callable[[Worker, T], R], tasks: Iterable[T], jobs: int, environment: Mapping[str, str] | None = None
+) -> Iterator[R]:
+    """Yields `function(worker, task)` for each task, in order. It runs here, and makes calls on the worker."""
+    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+
+    def run(task: T) -> R:
+        worker = idle.get()
+        try:
+            return function(worker, task)
+        finally:
+            idle.put(worker)
+
+    with ExitStack() as stack:
+        for _ in range(jobs):
+            idle.put(stack.enter_context(Worker(environment)))
+        threads = ThreadPoolExecutor(jobs)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        yield from threads.map(run, tasks)
