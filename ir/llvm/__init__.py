@@ -1,0 +1,16 @@
+"""Lowering to LLVM, as text.
+
+`Emitter` writes one function for any target, and `codegen` runs LLVM on the result. For GPUs, `thread.Thread` adds the
+registers of each IR value and a vendor's primitives, and `conversion` holds the patterns that all vendors share.
+"""
+
+from .emitter import Emitter
+from .patterns import DECLINE, Decline, Patterns, Registers
+from .types import BF16, F16, F32, F64, GLOBAL, I1, I8, I16, I32, I64, PTR, SHARED, Type, integer, pointer, vector
+from .unit import Unit
+from .values import Value
+
+__all__ = [
+    "BF16", "DECLINE", "F16", "F32", "F64", "GLOBAL", "I1", "I8", "I16", "I32", "I64", "PTR", "SHARED", "Decline",
+    "Emitter", "Patterns", "Registers", "Type", "Unit", "Value", "integer", "pointer", "vector",
+]  # fmt: skip

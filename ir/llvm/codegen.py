@@ -1,0 +1,145 @@
+"""Drives LLVM, through llvmlite: text in, assembly or an object file out.
+
+LLVM ends the process when it meets an intrinsic or inline assembly that the target cannot select. The patterns emit
+only what their target has; a module that carries such things from the user is compiled in another process.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from tritium import knobs
+from tritium.ir.core import CompileError
+
+_OPTIONS = (
+    "-nvptx-short-ptr",  # 32-bit addresses of shared memory, which other GPUs have anyway
+    "-opt-disable=slsr",  # straight-line strength reduction is superlinear in related addresses
+)
+
+SHORT = ("instruction_combine", "simplify_cfg", "aggressive_dce")
+"""The emitter has already folded, numbered and hoisted, so these few passes do about as well as -O3."""
+
+
+class Machine(NamedTuple):
+    triple: str
+    cpu: str
+    features: str = ""
+    level: int = 2  # of code generation
+    relocation: str = "default"
+
+    def create(self) -> Any:
+        _initialize()
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, self.features, self.level, self.relocation, "default")
+
+
+@functools.cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    for option in (*_OPTIONS, *shlex.split(knobs.compilation.llvm_options or "")):
+        llvm.set_option("tritium", option)
+
+
+def version() -> str:
+    return ".".join(map(str, llvm.llvm_version_info))
+
+
+class Program:
+    """A parsed module on its way to machine code.
+
+    Program(text, machine).link([library]).optimize().assembly()
+    """
+
+    def __init__(self, text: str, machine: Machine) -> None:
+        self._machine = machine.create()
+        self._context = llvm.create_context()
+        if "target datalayout" not in text:
+            text = f'target datalayout = "{self._machine.target_data}" {text}'
+        self.module = _checked(llvm.parse_assembly, text, self._context)
+        _checked(self.module.verify)
+
+    def __str__(self) -> str:
+        return str(self.module)
+
+    def undefined(self) -> list[str]:
+        """The functions that are called but have no body, intrinsics aside."""
+        return [f.name for f in self.module.functions if f.is_declaration and not f.name.startswith("llvm.")]
+
+    def link(self, libraries: Sequence[bytes | str]) -> Program:
+        """Inlines what the module calls from libraries, each bitcode or text, and drops the rest of them."""
+        if not libraries:
+            return self
+        own = {function.name for function in self.module.functions if not function.is_declaration}
+        for library in libraries:
+            parse = llvm.parse_bitcode if isinstance(library, bytes) else llvm.parse_assembly
+            other = _checked(parse, library, self._context)
+            other.triple, other.data_layout = self.module.triple, self.module.data_layout
+            # The linker takes a `linkonce` function only if it is called.
+            for function in other.functions:
+                if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                    function.linkage = "linkonce_odr"
+            _checked(self.module.link_in, other)
+        for function in self.module.functions:
+            if not function.is_declaration and function.name not in own:
+                function.linkage = "internal"
+                if b"noinline" not in b" ".join(function.attributes):
+                    function.add_function_attribute("alwaysinline")
+        return self.optimize(("always_inliner", "global_dead_code_eliminate", "sroa"))
+
+    def optimize(self, passes: Sequence[str] | int = SHORT) -> Program:
+        """Runs passes by llvmlite's names for them, or LLVM's own pipeline of a level from 1 to 3."""
+        level = passes if isinstance(passes, int) else 1
+        builder = llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options(speed_level=level))
+        if isinstance(passes, int):
+            manager = builder.getModulePassManager()
+        else:
+            manager = llvm.create_new_module_pass_manager()
+            for name in passes:
+                getattr(manager, f"add_{name}_pass")()
+        manager.run(self.module, builder)
+        return self
+
+    def assembly(self) -> str:
+        """Code generation changes the module, so a program gives either its assembly or its object, once."""
+        return str(self._machine.emit_assembly(self.module))
+
+    def object(self) -> bytes:
+        return bytes(self._machine.emit_object(self.module))
+
+
+def _checked(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except RuntimeError as error:
+        raise CompileError(f"LLVM rejected the module: {str(error).strip()}") from None
+
+
+def generate(text: str, machine: Machine, isolated: bool = False) -> str:
+    """The assembly of a module. If `isolated`, another process makes it, so that LLVM's fatal errors are reported."""
+    if not isolated:
+        return Program(text, machine).assembly()
+    program = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
+    request = json.dumps([text, machine])
+    child = subprocess.run([sys.executable, "-c", program], input=request, capture_output=True, text=True)
+    if child.returncode:
+        reason = next(iter(child.stderr.strip().splitlines()), f"it ended with status {child.returncode}")
+        raise CompileError(f"LLVM cannot compile this kernel for {machine.cpu}: {reason.removeprefix('LLVM ERROR: ')}")
+    return child.stdout
+
+
+def serve() -> None:
+    """The other side of `generate(..., isolated=True)`."""
+    text, machine = json.load(sys.stdin)
+    try:
+        sys.stdout.write(generate(text, Machine(*machine)))
+    except CompileError as error:
+        sys.exit(error.message)

@@ -1,0 +1,291 @@
+"""One GPU thread's view of a kernel: the registers that it holds of each IR value, and its vendor's primitives."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar, NamedTuple
+
+from tritium.ir import core
+from tritium.ir.core import CompileError, Location, Op, Region
+from tritium.ir.gpu.layout import Layout, log2
+from tritium.ir.gpu.ttg import BufferType
+from tritium.ir.tile import tt
+
+from . import floats
+from .emitter import Emitter
+from .patterns import DECLINE, Patterns, Registers
+from .types import BF16, F16, F32, F64, GLOBAL, I1, I8, I32, SHARED, Type, integer, vector
+from .unit import Unit
+from .values import Value
+
+_FLOATS: dict[core.Type, Type] = {core.f16: F16, core.bf16: BF16, core.f32: F32, core.f64: F64}
+
+
+class WarpGroup(NamedTuple):
+    """The consecutive warps that run a region together, and the hardware barrier at which they meet."""
+
+    first: int
+    warps: int
+    barrier: int = 0
+
+
+class Thread(Emitter, ABC):
+    """Emits a kernel. A vendor subclasses it with the primitives below; patterns use nothing else of the hardware.
+
+    `num_warps` run the kernel's body, and `block_warps` counts the warps that the compiler added too.
+    """
+
+    matrix_loads: bool = False
+    matrix_stores: bool = False
+    """Whether `load_matrices` and `store_matrices` exist."""
+    paired_types: ClassVar[tuple[Type, ...]] = (F16,)
+    """The float types in which one instruction works on two elements."""
+
+    def __init__(
+        self, unit: Unit, kernel: tt.Func, patterns: Patterns, lanes: int, num_warps: int, block_warps: int = 0
+    ) -> None:
+        place = kernel.location
+        super().__init__(unit, kernel.symbol, (place.file, place.line) if place else None)
+        self.kernel = kernel
+        self.patterns = patterns
+        self.lanes = lanes
+        self.block_warps = block_warps or num_warps
+        self.group = WarpGroup(0, num_warps)
+        self.location = place
+        self._registers: dict[core.Value, Registers] = {}
+        self.block_id = self.thread_in_block().below(self.block_warps * lanes)
+        self.lane = self.block_id & (lanes - 1)
+        self.id = self.block_id & (num_warps * lanes - 1)
+        """The thread's number within its warp group: the lane in the low bits, and the warp above."""
+        for argument in kernel.body.args:
+            self[argument] = [self.kernel_parameter(argument)]
+
+    # IR values
+
+    def __getitem__(self, value: core.Value) -> Registers:
+        return self._registers[value]
+
+    def __setitem__(self, value: core.Value, registers: Registers) -> None:
+        self._registers[value] = registers
+
+    def scalar(self, value: core.Value) -> Value:
+        (register,) = self._registers[value]
+        return register
+
+    def type_of(self, type: core.Type) -> Type:
+        """The type of one register. fp8 values are held as i8, and a buffer as its address."""
+        element = type.element
+        if isinstance(element, core.PointerType):
+            return GLOBAL
+        if isinstance(element, BufferType):
+            return SHARED
+        return _FLOATS.get(element) or integer(element.bits)
+
+    def layout_of(self, type: core.Type) -> Layout:
+        """A tensor's layout; for a scalar, the one in which every thread has a copy."""
+        layout: Layout = type.layout or Layout((), (), (0,) * log2(self.lanes), (0,) * log2(self.group.warps))
+        return layout
+
+    def kernel_parameter(self, argument: core.Value) -> Value:
+        type = self.type_of(argument.type)
+        return self.parameter(I8).ne(0) if type is I1 else self.parameter(type)
+
+    def map(self, function: Callable[..., Value], *operands: Registers) -> Registers:
+        """Applies a pure function register by register, once to each distinct combination. Scalars are repeated."""
+        count = max(map(len, operands))
+        rows = list(zip(*(operand * (count // len(operand)) for operand in operands), strict=True))
+        results = {row: function(*row) for row in dict.fromkeys(rows)}
+        return [results[row] for row in rows]
+
+    # Lowering
+
+    def lower(self, op: Op) -> None:
+        self.move_to(op.location)
+        for pattern in self.patterns.candidates(type(op)):
+            outcome = pattern(op, self)
+            if outcome is not DECLINE:
+                results = () if outcome is None else outcome if isinstance(outcome, tuple) else (outcome,)
+                self._registers.update(zip(op.results, results, strict=True))
+                return
+        raise CompileError(f"this target cannot compile {op.name}", op.location)
+
+    def inline(self, region: Region, *arguments: Registers) -> list[Registers]:
+        """Lowers a region here, and gives the operands of its terminator."""
+        outer = self.location
+        self._registers.update(zip(region.args, arguments, strict=True))
+        op = region.first
+        while op is not None and not op.is_terminator:
+            self.lower(op)
+            op = op.next
+        self.move_to(outer)
+        return [self[operand] for operand in op.operands] if op else []
+
+    def move_to(self, location: Location | None) -> None:
+        if location is not None and location is not self.location:
+            self.location = location
+            self.locate(location.file, location.line, location.column)
+
+    # Threads
+
+    @contextmanager
+    def warp_group(self, group: WarpGroup) -> Iterator[None]:
+        """Lowers for other warps. The caller sees to it that only those warps get here."""
+        outer = self.group, self.id
+        self.group = group
+        self.id = (self.block_id - group.first * self.lanes) & (group.warps * self.lanes - 1)
+        yield
+        self.group, self.id = outer
+
+    @property
+    def warp(self) -> Value:
+        """The warp's number within its group."""
+        return self.id >> log2(self.lanes)
+
+    def linear(self, number: Value, bases: Sequence[int]) -> Value:
+        """The XOR of the bases that the bits of `number` select. Bits that move equally far share one mask."""
+        masks: dict[int, int] = {}
+        for position, basis in enumerate(bases):
+            for target in range(basis.bit_length()):
+                if basis >> target & 1:
+                    masks[target - position] = masks.get(target - position, 0) | 1 << position
+        image = self.constant(number.type, 0)
+        for distance, mask in masks.items():
+            image ^= (number & mask) << distance if distance >= 0 else (number & mask) >> -distance
+        return image
+
+    def indices(self, layout: Layout) -> Registers:
+        """The row-major index of the element in each register."""
+        first = self.linear(self.id, layout.threads)
+        return [first + index for index in layout.indices]
+
+    def is_owner(self, layout: Layout) -> Value:
+        """Whether this is the one thread, of those that hold copies of its elements, that acts on them."""
+        return (self.id & layout.copies).eq(0)
+
+    def shared_address(self, offset: int) -> Value:
+        """A byte of the block's shared memory, which starts at a multiple of 1024."""
+        self.unit.symbols["@shared_memory"] = "@shared_memory = external addrspace(3) global [0 x i8], align 1024"
+        return Value(self, SHARED, "@shared_memory") + offset
+
+    def scratch(self, op: Op) -> Value:
+        """The shared memory that the allocator set aside for `op`."""
+        return self.shared_address(op.attrs["shared_offset"])
+
+    def by_words(self, value: Value, move: Callable[[Value], Value]) -> Value:
+        """Applies a function that moves an i32 between lanes to a value of any width."""
+        if value.constant is not None:
+            return value
+        if value.type.bits < 32:
+            bits = integer(value.type.bits)
+            return move(value.bitcast(bits).zext(I32)).trunc(bits).bitcast(value.type)
+        words = [move(word) for word in self.repack([value], I32)]
+        return (words[0] if len(words) == 1 else self.pack(words)).bitcast(value.type)
+
+    # Primitives that every vendor supplies
+
+    @abstractmethod
+    def finish_kernel(self) -> None:
+        """Calls `finish` with the vendor's calling convention and attributes."""
+
+    @abstractmethod
+    def thread_in_block(self) -> Value:
+        """The hardware's thread number, an i32."""
+
+    @abstractmethod
+    def program_id(self, axis: int) -> Value: ...
+
+    @abstractmethod
+    def num_programs(self, axis: int) -> Value: ...
+
+    @abstractmethod
+    def barrier(self) -> None:
+        """Waits for the warps of `self.group`, and orders their accesses to shared and global memory."""
+
+    @abstractmethod
+    def shuffle(self, word: Value, lane: Value) -> Value:
+        """The i32 that another lane of this warp holds. `lane` wraps round."""
+
+    @abstractmethod
+    def math(self, name: str, x: Value) -> Value:
+        """exp, exp2, log, log2, sin, cos, erf, sqrt or rsqrt of an f32 or f64."""
+
+    @abstractmethod
+    def extern(self, op: tt.ExternElementwise, *arguments: Value) -> Value:
+        """One call of a library function, which is known by its libdevice name on every target."""
+
+    @abstractmethod
+    def atomic_rmw(self, op: tt.AtomicRMW, pointer: Value, values: Registers, mask: Value) -> Registers:
+        """Updates consecutive elements where `mask` holds, and gives their old contents, or zeros."""
+
+    @abstractmethod
+    def atomic_cas(self, op: tt.Atomic, pointer: Value, expected: Value, value: Value, mask: Value) -> Value:
+        """Compares and swaps an integer, with the ordering and scope of `op`, and gives the old contents."""
+
+    @abstractmethod
+    def printf(self, format: str, arguments: Sequence[Value]) -> None:
+        """C's printf. The arguments are i32, i64 and f64."""
+
+    @abstractmethod
+    def fail(self, message: str, location: Location | None, function: str) -> None:
+        """Reports a failed assertion and stops the kernel."""
+
+    # Primitives with a portable default
+
+    def shuffle_xor(self, word: Value, mask: int) -> Value:
+        return self.shuffle(word, self.lane ^ mask)
+
+    def shuffle_by(self, word: Value, distance: int) -> Value:
+        """The i32 of lane `self.lane + distance`; anything, if there is no such lane."""
+        return self.shuffle(word, self.lane + distance)
+
+    def reduce_lanes(self, kind: type[Op], value: Value, mask: int) -> Value | None:
+        """Combines, by the binary op `kind`, the lanes whose numbers differ within `mask`, and gives all of them
+        the same result. None leaves it to shuffles."""
+        return None
+
+    def divide(self, x: Value, y: Value) -> Value:
+        """An f32 quotient within 2 ulps."""
+        return x / y
+
+    def convert_floats(
+        self, values: Registers, source: core.FloatType, target: core.FloatType, rounding: str
+    ) -> Registers:
+        """One rounding, "rtne" or "rtz". Overflow to fp8 saturates."""
+        return self.map(lambda value: floats.convert(value, source, target, rounding), values)
+
+    def load_global(self, op: tt.Load, pointer: Value, mask: Value, other: Registers) -> Registers:
+        """As many consecutive elements as `other` has, aligned to their whole size; `other` if `mask` is false."""
+        type = vector(other[0].type, len(other))
+        volatile = "volatile " * op.is_volatile
+
+        def load() -> Registers:
+            return [self.effect(type, f"load {volatile}{type}, {pointer}, align {type.bytes}")]
+
+        return self.unpack(self.branch(mask, load, lambda: [self.pack(other)])[0])
+
+    def store_global(self, op: tt.Store, pointer: Value, values: Registers, mask: Value) -> None:
+        with self.when(mask):
+            self.store(self.pack(values), pointer)
+
+    def atomic_width(self, op: tt.AtomicRMW) -> int:
+        """The most elements that one `atomic_rmw` takes."""
+        return 1
+
+    def load_matrices(self, address: Value, count: int, transposed: bool) -> Registers:
+        """An i32 of each of 1, 2 or 4 matrices of eight 16-byte rows. Lane `8m + r` has the address of row `r` of
+        matrix `m`. Lane `4r + c` gets word `c` of row `r`; if `transposed`, halfword `r` of rows `2c` and `2c + 1`."""
+        raise NotImplementedError
+
+    def store_matrices(self, address: Value, words: Registers, transposed: bool) -> None:
+        """The inverse of `load_matrices`."""
+        raise NotImplementedError
+
+
+def lower(thread: Thread) -> str:
+    """The LLVM module of the thread's kernel."""
+    kernel = thread.kernel
+    thread.inline(kernel.body, *(thread[argument] for argument in kernel.body.args))
+    thread.finish_kernel()
+    return str(thread.unit)
