@@ -16,6 +16,7 @@ FloatPredicate = Literal[
 class Constant(Op, name="arith.constant"):
     """A number, or a tensor filled with one. An integer is held as `IntType.wrap` gives it."""
 
+    syntax = "custom<tritium.ir.tile.syntax:Constant>"
     value: int | float
     result_type: Type
 
@@ -221,6 +222,7 @@ class CmpF(Compare, name="arith.cmpf"):
 class Select(Op, name="arith.select"):
     """The condition is a tensor of the result's shape, or a scalar."""
 
+    syntax = "$condition, $true_value, $false_value attr-dict : custom<tritium.ir.tile.syntax:SelectTypes>"
     is_elementwise = True
     condition: Value
     true_value: Value

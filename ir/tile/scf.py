@@ -31,6 +31,7 @@ class For(Op, name="scf.for"):
     under TTIR's names, such as `tt.num_stages`.
     """
 
+    syntax = "custom<tritium.ir.tile.syntax:ForLoop> attr-dict"
     lower: Value
     upper: Value
     step: Value
@@ -97,6 +98,7 @@ class For(Op, name="scf.for"):
 class If(Op, name="scf.if"):
     """Both regions always exist, and end in `scf.yield`."""
 
+    syntax = "$condition custom<tritium.ir.tile.syntax:Branches> attr-dict"
     condition: Value
     then: Region
     otherwise: Region
@@ -115,6 +117,7 @@ class While(Op, name="scf.while"):
     What `after` yields goes to `before` again.
     """
 
+    syntax = "custom<tritium.ir.tile.syntax:WhileLoop>"
     is_speculatable = False
     inits: Sequence[Value]
     before: Region

@@ -71,7 +71,7 @@ class Opaque(Op):
 
 
 class ExternElementwise(Opaque, name="tt.extern_elementwise"):
-    syntax = "$args attr-dict : functional-type($args, results)"
+    syntax = "$args attr-dict(libname, libpath) : functional-type($args, results)"
     symbol: str
     result_type: Type
     libname: str = ""
@@ -81,7 +81,7 @@ class ExternElementwise(Opaque, name="tt.extern_elementwise"):
 class InlineAsm(Opaque, name="tt.elementwise_inline_asm"):
     """Each instance of the assembly takes `packed_element` elements of every operand."""
 
-    syntax = "$asm attr-dict ($args^ : type($args))? -> type(results)"
+    syntax = "$asm attr-dict(packed_element) ($args^ : type($args))? -> type(results)"
     asm: str
     constraints: str
     result_types: Sequence[Type]
@@ -91,6 +91,7 @@ class InlineAsm(Opaque, name="tt.elementwise_inline_asm"):
 class MapElementwise(Op, name="tt.map_elementwise"):
     """`body` takes `pack` scalars of each operand in turn, and gives `pack` scalars of each result."""
 
+    syntax = "generic(pack)"
     is_elementwise = True
     srcs: Sequence[Value]
     body: Region
@@ -119,6 +120,7 @@ class ScanReturn(RegionReturn, name="tt.scan.return"):
 class Fold(Op):
     """Combines along `axis`. `combiner` takes a scalar of each operand, then a later scalar of each."""
 
+    syntax = "generic(reverse)"
     srcs: Sequence[Value]
     axis: int
     combiner: Region
@@ -161,7 +163,10 @@ class Histogram(Op, name="tt.histogram"):
 class Dot(Op, name="tt.dot"):
     """`a @ b + c`, with an optional leading batch dimension. `precision` applies to f32 operands."""
 
-    syntax = "$a, $b, $c (, inputPrecision = $precision^)? attr-dict : type($a) * type($b) -> type($result)"
+    syntax = (
+        "$a, $b, $c (, inputPrecision = $precision^)? attr-dict(maxNumImpreciseAcc?)"
+        " : type($a) * type($b) -> type($result)"
+    )
     a: Value
     b: Value
     c: Value
@@ -181,6 +186,10 @@ class Dot(Op, name="tt.dot"):
 class DotScaled(Op, name="tt.dot_scaled"):
     """A dot of microscaled operands: each run of 32 elements along K shares an e8m0 scale, held as i8."""
 
+    syntax = (
+        "$a (scale $a_scale^)?, $b (scale $b_scale^)?, $c lhs = $a_format rhs = $b_format attr-dict(fastMath)"
+        " : type($a) (, type($a_scale^))? * type($b) (, type($b_scale^))? -> type($result)"
+    )
     a: Value
     b: Value
     c: Value

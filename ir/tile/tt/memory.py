@@ -15,6 +15,9 @@ Scope = Literal["gpu", "cta", "sys"]
 AtomicKind = Literal["and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "exch"]
 DescriptorReduceKind = Literal["add", "min", "max", "inc", "dec", "and", "or", "xor"]
 
+_HINTS = "(cacheModifier = $cache^)? (evictionPolicy = $evict^)?"
+_PADDING_CODES = {"padding": {"zero": 1, "nan": 2}}
+
 
 def pointee_of(pointer: Type) -> Type:
     """What an access through a pointer, a tensor of pointers or a block pointer moves."""
@@ -64,6 +67,8 @@ class Access(Op):
 class Load(Access, name="tt.load"):
     """Where `mask` is false, memory is not touched and the result is `other`, or zero."""
 
+    syntax = f"$ptr (, $mask^)? (, $other^)? {_HINTS} attr-dict(isVolatile?, boundaryCheck?) : type($ptr)"
+    spellings = _PADDING_CODES
     mask: Value | None = None
     other: Value | None = None
     cache: CacheModifier = "none"
@@ -85,6 +90,7 @@ class Load(Access, name="tt.load"):
 
 
 class Store(Access, name="tt.store"):
+    syntax = f"$ptr, $value (, $mask^)? {_HINTS} attr-dict(boundaryCheck?) : type($ptr)"
     own_effects = Effect.WRITE
     value: Value
     mask: Value | None = None
@@ -135,7 +141,7 @@ class AtomicCAS(Atomic, name="tt.atomic_cas"):
 class MakeTensorPtr(Op, name="tt.make_tensor_ptr"):
     """A block pointer. `shape` and `strides` are i64, and `offsets` i32."""
 
-    syntax = "$base, [ $shape ], [ $strides ], [ $offsets ] attr-dict : type($result)"
+    syntax = "$base, [ $shape ], [ $strides ], [ $offsets ] attr-dict : type(!tt.ptr $result)"
     base: Value
     shape: Sequence[Value]
     strides: Sequence[Value]
@@ -151,7 +157,7 @@ class MakeTensorPtr(Op, name="tt.make_tensor_ptr"):
 
 
 class Advance(Op, name="tt.advance"):
-    syntax = "$ptr, [ $offsets ] attr-dict : type($result)"
+    syntax = "$ptr, [ $offsets ] attr-dict : type(!tt.ptr $result)"
     ptr: Value
     offsets: Sequence[Value]
 
@@ -162,7 +168,8 @@ class Advance(Op, name="tt.advance"):
 class MakeTensorDesc(Op, name="tt.make_tensor_descriptor"):
     """`shape` is i32, and `strides` i64; the last stride is 1."""
 
-    syntax = "$base, [ $shape ], [ $strides ] attr-dict : type($base), type($result)"
+    syntax = "$base, [ $shape ], [ $strides ] attr-dict : type(!tt.ptr $base), type(!tt.tensordesc $result)"
+    spellings = _PADDING_CODES
     base: Value
     shape: Sequence[Value]
     strides: Sequence[Value]
@@ -185,7 +192,7 @@ class DescriptorAccess(Op):
 
 
 class DescriptorLoad(DescriptorAccess, name="tt.descriptor_load"):
-    syntax = "$desc [ $indices ] attr-dict : type($desc) -> type($result)"
+    syntax = f"$desc [ $indices ] {_HINTS} attr-dict : type($desc) -> type($result)"
     own_effects = Effect.READ
     indices: Sequence[Value]
     cache: CacheModifier = "none"

@@ -17,6 +17,7 @@ class Return(Op, name="tt.return"):
 class Func(Op, name="tt.func"):
     """A kernel if `public`, else a function that a kernel calls. Its parameters are the arguments of `body`."""
 
+    syntax = "custom<tritium.ir.tile.syntax:Function>"
     own_effects = Effect.OTHER
     symbol: str
     body: Region
@@ -59,6 +60,8 @@ class Call(Op, name="tt.call"):
 
 
 class GridQuery(Op):
+    syntax = "$axis attr-dict : type($result)"
+    spellings = {"axis": {0: "x", 1: "y", 2: "z"}}
     axis: int
 
     def infer(self) -> Sequence[Type]:
@@ -79,7 +82,7 @@ class NumPrograms(GridQuery, name="tt.get_num_programs"):
 class Print(Op, name="tt.print"):
     """Writes one line for each element of each operand. `prefix` is text, never a format."""
 
-    syntax = "$prefix attr-dict (: $args^ : type($args))?"
+    syntax = "$prefix attr-dict(hex, isSigned) (: $args^ : type($args))?"
     own_effects = Effect.OTHER
     prefix: str
     args: Sequence[Value]

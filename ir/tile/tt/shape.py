@@ -99,7 +99,7 @@ class Trans(Rearrange, name="tt.trans"):
 class Split(Rearrange, name="tt.split"):
     """The two halves of a last dimension of size 2."""
 
-    syntax = "$src attr-dict : type($src) -> type(results)"
+    syntax = "$src attr-dict : type($src) -> type($result)"
 
     def infer(self) -> Sequence[Type]:
         return [self.src.type.with_shape(self.src.type.shape[:-1])] * 2

@@ -1,0 +1,86 @@
+"""Gives a text form to the types and attribute values that dialects define, without their asking.
+
+A record is a `Type`, an enum, or a class with `__match_args__`, which named tuples and dataclasses have. It is
+written with its class's name and its fields: `#Layout<registers = [1], lanes = [2, 4]>`.
+"""
+
+from __future__ import annotations
+
+import collections.abc
+import enum
+import functools
+import sys
+import types
+import typing
+from typing import Any, Literal
+
+from tritium.ir.core.nodes import OPS
+from tritium.ir.core.types import Type
+
+
+def is_record(cls: type) -> bool:
+    return issubclass(cls, Type | enum.Enum) or hasattr(cls, "__match_args__")
+
+
+def field_names(cls: Any) -> tuple[str, ...]:
+    return tuple(cls.__slots__ if issubclass(cls, Type) else cls.__match_args__)
+
+
+def find_record(name: str) -> Any:
+    """The record class called `name` in a module that declares ops, or in a module that those take records from."""
+    return _records(len(OPS)).get(name)
+
+
+@functools.lru_cache(maxsize=1)
+def _records(op_count: int) -> dict[str, type]:
+    found: dict[str, type] = {}
+    modules = list(dict.fromkeys(op.__module__ for op in OPS.values()))
+    for module in modules:
+        for member in vars(sys.modules[module]).values():
+            if isinstance(member, type) and is_record(member):
+                found.setdefault(member.__name__, member)
+                if member.__module__ not in modules:
+                    modules.append(member.__module__)
+    return found
+
+
+@functools.cache
+def annotation_of(cls: type, field: str) -> Any:
+    """The evaluated annotation of one field; `Any` if it names something that only a type checker imports."""
+    for base in cls.__mro__:
+        annotation = base.__dict__.get("__annotations__", {}).get(field)
+        if annotation is not None:
+            holder = types.SimpleNamespace(__annotations__={field: annotation})
+            try:
+                return typing.get_type_hints(holder, vars(sys.modules[base.__module__]))[field]
+            except NameError:
+                break
+    return Any
+
+
+def conforms(value: Any, annotation: Any) -> bool:
+    """Whether a value that was read from text is one that `annotation` allows."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Literal:
+        return any(type(value) is type(choice) and value == choice for choice in arguments)
+    if origin in (typing.Union, types.UnionType):
+        return any(conforms(value, option) for option in arguments)
+    if origin in (tuple, collections.abc.Sequence):
+        if type(value) is not tuple:
+            return False
+        if origin is not tuple or arguments[-1] is ...:
+            arguments = arguments[:1] * len(value)
+        return len(value) == len(arguments) and all(map(conforms, value, arguments))
+    if annotation is Any or not isinstance(annotation, type):
+        return True
+    return type(value) is int if annotation is int else isinstance(value, annotation)
+
+
+def describe(annotation: Any) -> str:
+    """What `annotation` allows, for an error message."""
+    arguments = typing.get_args(annotation)
+    if typing.get_origin(annotation) is Literal:
+        return "one of " + ", ".join(map(str, arguments))
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        return " or ".join(describe(option) for option in arguments if option is not type(None))
+    return f"of type {annotation.__name__ if isinstance(annotation, type) else annotation}"
