@@ -1,0 +1,48 @@
+"""The chips that this backend compiles for, and how they differ."""
+
+from dataclasses import dataclass
+
+from tritium.backends.launch import Launch
+from tritium.errors import OutOfResources
+
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    family: str
+    lanes: int
+    lds_bytes: int
+    """The most that one workgroup may have."""
+    lds_banks: int
+    fp8: str | None
+    """The 8-bit floats that it converts and multiplies: "fnuz" or "ocp"."""
+
+    @property
+    def generation(self) -> int:
+        return int(self.name[3:-2])
+
+    def check_resources(self, launch: Launch) -> None:
+        if launch.shared_bytes > self.lds_bytes:
+            raise OutOfResources(launch.shared_bytes, self.lds_bytes, "shared memory")
+        if launch.threads > MAX_THREADS:
+            raise OutOfResources(launch.threads, MAX_THREADS, "threads")
+
+
+CHIPS = {
+    chip.name: chip
+    for chip in [
+        Chip("gfx90a", "CDNA 2", lanes=64, lds_bytes=64 << 10, lds_banks=32, fp8=None),
+        Chip("gfx942", "CDNA 3", lanes=64, lds_bytes=64 << 10, lds_banks=32, fp8="fnuz"),
+        Chip("gfx950", "CDNA 4", lanes=64, lds_bytes=160 << 10, lds_banks=64, fp8="ocp"),
+        Chip("gfx1100", "RDNA 3", lanes=32, lds_bytes=64 << 10, lds_banks=32, fp8=None),
+        Chip("gfx1201", "RDNA 4", lanes=32, lds_bytes=64 << 10, lds_banks=32, fp8="ocp"),
+    ]
+}
+
+
+def chip_named(name: str) -> Chip:
+    if name not in CHIPS:
+        raise ValueError(f"unknown AMD architecture {name!r}; the choices are {', '.join(CHIPS)}")
+    return CHIPS[name]
