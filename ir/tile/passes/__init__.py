@@ -1,0 +1,10 @@
+"""The optimisations of the tile IR that every target wants. All but `canonicalize` also work on IR with layouts."""
+
+from tritium.ir.tile.passes.canonicalize import canonicalize
+from tritium.ir.tile.passes.cse import cse
+from tritium.ir.tile.passes.dce import dce
+from tritium.ir.tile.passes.inline import inline
+from tritium.ir.tile.passes.licm import licm
+from tritium.ir.tile.passes.unroll import unroll
+
+__all__ = ["canonicalize", "cse", "dce", "inline", "licm", "unroll"]

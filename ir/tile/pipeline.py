@@ -1,0 +1,23 @@
+"""The order of the tile passes."""
+
+from __future__ import annotations
+
+from tritium.ir.core import Module
+from tritium.ir.tile.passes import canonicalize, cse, dce, inline, licm, unroll
+
+
+def clean_up(module: Module) -> None:
+    """Tidies what a rewrite has left."""
+    canonicalize(module)
+    licm(module)
+    cse(module)
+    dce(module)
+
+
+def optimize(module: Module) -> None:
+    """Turns what the frontend built into the `ttir` stage: one function, simplified."""
+    inline(module)
+    unroll(module)
+    canonicalize(module)
+    cse(module)
+    clean_up(module)
