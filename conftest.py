@@ -2,6 +2,7 @@
 
 import functools
 import os
+import subprocess
 import sys
 import tempfile
 import types
@@ -24,6 +25,27 @@ for _top in ("ir", "backends", "frontend", "tools"):
 
 def pytest_collect_directory(path, parent):
     return pytest.Dir.from_parent(parent, path=path)
+
+
+def pytest_collect_file(file_path, parent):
+    if file_path.suffix == ".mlir" and file_path.parent.name == "tests":
+        return LitFile.from_parent(parent, path=file_path)
+
+
+class LitFile(pytest.File):
+    def collect(self):
+        yield LitTest.from_parent(self, name="lit")
+
+
+class LitTest(pytest.Item):
+    def runtest(self):
+        lit = [sys.executable, "-c", "from lit.main import main; main()", "--verbose", "--workers=1", str(self.path)]
+        run = subprocess.run(lit, capture_output=True, text=True)
+        if run.returncode:
+            pytest.fail(run.stdout + run.stderr, pytrace=False)
+
+    def reportinfo(self):
+        return self.path, 0, self.path.name
 
 
 def pytest_configure(config):

@@ -44,17 +44,20 @@ def _records(op_count: int) -> dict[str, type]:
     return found
 
 
+def evaluate(annotation: Any, module: str) -> Any:
+    """An annotation that is written in `module`; `Any` if it names something that only a type checker imports."""
+    holder = types.SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        return typing.get_type_hints(holder, vars(sys.modules[module]))["value"]
+    except NameError:
+        return Any
+
+
 @functools.cache
 def annotation_of(cls: type, field: str) -> Any:
-    """The evaluated annotation of one field; `Any` if it names something that only a type checker imports."""
     for base in cls.__mro__:
-        annotation = base.__dict__.get("__annotations__", {}).get(field)
-        if annotation is not None:
-            holder = types.SimpleNamespace(__annotations__={field: annotation})
-            try:
-                return typing.get_type_hints(holder, vars(sys.modules[base.__module__]))[field]
-            except NameError:
-                break
+        if field in base.__dict__.get("__annotations__", {}):
+            return evaluate(base.__annotations__[field], base.__module__)
     return Any
 
 
