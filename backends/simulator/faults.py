@@ -1,5 +1,6 @@
 """What a simulator reports."""
 
+import textwrap
 from typing import NamedTuple
 
 
@@ -10,7 +11,7 @@ class Site(NamedTuple):
     location: str = ""
 
     def __str__(self) -> str:
-        text = f"`{' '.join(self.instruction.split())}`"
+        text = f"`{textwrap.shorten(self.instruction, 160, placeholder=' ...')}`"
         return f"{text} ({self.location})" if self.location else text
 
 

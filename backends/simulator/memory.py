@@ -27,7 +27,7 @@ class Memory:
         self.origin = start - start % WIDEST_ACCESS
         span = -(-(self.end - self.origin) // WIDEST_ACCESS) * WIDEST_ACCESS
         storage: Array = (
-            np.frombuffer((ctypes.c_char * span).from_address(self.origin), np.uint8)
+            np.frombuffer(memoryview((ctypes.c_char * span).from_address(self.origin)), np.uint8)
             if on_host
             else np.zeros(span, np.uint8)
         )

@@ -1,0 +1,68 @@
+"""The simulator as a driver, for `python -m tritium --simulate cuda:90`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tritium.backends import Call, Compilation, Program, Simulator
+from tritium.backends.launch import Launch, Scalar, TensorMap, pack, scalar_bytes
+from tritium.backends.nvidia.simulator import tensor_map
+from tritium.backends.nvidia.simulator.kernel import MULTIPROCESSORS, Kernel
+from tritium.backends.simulator import GlobalMemory, IllegalInstruction
+from tritium.errors import OutOfResources
+
+_SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227}
+"""The most shared memory that a block may ask for. Other chips allow 99 KiB."""
+_MOST_THREADS = 1024
+_MAP_ELEMENTS = {"i32": "s32", "i64": "s64", "f16": "f16", "bf16": "bf16", "f32": "f32", "f64": "f64"}
+
+
+class PtxSimulator(Simulator):
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        return {
+            "max_shared_mem": _SHARED_KIB.get(int(self.target.arch), 99) * 1024,
+            "multiprocessor_count": MULTIPROCESSORS,
+            "max_num_regs": 65536,
+            "warpSize": 32,
+        }
+
+    def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
+        launch, most_shared = compilation.launch, self.get_device_properties(device)["max_shared_mem"]
+        assert launch is not None
+        if launch.shared_bytes > most_shared:
+            raise OutOfResources(launch.shared_bytes, most_shared, "shared memory")
+        if launch.threads > _MOST_THREADS:
+            raise OutOfResources(launch.threads, _MOST_THREADS, "threads")
+        if launch.cluster != (1, 1, 1):
+            raise IllegalInstruction("the simulator does not run clusters of blocks")
+        return _SimulatedProgram(Kernel(asm["ptx"], launch.name), launch)
+
+
+class _SimulatedProgram(Program):
+    max_threads = _MOST_THREADS
+
+    def __init__(self, kernel: Kernel, launch: Launch) -> None:
+        self._kernel, self._launch = kernel, launch
+
+    def launch(self, call: Call) -> None:
+        launch, parameters = self._launch, list(self._parameters(call))
+        memory = GlobalMemory(call.regions)
+        self._kernel.launch(call.grid, parameters, memory, threads=launch.threads, shared_bytes=launch.shared_bytes)
+
+    def _parameters(self, call: Call) -> Iterator[bytes]:
+        scratch = iter(call.scratch)
+        for parameter in self._launch.parameters:
+            if isinstance(parameter, Scalar):
+                yield pack(parameter.type, parameter.evaluate(call.arguments, call.grid))
+            elif isinstance(parameter, TensorMap):
+                yield _encode(parameter, call)
+            else:
+                yield pack("ptr", next(scratch))
+
+
+def _encode(map: TensorMap, call: Call) -> bytes:
+    element = _MAP_ELEMENTS.get(map.element) or f"u{8 * scalar_bytes(map.element)}"
+    (address,), shape, strides = (
+        [expression.evaluate(call.arguments, call.grid) for expression in reversed(group)]
+        for group in ((map.base,), map.shape, map.strides)
+    )
+    return tensor_map.encode(element, address, shape, strides, map.box[::-1], map.swizzle, map.fill == "nan")

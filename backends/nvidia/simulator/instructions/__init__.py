@@ -1,0 +1,18 @@
+"""The meaning of each instruction, after chapter 9 of the PTX ISA. Importing a module registers its instructions."""
+
+from tritium.backends.nvidia.simulator.instructions import (  # noqa: F401
+    access,
+    bits,
+    calls,
+    control,
+    convert,
+    copies,
+    floating,
+    integer,
+    matrix,
+    mbarrier,
+    moves,
+    tma,
+    warp,
+    wgmma,
+)

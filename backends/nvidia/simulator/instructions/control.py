@@ -1,0 +1,158 @@
+"""Branches, barriers and fences."""
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Action, Cohort, select
+from tritium.backends.nvidia.simulator.decoder import Collective, Opcode, instruction
+from tritium.backends.nvidia.simulator.formats import PRED, U32
+from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, SCOPES
+from tritium.backends.nvidia.simulator.instructions.moves import take_space
+from tritium.backends.nvidia.simulator.operands import Mask, Operands, literal
+from tritium.backends.simulator import IllegalInstruction, Trap, Wait
+
+_BARRIERS = 16
+_REGISTER_FILE = 65536
+
+
+@instruction("bra")
+def branch(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    opcode.ignore("uni")
+    target = operands.label(texts[0])
+
+    def action(cohort: Cohort, mask: Mask) -> bool:
+        if target <= cohort.pc and cohort.block.spinning:
+            return cohort.park(cohort.block.give_way(), target, mask)
+        return cohort.resume(target, mask)
+
+    return action
+
+
+@instruction("brx.idx")
+def branch_by_index(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    opcode.ignore("uni")
+    index, targets = operands.reader(texts[0], U32), operands.table(texts[1])
+
+    def action(cohort: Cohort, mask: Mask) -> bool:
+        indices = index(cohort.registers)
+        for value in np.unique(select(indices, mask)):
+            if value >= len(targets):
+                raise IllegalInstruction(f"a branch to entry {value} of a table of {len(targets)}")
+            cohort.resume(targets[value], cohort.expand(mask) & (indices == value))
+        return True
+
+    return action
+
+
+@instruction("exit")
+def end_thread(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    return Cohort.exit
+
+
+@instruction("trap")
+def trap(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        raise Trap("the kernel executed a trap")
+
+    return action
+
+
+@instruction("bar", "barrier")
+def barrier(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    opcode.ignore("cta", "aligned")
+    waits = opcode.need("sync", "arrive") == "sync"
+    name, count = operands.reader(texts[0], U32), operands.reader(texts[1] if len(texts) > 1 else "0", U32)
+
+    def action(cohort: Cohort, mask: Mask) -> bool:
+        names = name(cohort.registers)
+        for number in set(select(names, mask).tolist()):
+            part = cohort.expand(mask) & (names == number)
+            wait = _arrive(cohort, number, cohort.uniform(count, part), part, waits)
+            if waits:
+                cohort.park(wait, cohort.pc + 1, part)
+        return waits
+
+    return Collective(action)
+
+
+def _arrive(cohort: Cohort, name: int, threads: int, mask: Mask, waits: bool) -> Wait:
+    if name >= _BARRIERS or threads % WARP_SIZE:
+        raise IllegalInstruction(f"there is no barrier {name} for {threads} threads")
+    return cohort.block.barrier(name).arrive(cohort.warps_of(mask), threads // WARP_SIZE or None, wait=waits)
+
+
+@instruction("bar.red", "barrier.red", "barrier.cta.red")
+def barrier_with_reduction(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    """Supported where one cohort is all that takes part."""
+    opcode.ignore("aligned")
+    kind = opcode.need("popc", "and", "or")
+    type = opcode.type
+    write, name, vote = (
+        operands.writer(texts[0], type),
+        operands.reader(texts[1], U32),
+        operands.reader(texts[-1], PRED),
+    )
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        if len(texts) > 3 or not _arrive(cohort, cohort.uniform(name, mask), 0, mask, True).ready():
+            raise opcode.unknown()
+        votes = select(vote(cohort.registers), mask)
+        result = {"popc": votes.sum(), "and": votes.all(), "or": votes.any()}[kind]
+        write(cohort.registers, np.full(len(cohort.threads), result, type.storage), mask)
+
+    return Collective(action, warpgroup=True)
+
+
+@instruction("bar.warp.sync")
+def warp_barrier(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    return Collective(lambda cohort, mask: cohort.block.clocks.tick(cohort.warps_of(mask)), texts[0])
+
+
+@instruction("fence.proxy.async")
+def proxy_fence(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    take_space(opcode)
+    return lambda cohort, mask: cohort.block.clocks.fence_proxy(cohort.warps_of(mask))
+
+
+@instruction("fence", "membar", "nanosleep", "griddepcontrol")
+def already_ordered(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    """Memory is sequentially consistent here, and launches do not overlap."""
+    opcode.ignore(*ORDERINGS, *SCOPES, "sc", "gl", "mbarrier_init", "wait", "launch_dependents")
+    return lambda cohort, mask: None
+
+
+class _RegisterPool:
+    """The registers per thread of each warpgroup that has changed its share."""
+
+    def __init__(self, program: object) -> None:
+        self.shares: dict[int, int] = {}
+
+
+@instruction("setmaxnreg")
+def set_register_count(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    """An increase blocks until others have given back enough of what `.maxnreg` gave the block at launch."""
+    opcode.ignore("sync", "aligned")
+    grows, count = opcode.need("inc", "dec") == "inc", literal(texts[0], U32)
+    if count % 8 or not 24 <= count <= 256:
+        raise IllegalInstruction("setmaxnreg takes a multiple of 8 from 24 to 256")
+    kernel = operands.scope.function
+    declared = kernel.directives.get("maxnreg", [256])[0] if kernel else 256
+
+    def action(cohort: Cohort, mask: Mask) -> bool:
+        shares, own = cohort.program.unit(_RegisterPool).shares, cohort.warps[0] // 4
+        groups = -(-cohort.block.warps // 4)
+        initial = min(declared, _REGISTER_FILE // (groups * 128)) // 8 * 8
+        current = shares.get(own, initial)
+        if count != current and grows != (count > current):
+            raise IllegalInstruction(f"setmaxnreg cannot go that way from {current} registers to {count}")
+
+        def fits() -> bool:
+            return (
+                count + sum(shares.get(group, initial) for group in range(groups) if group != own) <= initial * groups
+            )
+
+        if grows and not fits():
+            return cohort.park(Wait(fits, "other warpgroups to release registers"), cohort.pc, mask)
+        shares[own] = count
+        return False
+
+    return Collective(action, warpgroup=True)

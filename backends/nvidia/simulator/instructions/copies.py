@@ -1,0 +1,119 @@
+"""`cp.async`: each thread's asynchronous copies from global to shared memory, awaited in groups."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator.cohort import Action, Cohort, Program, select
+from tritium.backends.nvidia.simulator.decoder import Opcode, instruction
+from tritium.backends.nvidia.simulator.formats import PRED, U32
+from tritium.backends.nvidia.simulator.instructions.access import CACHE_HINTS
+from tritium.backends.nvidia.simulator.instructions.mbarrier import barriers_at
+from tritium.backends.nvidia.simulator.instructions.moves import take_space
+from tritium.backends.nvidia.simulator.operands import Mask, Operands, literal
+from tritium.backends.simulator import Completion, IllegalInstruction, Misaligned
+from tritium.backends.simulator.memory import Array
+
+
+class _Groups:
+    """Each warp's groups of copies, oldest first. The last is still open."""
+
+    def __init__(self, program: Program) -> None:
+        self._block = program.block
+        self._current: Completion | None = None
+        self._groups: defaultdict[int, list[set[Completion]]] = defaultdict(lambda: [set()])
+
+    def issue(self, warps: list[int]) -> Completion:
+        self._current = self._current or Completion(self._block.warps)
+        for warp in warps:
+            self._groups[warp][-1].add(self._current)
+        return self._current
+
+    def commit(self, warps: list[int]) -> None:
+        self._current = None
+        for warp in warps:
+            self._groups[warp].append(set())
+
+    def wait(self, warps: list[int], pending: int) -> None:
+        waiters: defaultdict[frozenset[Completion], list[int]] = defaultdict(list)
+        for warp in warps:
+            groups = self._groups[warp]
+            waiters[frozenset().union(*groups[: -pending - 1])].append(warp)
+            del groups[: -pending - 1]
+        for completions, alike in waiters.items():
+            self._block.clocks.complete(alike, list(completions))
+
+    def hand_over(self, warps: list[int]) -> set[Completion]:
+        """All of the warps' copies, which a barrier will track from now on."""
+        self._current = None
+        return {completion for warp in warps for group in self._groups.pop(warp, ()) for completion in group}
+
+
+@instruction("cp.async")
+def copy(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    width, skips_l1 = literal(texts[2], U32), opcode.need("ca", "cg") == "cg"
+    extras = texts[3 : -1 if "L2::cache_hint" in opcode.modifiers else None]
+    opcode.ignore(*CACHE_HINTS)
+    if (take_space(opcode), take_space(opcode)) != ("shared", "global") or width not in (
+        (16,) if skips_l1 else (4, 8, 16)
+    ):
+        raise opcode.unknown()
+    target, source = operands.address(texts[0]), operands.address(texts[1])
+    register = operands.register(extras[0]) if extras else None
+    ignores = register is not None and register[1] is PRED
+    amount = operands.reader(extras[0] if extras else str(width), PRED if ignores else U32)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        block, registers, threads = cohort.block, cohort.registers, select(cohort.threads, mask)
+        done = cohort.program.unit(_Groups).issue(cohort.warps_of(mask))
+        sizes = select(~amount(registers) * width if ignores else amount(registers), mask)
+        data = _fetch(cohort, select(source(registers), mask), sizes, width, threads, done)
+        block.store(block.shared, select(target(registers), mask), data, threads, completion=done)
+
+    return action
+
+
+def _fetch(cohort: Cohort, addresses: Array, sizes: Array, width: int, threads: Array, done: Completion) -> Array:
+    """A row of `width` bytes per thread: the first `sizes` from global memory, then zeros."""
+    block, whole = cohort.block, sizes == width
+    data = np.zeros((len(threads), width), np.uint8)
+    data[whole] = block.load(block.memory, addresses[whole], width, threads[whole], completion=done)
+    if np.count_nonzero(sizes[~whole]):
+        if (sizes > width).any():
+            raise IllegalInstruction(f"cp.async is asked to read {sizes.max()} bytes of {width}")
+        if (addresses[sizes > 0] % width).any():
+            raise Misaligned(f"the source of a copy of {width} bytes is misaligned")
+        row, byte = np.nonzero((np.arange(width) < sizes[:, None]) & ~whole[:, None])
+        data[row, byte] = block.load(block.memory, addresses[row] + byte, 1, threads[row], completion=done).ravel()
+    return data
+
+
+@instruction("cp.async.commit_group")
+def commit(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    return lambda cohort, mask: cohort.program.unit(_Groups).commit(cohort.warps_of(mask))
+
+
+@instruction("cp.async.wait_group", "cp.async.wait_all")
+def wait(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        groups, warps = cohort.program.unit(_Groups), cohort.warps_of(mask)
+        if not texts:
+            groups.commit(warps)
+        groups.wait(warps, literal(texts[0], U32) if texts else 0)
+
+    return action
+
+
+@instruction("cp.async.mbarrier.arrive")
+def arrive_when_done(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    """Without `.noinc`, the barrier first expects one more arrival, so the count does not change."""
+    counts, space, address = opcode.take("noinc"), take_space(opcode), operands.address(texts[0])
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        for barrier, part in barriers_at(cohort, space, address(cohort.registers), mask):
+            for completion in cohort.program.unit(_Groups).hand_over(cohort.warps_of(part)):
+                barrier.track(completion)
+            if counts:
+                barrier.arrive(cohort.warps_of(part), len(select(cohort.threads, part)))
+
+    return action

@@ -1,0 +1,170 @@
+"""Barriers in shared memory, which count arrivals and bytes in flight, phase after phase."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Action, Cohort, Program, select
+from tritium.backends.nvidia.simulator.decoder import Opcode, instruction
+from tritium.backends.nvidia.simulator.formats import PRED, U32, U64
+from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, SCOPES, locate
+from tritium.backends.nvidia.simulator.instructions.moves import take_space
+from tritium.backends.nvidia.simulator.operands import Mask, Operands
+from tritium.backends.simulator import Block, Completion, IllegalInstruction, Wait
+from tritium.backends.simulator.memory import Array
+
+_LIMIT = 2**20 - 1
+_FIRST_TAG = 0x7FF7_BA22_0000_0000
+
+
+class MBarrier:
+    def __init__(self, block: Block, address: int, arrivals: int, earlier: "MBarrier | None") -> None:
+        self.address = address
+        self.expected = self.pending = arrivals
+        self.bytes_pending = 0
+        self.phase = 0
+        self._clocks = block.clocks
+        self._column = block.clocks.counter(address)
+        # The column goes on counting from the barrier that had this address before.
+        self._first_count: int = earlier._first_count + earlier.phase + 1 if earlier else 0
+        self._released = self._gathered = np.zeros_like(block.clocks.known[0])
+
+    def arrive(self, warps: list[int], arrivals: int) -> None:
+        if arrivals > self.pending:
+            raise IllegalInstruction(f"{arrivals} arrivals at an mbarrier whose phase expects {self.pending} more")
+        self._gathered = np.maximum(self._gathered, self._clocks.release(warps))
+        self.pending -= arrivals
+        self.expect(0)
+
+    def expect(self, size: int) -> None:
+        """Adds to the bytes that the phase waits for, or takes from them."""
+        self.bytes_pending += size
+        if abs(self.bytes_pending) > _LIMIT:
+            raise IllegalInstruction(f"an mbarrier's transaction count reaches {self.bytes_pending}")
+        if self.pending == 0 and self.bytes_pending == 0:
+            self.phase += 1
+            self.pending = self.expected
+            self._released = self._gathered.copy()
+            self._released[self._column] = self._first_count + self.phase
+
+    def track(self, completion: Completion) -> None:
+        """The accesses are over for those who wait for the current phase."""
+        completion.at_count(self._column, self._first_count + self.phase + 1)
+
+    def acquire(self, warps: list[int]) -> None:
+        self._clocks.acquire(warps, self._released)
+
+    def wait(self, parity: int) -> Wait:
+        state = f"{self.pending} of {self.expected} arrivals and {self.bytes_pending} bytes were missing"
+        return Wait(
+            lambda: self.phase % 2 != parity, f"phase {self.phase} of the mbarrier at {self.address:#x} ({state})"
+        )
+
+
+class _Barriers:
+    """A barrier's eight bytes hold a tag, so that the usual checks see early use, late use and overwriting."""
+
+    def __init__(self, program: Program) -> None:
+        self.by_tag: dict[int, MBarrier] = {}
+        self.by_address: dict[int, MBarrier] = {}
+        self.tags = count(_FIRST_TAG)
+
+
+def barriers_at(cohort: Cohort, space: str, addresses: Array, mask: Mask) -> Iterator[tuple[MBarrier, Mask]]:
+    """Each barrier that the threads name, and the threads that name it."""
+    distinct = set(select(addresses, mask).tolist())
+    for address in distinct:
+        part = mask if len(distinct) == 1 else cohort.expand(mask) & (addresses == address)
+        threads = select(cohort.threads, part)[::WARP_SIZE]
+        memory, located = locate(cohort, space, np.full(len(threads), address), threads)
+        tag = int(cohort.block.load(memory, located, 8, threads, atomic=True).view(np.uint64)[0, 0])
+        barrier = cohort.program.unit(_Barriers).by_tag.get(tag)
+        if barrier is None or barrier.address != located[0]:
+            raise IllegalInstruction(f"there is no mbarrier at {address:#x}: it was never made, or was overwritten")
+        yield barrier, part
+
+
+def _take_space(opcode: Opcode) -> str:
+    opcode.ignore(*ORDERINGS, *SCOPES)
+    return take_space(opcode)
+
+
+@instruction("mbarrier.init", "mbarrier.inval")
+def initialize(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    space, address = _take_space(opcode), operands.address(texts[0])
+    arrivals = operands.reader(texts[1], U32) if opcode.name == "mbarrier.init" else None
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        barriers, threads = cohort.program.unit(_Barriers), select(cohort.threads, mask)
+        memory, addresses = locate(cohort, space, select(address(cohort.registers), mask), threads)
+        for place, index in zip(*np.unique(addresses, return_index=True), strict=True):
+            tag = next(barriers.tags)
+            cohort.block.store(memory, np.array([place]), np.array([tag], np.uint64), threads[[index]])
+            if arrivals is not None:
+                expected = int(select(arrivals(cohort.registers), mask)[index])
+                if not 0 < expected <= _LIMIT:
+                    raise IllegalInstruction(f"an mbarrier cannot expect {expected} arrivals")
+                barrier = MBarrier(cohort.block, int(place), expected, barriers.by_address.get(place))
+                barriers.by_tag[tag] = barriers.by_address[place] = barrier
+
+    return action
+
+
+@instruction("mbarrier.arrive", "mbarrier.arrive_drop")
+def arrive(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    space, expects = _take_space(opcode), opcode.take("expect_tx")
+    opcode.ignore("noComplete")
+    write, address = operands.writer(texts[0], U64), operands.address(texts[1])
+    amount = operands.reader(texts[2] if len(texts) > 2 else "1", U32)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        for barrier, part in barriers_at(cohort, space, address(cohort.registers), mask):
+            amounts = select(amount(cohort.registers), part)
+            write(cohort.registers, np.full(len(cohort.threads), barrier.phase, np.uint64), part)
+            arrivals = len(amounts) if expects else int(amounts.sum())
+            if expects:
+                barrier.expect(int(amounts.sum()))
+            if opcode.name == "mbarrier.arrive_drop":
+                barrier.expected -= arrivals
+            barrier.arrive(cohort.warps_of(part), arrivals)
+
+    return action
+
+
+@instruction("mbarrier.expect_tx", "mbarrier.complete_tx")
+def count_bytes(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    space, sign = _take_space(opcode), 1 if opcode.name == "mbarrier.expect_tx" else -1
+    address, amount = operands.address(texts[0]), operands.reader(texts[1], U32)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        for barrier, part in barriers_at(cohort, space, address(cohort.registers), mask):
+            barrier.expect(sign * int(select(amount(cohort.registers), part).sum()))
+
+    return action
+
+
+@instruction("mbarrier.try_wait", "mbarrier.test_wait")
+def wait(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    """`try_wait` may suspend a thread for as long as it likes, and here does so until the phase is over."""
+    space, suspends = _take_space(opcode), opcode.name == "mbarrier.try_wait"
+    write, address = operands.writer(texts[0], PRED), operands.address(texts[1])
+    phase = operands.reader(texts[2], U32 if opcode.take("parity") else U64)
+
+    def action(cohort: Cohort, mask: Mask) -> bool:
+        registers = cohort.registers
+        for barrier, part in barriers_at(cohort, space, address(registers), mask):
+            is_over = phase(registers) & 1 != barrier.phase % 2
+            passing, failing = cohort.expand(part) & is_over, cohort.expand(part) & ~is_over
+            write(registers, is_over, part)
+            if passing.any():
+                barrier.acquire(cohort.warps_of(passing))
+                cohort.resume(cohort.pc + 1, passing)
+            if failing.any() and suspends:
+                cohort.park(barrier.wait(barrier.phase % 2), cohort.pc, failing)
+            elif failing.any():
+                cohort.block.idle_polls += 1
+                cohort.resume(cohort.pc + 1, failing)
+        return True
+
+    return action

@@ -1,0 +1,258 @@
+"""Bulk copies by the tensor memory accelerator, and the making of tensor maps on the device."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator import tensor_map
+from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Action, Cohort, Program, select
+from tritium.backends.nvidia.simulator.decoder import Collective, Opcode, instruction
+from tritium.backends.nvidia.simulator.formats import TYPES, U32, Type
+from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, REDUCTIONS, SCOPES, combiner, locate
+from tritium.backends.nvidia.simulator.instructions.mbarrier import barriers_at
+from tritium.backends.nvidia.simulator.instructions.moves import take_space
+from tritium.backends.nvidia.simulator.operands import Mask, Operands, literal
+from tritium.backends.simulator import Completion, IllegalInstruction, Misaligned, Race, Site
+from tritium.backends.simulator.memory import Array
+
+_MAP_PIECES = np.arange(0, tensor_map.SIZE, 16)
+
+
+class _Store(NamedTuple):
+    reading: Completion
+    writing: Completion
+
+
+class _Engine:
+    def __init__(self, program: Program) -> None:
+        self.groups: dict[int, list[list[_Store]]] = {}
+        """The stores of each thread that has issued any, by group. The last group is still open."""
+        self.unread: dict[Completion, Site] = {}
+        self.stale_maps: set[int] = set()
+        """Tensor maps in global memory that have changed since their last acquiring fence."""
+        program.final_checks.append(self._check_drained)
+
+    def _check_drained(self) -> None:
+        for site in self.unread.values():
+            raise Race("the program ends, and frees its shared memory, with no wait for this store to read it", site)
+
+
+class _Transfer(NamedTuple):
+    """The two ends of a copy: an address per element in global memory, and per 16 bytes in shared memory."""
+
+    type: Type
+    elements: Array
+    inside: Array
+    pieces: Array
+    fill: int = 0
+    flushes: bool = False
+
+
+Plan = Callable[[Cohort, int], _Transfer]
+
+
+def _read_map(cohort: Cohort, index: int, address: int) -> tensor_map.TiledView:
+    if address % 64:
+        raise Misaligned(f"a tensor map must be aligned to 64 bytes, but is at {address:#x}")
+    if address in cohort.program.unit(_Engine).stale_maps:
+        raise Race("a tensor map that this program wrote is used with no fence.proxy.tensormap::generic.acquire")
+    threads = cohort.threads[[index] * len(_MAP_PIECES)]
+    memory, addresses = locate(cohort, "", address + _MAP_PIECES, threads)
+    if memory is cohort.block.shared:
+        raise IllegalInstruction("a tensor map in shared memory cannot be used")
+    return tensor_map.decode(cohort.block.load(memory, addresses, 16, threads).tobytes())
+
+
+def _tiled_plan(opcode: Opcode, tensor: str, shared: str, operands: Operands, loads: bool) -> Plan:
+    rank = int(opcode.need("1d", "2d", "3d", "4d", "5d")[0])
+    opcode.ignore("tile")
+    name, _, coordinates = tensor[1:-1].partition(",")
+    map_address, start = operands.address(f"[{name}]"), operands.address(shared)
+    reads = operands.readers(coordinates, U32)
+
+    def plan(cohort: Cohort, index: int) -> _Transfer:
+        registers = cohort.registers
+        view = _read_map(cohort, index, int(map_address(registers)[index]))
+        corner = [int(read(registers).view(np.int32)[index]) for read in reads]
+        if not view.rank == rank == len(corner):
+            raise IllegalInstruction(
+                f"a copy of rank {rank} has {len(corner)} coordinates and a map of rank {view.rank}"
+            )
+        if not loads and min(corner) < 0:
+            raise IllegalInstruction(f"a tensor store cannot start at the negative coordinates {corner}")
+        fill = 0x7FF7_7FF7_7FF7_7FF7 % (1 << view.type.bits) if view.nan_fill else 0
+        pieces = view.shared_addresses(int(start(registers)[index]))
+        return _Transfer(view.type, *view.global_addresses(corner), pieces, fill, view.flushes)
+
+    return plan
+
+
+def _flat_plan(opcode: Opcode, outer: str, shared: str, size: str, operands: Operands) -> Plan:
+    type = opcode.types[0] if opcode.types else TYPES["b64"]
+    reads = operands.address(outer), operands.address(shared), operands.reader(size, U32)
+
+    def plan(cohort: Cohort, index: int) -> _Transfer:
+        address, start, count = (int(read(cohort.registers)[index]) for read in reads)
+        if (address | start | count) % 16:
+            raise Misaligned("the addresses and the size of a bulk copy must be multiples of 16")
+        elements = np.arange(address, address + count, type.size)
+        return _Transfer(type, elements, np.ones(len(elements), np.bool_), np.arange(start, start + count, 16))
+
+    return plan
+
+
+@instruction("cp.async.bulk", "cp.reduce.async.bulk")
+def bulk_copy(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    spaces = take_space(opcode), take_space(opcode)
+    opcode.ignore("L2::cache_hint", "noftz")
+    loads, is_tiled = spaces == ("shared", "global"), opcode.take("tensor")
+    if not loads and spaces != ("global", "shared"):
+        raise opcode.unknown()
+    outer, shared = texts[loads], texts[not loads]
+    if is_tiled:
+        plan = _tiled_plan(opcode, outer, shared, operands, loads)
+    else:
+        plan = _flat_plan(opcode, outer, shared, texts[2], operands)
+    opcode.need("mbarrier::complete_tx::bytes" if loads else "bulk_group")
+    if loads:
+        return _load(plan, operands.address(texts[2 if is_tiled else 3]))
+    return _store(plan, opcode.need(*REDUCTIONS) if "reduce" in opcode.name else "")
+
+
+def _load(plan: Plan, barrier_address: Callable[..., Array]) -> Action:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        block = cohort.block
+        for index in np.flatnonzero(cohort.expand(mask)).tolist():
+            type, elements, inside, pieces, fill, _ = plan(cohort, index)
+            thread = cohort.threads[index]
+            ((barrier, _part),) = barriers_at(
+                cohort, "shared", barrier_address(cohort.registers), cohort.threads == thread
+            )
+            done = Completion(block.warps, other_proxy=True)
+            barrier.track(done)
+            box, sources = np.full(len(elements), fill, type.storage), elements[inside]
+            data = block.load(block.memory, sources, type.size, np.full(len(sources), thread), completion=done)
+            box[inside] = data.view(type.storage).ravel()
+            block.store(block.shared, pieces, box, np.full(len(pieces), thread), completion=done)
+            barrier.expect(-box.nbytes)
+
+    return action
+
+
+def _store(plan: Plan, reduction: str) -> Action:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        block, engine = cohort.block, cohort.program.unit(_Engine)
+        for index in np.flatnonzero(cohort.expand(mask)).tolist():
+            type, elements, inside, pieces, _, flushes = plan(cohort, index)
+            thread = int(cohort.threads[index])
+            store = _Store(Completion(block.warps, other_proxy=True), Completion(block.warps, other_proxy=True))
+            engine.groups.setdefault(thread, [[]])[-1].append(store)
+            engine.unread[store.reading] = block.site
+            box = block.load(block.shared, pieces, 16, np.full(len(pieces), thread), completion=store.reading)
+            values, targets = box.view(type.storage).ravel()[inside], elements[inside]
+            threads = np.full(len(targets), thread)
+            if not reduction:
+                block.store(block.memory, targets, values, threads, completion=store.writing)
+            elif type.size < 4 and type.kind != "f" or type.kind == "f" and reduction not in _float_reductions(type):
+                raise IllegalInstruction(f"a bulk reduction cannot {reduction} elements of type {type.name}")
+            else:
+                combine = combiner(reduction, type, flushes=flushes)
+                block.update(block.memory, targets, combine, [values], threads, completion=store.writing)
+
+    return action
+
+
+def _float_reductions(type: Type) -> tuple[str, ...]:
+    return ("add", "min", "max") if type.size == 2 else ("add",)
+
+
+def _groups_of(cohort: Cohort, mask: Mask) -> list[tuple[int, list[list[_Store]]]]:
+    threads = set(select(cohort.threads, mask).tolist())
+    return [(thread, groups) for thread, groups in cohort.program.unit(_Engine).groups.items() if thread in threads]
+
+
+@instruction("cp.async.bulk.commit_group")
+def commit(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        for _, groups in _groups_of(cohort, mask):
+            groups.append([])
+
+    return action
+
+
+@instruction("cp.async.bulk.wait_group")
+def wait(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    """With `.read`, the source may be reused, but the data may not have reached global memory."""
+    only_reads, pending = opcode.take("read"), literal(texts[0], U32)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        unread = cohort.program.unit(_Engine).unread
+        for thread, groups in _groups_of(cohort, mask):
+            stores = [store for group in groups[: -pending - 1] for store in group]
+            done = [store.reading for store in stores if unread.pop(store.reading, None)]
+            if not only_reads:
+                done += [store.writing for store in stores]
+                del groups[: -pending - 1]
+            cohort.block.clocks.complete([thread // WARP_SIZE], done)
+
+    return action
+
+
+@instruction("cp.async.bulk.prefetch")
+def prefetch(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    opcode.ignore("tensor", "1d", "2d", "3d", "4d", "5d", "L2", "global", "tile", "L2::cache_hint")
+    return lambda cohort, mask: None
+
+
+@instruction("tensormap.replace.tile")
+def replace_field(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    opcode.need("b1024")
+    fields = dict(tensor_map.FIELDS.fields or {})
+    field, start = fields[opcode.need(*fields)][:2]
+    type, space = opcode.type, take_space(opcode)
+    start += (literal(texts[1], U32) if len(texts) == 3 else 0) * type.size
+    if field.base != type.storage:
+        raise opcode.unknown()
+    address, value = operands.address(texts[0]), operands.reader(texts[-1], type)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        threads = select(cohort.threads, mask)
+        memory, addresses = locate(cohort, space, select(address(cohort.registers), mask), threads)
+        cohort.block.store(memory, addresses + start, select(value(cohort.registers), mask), threads)
+        if memory is cohort.block.memory:
+            cohort.program.unit(_Engine).stale_maps.update(addresses.tolist())
+
+    return action
+
+
+@instruction("tensormap.cp_fenceproxy")
+def publish_map(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    opcode.ignore("global", "shared::cta", "tensormap::generic", "sync", "aligned", *ORDERINGS, *SCOPES)
+    target, source = operands.address(texts[0]), operands.address(texts[1])
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        block = cohort.block
+        for warp in cohort.warps_of(mask):
+            lanes, threads = cohort.threads // WARP_SIZE == warp, np.full(len(_MAP_PIECES), warp * WARP_SIZE)
+            address = cohort.uniform(target, lanes)
+            block.clocks.tick([warp])
+            data = block.load(block.shared, cohort.uniform(source, lanes) + _MAP_PIECES, 16, threads)
+            block.store(block.memory, address + _MAP_PIECES, data, threads)
+            block.clocks.tick([warp])
+            cohort.program.unit(_Engine).stale_maps.add(address)
+
+    return Collective(action)
+
+
+@instruction("fence.proxy.tensormap::generic")
+def map_fence(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    opcode.ignore(*SCOPES)
+    if opcode.need("acquire", "release") == "release":
+        return lambda cohort, mask: None
+    address = operands.address(texts[0])
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        cohort.program.unit(_Engine).stale_maps.difference_update(select(address(cohort.registers), mask).tolist())
+
+    return action

@@ -1,0 +1,145 @@
+"""A warpgroup's asynchronous matrix multiplication.
+
+The product is computed at once. Until `wgmma.wait_group`, its reads of shared memory count as under way, and its
+accumulators hold `InFlight` markers that only a move or another `wgmma` may touch.
+"""
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator.cohort import Cohort, Program
+from tritium.backends.nvidia.simulator.decoder import Collective, Opcode, instruction
+from tritium.backends.nvidia.simulator.formats import PRED, S32, U32, U64, Type
+from tritium.backends.nvidia.simulator.in_flight import InFlight
+from tritium.backends.nvidia.simulator.instructions import fragments
+from tritium.backends.nvidia.simulator.instructions.access import pack
+from tritium.backends.nvidia.simulator.operands import Mask, Operands, elements, literal
+from tritium.backends.nvidia.simulator.tensor_map import swizzle
+from tritium.backends.simulator import Completion, IllegalInstruction, Race
+from tritium.backends.simulator.memory import Array
+
+_ROWS = 64
+_DEPTH_BYTES = 32
+_SWIZZLE_BYTES = (16, 128, 64, 32)
+"""By the descriptor's top two bits. Without swizzling, a row of a core matrix has 16 bytes."""
+
+
+class _Queue:
+    """One warpgroup's progress."""
+
+    def __init__(self) -> None:
+        self.committed = 0
+        self.is_fenced = False
+
+
+class _TensorCores:
+    def __init__(self, program: Program) -> None:
+        self.queues: defaultdict[Cohort, _Queue] = defaultdict(_Queue)
+
+
+def _queue(cohort: Cohort, mask: Mask) -> _Queue:
+    if len(cohort.threads) != 128 or (mask is not None and not mask.all()):
+        raise IllegalInstruction("all 128 threads of a warpgroup must execute a wgmma instruction")
+    return cohort.program.unit(_TensorCores).queues[cohort]
+
+
+@instruction("wgmma.fence.sync.aligned")
+def fence(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        _queue(cohort, mask).is_fenced = True
+
+    return Collective(action, warpgroup=True)
+
+
+@instruction("wgmma.commit_group.sync.aligned")
+def commit(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    def action(cohort: Cohort, mask: Mask) -> None:
+        _queue(cohort, mask).committed += 1
+
+    return Collective(action, warpgroup=True)
+
+
+@instruction("wgmma.wait_group.sync.aligned")
+def wait(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    pending = literal(texts[0], U32)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        queue, clocks = _queue(cohort, mask), cohort.block.clocks
+        done, queue.is_fenced = queue.committed - pending, False
+        clocks.observe(cohort.warps, clocks.counter(queue), done)
+        cohort.registers[:] = [r.value if type(r) is InFlight and r.group < done else r for r in cohort.registers]
+
+    return Collective(action, warpgroup=True)
+
+
+@lru_cache(maxsize=1024)
+def _chunk_addresses(descriptor: int, rows: int, transposed: bool) -> Array:
+    """Where an operand's 16-byte pieces lie, after "Shared Memory Matrix Layout".
+
+    The pieces come by row (M or N) and then along K or, if the operand is transposed, by K and then along the rows.
+    """
+    start, leading, stride = ((descriptor >> shift & 0x3FFF) << 4 for shift in (0, 16, 32))
+    span = _SWIZZLE_BYTES[descriptor >> 62]
+    if descriptor >> 49 & 7:
+        raise IllegalInstruction("the simulator does not know matrix descriptors with a base offset")
+    if transposed:
+        k, piece = np.indices((16, rows // 8))
+        along_k, along_rows = (leading, stride) if span == 16 else (stride, leading)
+        offsets = k % 8 * span + k // 8 * along_k + piece * 16 % span + piece * 16 // span * along_rows
+    else:
+        row, piece = np.indices((rows, _DEPTH_BYTES // 16))
+        offsets = row % 8 * span + row // 8 * stride + piece * (leading if span == 16 else 16)
+    return swizzle(start + offsets.ravel(), span)
+
+
+def _read_operand(cohort: Cohort, descriptor: int, rows: int, type: Type, transposed: bool, done: Completion) -> Array:
+    """A matrix of `rows` by K."""
+    addresses, block = _chunk_addresses(descriptor, rows, transposed), cohort.block
+    data = block.load(block.shared, addresses, 16, cohort.threads[:1].repeat(len(addresses)), completion=done)
+    values = fragments.numbers(data.view(type.storage), type)
+    return values.reshape(-1, rows).T if transposed else values.reshape(rows, -1)
+
+
+@instruction("wgmma.mma_async.sync.aligned")
+def multiply_accumulate(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    d_type, a_type, b_type = opcode.types
+    depth = _DEPTH_BYTES // a_type.size
+    widths = (8, 16, 24, *range(32, 257, 16)) if d_type is S32 else range(8, 257, 8)
+    columns = int(re.findall(r"\d+", opcode.need(*(f"m64n{n}k{depth}" for n in widths)))[1])
+    saturates, a_in_registers = bool(opcode.take("satfinite")), texts[1][0] == "{"
+
+    immediates = [int(text, 0) for text in texts[4:]]
+    scales, transposes = immediates[:2], [0] * a_in_registers + immediates[2:]
+    expected = 0 if d_type is S32 else 2 if a_type.size != 2 else 4 - a_in_registers
+    slots = [operands.destination(text)[0] for text in elements(texts[0])]
+    if len(immediates) != expected or len(slots) * 4 != columns // 2 * d_type.size or not {*scales} <= {1, -1}:
+        raise IllegalInstruction(f"the operands do not fit {opcode.text}")
+    sign = scales[0] * scales[1] if scales else 1
+    a_transposed, b_transposed = map(bool, transposes) if a_type.size == 2 else (False, False)
+    a_reads = operands.readers(texts[1], U32 if a_in_registers else U64)
+    b_read, accumulates = operands.reader(texts[2], U64), operands.reader(texts[3], PRED)
+    sums = fragments.accumulator(16, columns)
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        queue, block, registers = _queue(cohort, mask), cohort.block, cohort.registers
+        held = [registers[slot] for slot in slots]
+        if not queue.is_fenced and not all(type(register) is InFlight for register in held):
+            raise Race("race on a register: no wgmma.fence stands between the accumulator's last use and this wgmma")
+        done = Completion(block.warps, other_proxy=True)
+        done.at_count(block.clocks.counter(queue), queue.committed + 1)
+        if a_in_registers:
+            a = fragments.left(16, depth, a_type).assemble(fragments.numbers(pack(a_reads, registers), a_type))
+        else:
+            a = _read_operand(cohort, cohort.uniform(a_reads[0], mask), _ROWS, a_type, a_transposed, done)
+        b = _read_operand(cohort, cohort.uniform(b_read, mask), columns, b_type, b_transposed, done)
+        result = sums.distribute(sign * a.reshape(_ROWS, depth) @ b.T)
+        if cohort.uniform(accumulates, mask):
+            previous = np.array([r.value if type(r) is InFlight else r for r in held]).T.copy()
+            result += fragments.numbers(previous, d_type)
+        for slot, value in zip(slots, fragments.to_registers(result, d_type, saturates).T.copy(), strict=True):
+            registers[slot] = InFlight(value, queue.committed, block.site)
+
+    return Collective(action, warpgroup=True)

@@ -1,0 +1,121 @@
+"""A kernel, decoded once and launched many times."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator import instructions  # noqa: F401 - fills the decoder's table
+from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Cohort, Program
+from tritium.backends.nvidia.simulator.decoder import decode
+from tritium.backends.nvidia.simulator.operands import SHARED_START, Registers, Slot, Symbols, size_of
+from tritium.backends.nvidia.simulator.parser import parse
+from tritium.backends.simulator import Block, GlobalMemory, IllegalInstruction, Memory, ProgramId, Runner, run_grid
+from tritium.backends.simulator.memory import Array
+
+MULTIPROCESSORS = 4
+"""Few, so that a persistent kernel's programs each take several tiles of a small problem."""
+
+_WARPGROUP = 128
+_UNDEFINED = 0x7FF7_7FF7_7FF7_7FF7
+"""What a register holds before it is written: a NaN in every floating-point format, and no valid address."""
+
+
+class Kernel:
+    def __init__(self, ptx: str, name: str | None = None) -> None:
+        """Decodes the entry point with that name, by default the first."""
+        module = parse(ptx)
+        entries = [f for f in module.functions.values() if f.is_kernel and name in (None, f.name)]
+        if not entries:
+            raise IllegalInstruction(f"the PTX has no entry point {name or ''}")
+        self.entry = entries[0]
+        self._symbols = Symbols(module, self.entry.parameters)
+        self._code = [decode(statement, self._symbols) for statement in module.statements]
+        # Warpgroups that multiply or specialise go their own ways, and run faster apart than under masks.
+        self._by_warpgroup = any(s.opcode.startswith(("wgmma", "setmaxnreg")) for s in module.statements)
+        self._specials = {number: slot.special for number, slot in enumerate(self._symbols.slots) if slot.special}
+        self._templates: dict[int, Registers] = {}
+
+    def launch(
+        self, grid: ProgramId, parameters: Sequence[bytes], memory: GlobalMemory, *, threads: int, shared_bytes: int = 0
+    ) -> None:
+        """Runs one-dimensional blocks of `threads`, with `shared_bytes` of dynamic shared memory."""
+        self._check_block(threads)
+        symbols = self._symbols
+        memory.map("the module's variables", symbols.globals.ctypes.data, len(symbols.globals))
+        parameter_memory = self._pack(parameters)
+        step = _WARPGROUP if self._by_warpgroup else threads
+        ranges = [np.arange(first, min(first + step, threads)) for first in range(0, threads, step)]
+        total_shared = symbols.sizes["shared"] - SHARED_START + shared_bytes
+        facts = {"%ntid.x": threads, "%dynamic_smem_size": shared_bytes, "%total_smem_size": total_shared}
+
+        def start(program_id: ProgramId) -> tuple[Block, list[Runner]]:
+            block = Block(
+                memory,
+                program_id,
+                warps=threads // WARP_SIZE,
+                warp_size=WARP_SIZE,
+                shared_bytes=total_shared,
+                shared_start=SHARED_START,
+            )
+            program = Program(block, parameter_memory, symbols.constants, symbols.sizes["local"])
+            values = _program_registers(program_id, grid) | facts
+            cohorts = [Cohort(program, self._code, self._registers(ids, values), ids) for ids in ranges]
+            return block, [cohort.run(self.entry.start) for cohort in cohorts]
+
+        run_grid(grid, start)
+
+    def _check_block(self, threads: int) -> None:
+        directives = self.entry.directives
+        most = min(1024, prod(directives.get("maxntid", [1024])))
+        if threads % WARP_SIZE or not 0 < threads <= most or threads != prod(directives.get("reqntid", [threads])):
+            raise IllegalInstruction(f"{self.entry.name} cannot be launched with {threads} threads: {directives}")
+
+    def _pack(self, parameters: Sequence[bytes]) -> Memory:
+        expected, given = [size_of(p) for p in self.entry.parameters], [len(p) for p in parameters]
+        if expected != given:
+            raise IllegalInstruction(f"{self.entry.name} takes parameters of {expected} bytes, but was given {given}")
+        memory = Memory("the kernel's parameters", 0, self._symbols.sizes["param"])
+        for variable, data in zip(self.entry.parameters, parameters, strict=True):
+            start = self._symbols.addresses[variable]
+            memory.bytes[start : start + len(data)] = np.frombuffer(data, np.uint8)
+        return memory
+
+    def _registers(self, threads: Array, values: dict[str, int]) -> Registers:
+        """A fresh register file. Its arrays are shared, since instructions replace them and never change them."""
+        count = len(threads)
+        if count not in self._templates:
+            arrays = {slot: _initial(slot, count) for slot in set(self._symbols.slots)}
+            self._templates[count] = [arrays[slot] for slot in self._symbols.slots]
+        registers = self._templates[count].copy()
+        for number, name in self._specials.items():
+            value = np.full(count, values[name]) if name in values else _thread_register(name, threads)
+            registers[number] = value.astype(np.uint32)
+        return registers
+
+
+def _initial(slot: Slot, count: int) -> Array:
+    if slot.argument_bytes:
+        return np.zeros((count, slot.argument_bytes), np.uint8)
+    return np.full(count, _UNDEFINED if slot.constant is None else slot.constant, np.uint64).astype(slot.type.storage)
+
+
+def _program_registers(program_id: ProgramId, grid: ProgramId) -> dict[str, int]:
+    """The special registers that are the same for all of a block's threads."""
+    x, y, z = program_id
+    values = {"%smid": (x + grid[0] * (y + grid[1] * z)) % MULTIPROCESSORS, "%nsmid": MULTIPROCESSORS, "%nwarpid": 64}
+    values |= {"%tid.y": 0, "%tid.z": 0, "%cluster_ctarank": 0, "%cluster_nctarank": 1}
+    for axis, index, size in zip("xyz", program_id, grid, strict=True):
+        values |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": size, f"%ntid.{axis}": 1}
+        values |= {f"%clusterid.{axis}": index, f"%nclusterid.{axis}": size}
+        values |= {f"%cluster_ctaid.{axis}": 0, f"%cluster_nctaid.{axis}": 1}
+    return values
+
+
+def _thread_register(name: str, threads: Array) -> Array:
+    lane = threads % WARP_SIZE
+    if not name.startswith("%lanemask"):
+        return {"%tid.x": threads, "%laneid": lane, "%warpid": threads // WARP_SIZE}[name]
+    own = 1 << lane
+    masks: dict[str, Array] = {"eq": own, "lt": own - 1, "le": 2 * own - 1, "ge": -own, "gt": -2 * own}
+    return masks[name[-2:]]

@@ -1,0 +1,110 @@
+"""Tensor maps. The hardware's 128 bytes are opaque, so the simulator keeps the same fields in a layout of its own."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator.formats import TYPES
+from tritium.backends.simulator import IllegalInstruction, Misaligned
+from tritium.backends.simulator.memory import Array
+
+SIZE = 128
+FIELDS = np.dtype(
+    [
+        # Named and encoded as in `tensormap.replace`. Dimensions run from the innermost.
+        ("global_address", "u8", 1),
+        ("global_stride", "u8", 4),
+        ("global_dim", "u4", 5),
+        ("box_dim", "u4", 5),
+        ("element_stride", "u4", 5),
+        ("rank", "u4", 1),  # less one
+        ("elemtype", "u4", 1),
+        ("interleave_layout", "u4", 1),
+        ("swizzle_mode", "u4", 1),
+        ("fill_mode", "u4", 1),
+        ("unused", "u4", 2),
+    ]
+)
+ELEMENT_TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32.ftz", "f64", "bf16")
+_SWIZZLE_BYTES = (0, 32, 64, 128)
+
+
+def swizzle(addresses: Array, span: int) -> Array:
+    """Permutes the 16-byte pieces of each row of `span` bytes, by the address bits from 7 up."""
+    swizzled: Array = addresses ^ (addresses >> 3 & max(span, 16) - 16)
+    return swizzled
+
+
+def encode(
+    element: str,
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle_bytes: int = 0,
+    nan_fill: bool = False,
+) -> bytes:
+    """What `cuTensorMapEncodeTiled` makes. Dimensions run from the innermost, which has no stride."""
+    fields, rank = np.zeros((), FIELDS), len(shape)
+    if not 1 <= rank <= 5 or not all(0 < size <= 2**32 for size in shape) or min(strides, default=0) < 0:
+        raise IllegalInstruction(f"a tensor map cannot have the shape {list(shape)} and the strides {list(strides)}")
+    fields["global_address"], fields["rank"], fields["elemtype"] = address, rank - 1, ELEMENT_TYPES.index(element)
+    fields["global_stride"][: rank - 1], fields["global_dim"][:rank] = strides, [size % 2**32 for size in shape]
+    fields["box_dim"][:rank], fields["element_stride"][:rank] = box, 1
+    fields["swizzle_mode"], fields["fill_mode"] = _SWIZZLE_BYTES.index(swizzle_bytes), nan_fill
+    return decode(fields.tobytes()).encoding
+
+
+class TiledView:
+    """A valid tensor map. Its lists run from the innermost dimension."""
+
+    def __init__(self, encoding: bytes) -> None:
+        self.encoding = encoding
+        fields = {name: np.frombuffer(encoding, FIELDS)[0][name].tolist() for name in FIELDS.names or ()}
+        (self.address,), (code,), (mode,) = fields["global_address"], fields["elemtype"], fields["swizzle_mode"]
+        self.rank = fields["rank"][0] + 1
+        if self.rank > 5 or code >= len(ELEMENT_TYPES) or mode >= len(_SWIZZLE_BYTES) or fields["interleave_layout"][0]:
+            raise IllegalInstruction("these bytes are not a tensor map that the simulator knows")
+        self.type, self.flushes = TYPES[ELEMENT_TYPES[code].removesuffix(".ftz")], "ftz" in ELEMENT_TYPES[code]
+        self.shape = [size or 2**32 for size in fields["global_dim"][: self.rank]]
+        self.strides = [self.type.size, *fields["global_stride"][: self.rank - 1]]
+        self.box = fields["box_dim"][: self.rank]
+        self.span, self.nan_fill = _SWIZZLE_BYTES[mode], bool(fields["fill_mode"][0])
+        row = self.box[0] * self.type.size
+        rules = {
+            "an address and strides that are multiples of 16": not any(
+                n % 16 for n in (self.address, *self.strides[1:])
+            ),
+            "strides below 2^40": max(self.strides) < 2**40,
+            "box sizes from 1 to 256": all(1 <= size <= 256 for size in self.box),
+            "box rows that are a multiple of 16 bytes": row % 16 == 0,
+            "box rows as wide as its swizzle": self.span in (0, row),
+            "element strides of 1": set(fields["element_stride"][: self.rank]) == {1},
+            "floating-point elements to fill with NaN": self.type.kind == "f" or not self.nan_fill,
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise IllegalInstruction(f"a tensor map needs {rule}: {self.box=}, {self.strides=}, {self.span=}")
+        self.box_bytes = int(np.prod(self.box)) * self.type.size
+
+    def global_addresses(self, corner: Sequence[int]) -> tuple[Array, Array]:
+        """The address of each element of the box at `corner`, in order, and whether it is inside the tensor."""
+        if corner[0] * self.type.size % 16:
+            raise Misaligned(f"a box must start at a multiple of 16 bytes, but starts at element {corner[0]} of a row")
+        addresses, inside = np.array([self.address]), np.array([True])
+        for start, length, size, stride in zip(corner, self.box, self.shape, self.strides, strict=True):
+            index = np.arange(start, start + length)[:, None]
+            addresses, inside = (index * stride + addresses).ravel(), ((index >= 0) & (index < size) & inside).ravel()
+        return addresses, inside
+
+    def shared_addresses(self, start: int) -> Array:
+        """The address of each 16 bytes of the box, in order."""
+        if start % 128:
+            raise Misaligned(f"a box in shared memory must start at a multiple of 128 bytes, not at {start:#x}")
+        return swizzle(np.arange(start, start + self.box_bytes, 16), self.span)
+
+
+@lru_cache(maxsize=256)
+def decode(encoding: bytes) -> TiledView:
+    return TiledView(encoding)
