@@ -16,12 +16,11 @@ import tritium.ir
 from tritium.backends import load_dialects
 from tritium.errors import TritonError
 from tritium.ir.core import CompileError
-from tritium.ir.text import decode
 
 STANDARD_INPUT = "<stdin>"
 
 # These hold no ops or passes, and they import NumPy or LLVM, which would double the time of a short run.
-_NOT_DIALECTS = ("tests", "interpreter", "llvm")
+_NOT_DIALECTS = ("tests", "interpreter", "numerics", "llvm")
 
 
 class UsageError(Exception):
@@ -55,10 +54,8 @@ def describe_flags(listed: Sequence[flags.Flag[object]]) -> str:
     return "\n".join(f"  {name:<28} {text}" for name, text in rows)
 
 
-def read_input(path: str | None) -> tuple[str, str]:
-    """The text, and the name by which errors refer to it."""
-    name = path or STANDARD_INPUT
-    return decode(Path(path).read_bytes() if path else sys.stdin.buffer.read(), name), name
+def read_input(path: str | None) -> bytes:
+    return Path(path).read_bytes() if path else sys.stdin.buffer.read()
 
 
 def write_output(path: str | None, content: str | bytes) -> None:

@@ -25,9 +25,10 @@ from absl import flags
 from tritium.ir.core import OPS, PASSES, CompileError, Pass, observe
 from tritium.ir.core.instruments import EVERY_PASS, Dump, Reproducer, Timing, verify_each
 from tritium.ir.core.pipelines import Step, options_of, parse_pipeline, reproducer_pipeline
-from tritium.ir.text import parse, print_op
+from tritium.ir.text import decode, parse, print_op
 from tritium.tools import command
 from tritium.tools.expectations import check_expectations
+from tritium.tools.layouts import layout_tables
 
 _SPLIT_MARKER = re.compile(r"^// -----[ \t\r]*$", re.MULTILINE)
 
@@ -38,6 +39,7 @@ _SWITCHES = {
     "split-input-file": "Treat the parts between `// -----` lines as separate inputs.",
     "verify-diagnostics": "Succeed if the errors are those that `// expected-error {{text}}` comments announce.",
     "run-reproducer": "Run the passes that the input's `// pipeline:` line names.",
+    "show-layouts": "Print a table of warps, lanes and registers for each layout, in place of the IR.",
     "print-debuginfo": "Print source locations.",
     "print-ir-before-all": "Print the IR to standard error before every pass.",
     "print-ir-after-all": "Print the IR to standard error after every pass.",
@@ -121,7 +123,7 @@ def _transform(text: str, file: str, steps: list[Step], values: flags.FlagValues
         for step in steps:
             step(module)
     with timing.measure("print"):
-        return print_op(module, locations=locations)
+        return layout_tables(module) if values["show-layouts"].value else print_op(module, locations=locations)
 
 
 def _optimize(argv: Sequence[str]) -> int:
@@ -133,7 +135,8 @@ def _optimize(argv: Sequence[str]) -> int:
         print(help if values["help"].value else _dialects())
         return 0
     steps = [step for text in pipeline for step in parse_pipeline(text, "<command line>")]
-    text, file = command.read_input(path)
+    file = path or command.STANDARD_INPUT
+    text = decode(command.read_input(path), file)
     if values["run-reproducer"].value:
         recorded = reproducer_pipeline(text)
         if recorded is None:

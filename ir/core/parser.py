@@ -163,10 +163,12 @@ class Parser(TermReader):
             draft = Draft(self._kind(self.string() if is_generic else self.take(WORD, "an op"), start))
             (generic_format if is_generic else format_of)(draft.kind).parse(draft, self)
             op = self._build(draft, start)
-        op.location = self.locate(start)
         block.insert(op)
+        implied = [region.last for region in op.regions if region.last and region.last.location is None]
+        for located in (op, *implied):
+            located.location = self.locate(start)
         if self.sees("loc"):
-            self.origins[op] = self.location()
+            self.origins.update(dict.fromkeys((op, *implied), self.location()))
         if names and sum(count for _, _, count in names) != len(op.results):
             self.fail(f"'{op.name}' has {len(op.results)} results here, and each needs a name", names[0][1])
         taken = 0

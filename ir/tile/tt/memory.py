@@ -192,7 +192,7 @@ class DescriptorAccess(Op):
 
 
 class DescriptorLoad(DescriptorAccess, name="tt.descriptor_load"):
-    syntax = f"$desc [ $indices ] {_HINTS} attr-dict : type($desc) -> type($result)"
+    syntax = f"$desc [ $indices ] {_HINTS} attr-dict : type($desc) -> custom<tritium.ir.tile.exchange:BlockType>"
     own_effects = Effect.READ
     indices: Sequence[Value]
     cache: CacheModifier = "none"
