@@ -4,11 +4,28 @@
 registers of each IR value and a vendor's primitives, and `conversion` holds the patterns that all vendors share.
 """
 
-from .emitter import Emitter
-from .patterns import DECLINE, Decline, Patterns, Registers
-from .types import BF16, F16, F32, F64, GLOBAL, I1, I8, I16, I32, I64, PTR, SHARED, Type, integer, pointer, vector
-from .unit import Unit
-from .values import Value
+from tritium.ir.llvm.emitter import Emitter
+from tritium.ir.llvm.patterns import DECLINE, Decline, Patterns, Registers
+from tritium.ir.llvm.types import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    GLOBAL,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    PTR,
+    SHARED,
+    Type,
+    integer,
+    pointer,
+    vector,
+)
+from tritium.ir.llvm.unit import Unit
+from tritium.ir.llvm.values import Value
 
 __all__ = [
     "BF16", "DECLINE", "F16", "F32", "F64", "GLOBAL", "I1", "I8", "I16", "I32", "I64", "PTR", "SHARED", "Decline",

@@ -13,8 +13,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from .types import I1, Type, signed
-from .values import Sum, Value
+from tritium.ir.llvm.types import I1, Type, signed
+from tritium.ir.llvm.values import Sum, Value
 
 Rule = Callable[[Value, Value], Value]
 

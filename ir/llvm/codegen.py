@@ -116,6 +116,21 @@ class Program:
         return bytes(self._machine.emit_object(self.module))
 
 
+@functools.lru_cache(maxsize=256)
+def excerpt(library: bytes, symbols: frozenset[str]) -> bytes:
+    """The part of a large bitcode library that some symbols need, which is much quicker to link again."""
+    context = llvm.create_context()
+    module = _checked(llvm.parse_bitcode, library, context)
+    for function in module.functions:
+        if not function.is_declaration and function.name not in symbols:
+            function.linkage = "internal"
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_global_dead_code_eliminate_pass()
+    machine = Machine(module.triple, "").create()
+    manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return bytes(module.as_bitcode())
+
+
 def _checked(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)

@@ -15,10 +15,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from .instructions import Block, Instructions, Scope
-from .types import Type
-from .unit import Unit, escape
-from .values import Value
+from tritium.ir.llvm.instructions import Block, Instructions, Scope
+from tritium.ir.llvm.types import Type
+from tritium.ir.llvm.unit import Unit, escape
+from tritium.ir.llvm.values import Value
 
 Edge = tuple[str, list[str]]  # the block that control leaves, and the operands that it carries to phis
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from tritium.ir import core
 from tritium.ir.core import FloatType
-
-from .types import BF16, F16, F32, F64, I8, I16, I32, Type, float_bits, integer
-from .values import Value
+from tritium.ir.llvm.types import BF16, F16, F32, F64, I8, I16, I32, Type, float_bits, integer
+from tritium.ir.llvm.values import Value
 
 _NATIVE = {core.f16: F16, core.bf16: BF16, core.f32: F32, core.f64: F64}
 
@@ -27,6 +27,9 @@ _CODES = {
     core.f8e5m2fnuz: _Codes(0x7F, 0x80),
     core.f8e4m3b15: _Codes(0x7E, None),
 }
+
+_LOG_SERIES = (-0.5, 0.3333321, -0.24999717, 0.20010747, -0.16682306, 0.14001161, -0.12167156, 0.14004758, -0.12948957)
+"""A minimax fit of (log(1 + f) - f) / f^2 on [-1/3, 1/3]."""
 
 
 def convert(value: Value, source: FloatType, target: FloatType, rounding: str = "rtne") -> Value:
@@ -48,10 +51,46 @@ def convert(value: Value, source: FloatType, target: FloatType, rounding: str = 
     return value.emitter.cast("fptrunc", value, _NATIVE[target])
 
 
+def byte_of(number: float, type: FloatType) -> int:
+    """The encoding of a constant in an 8-bit format."""
+    largest, nan = _CODES[type]
+    if math.isnan(number):
+        return nan or largest
+    if math.isinf(number) and type is core.f8e5m2:
+        code = largest + 1
+    else:
+        magnitude, lowest = min(abs(number), 2.0**17), 1 - type.bias
+        exponent = max(math.frexp(magnitude)[1] - 1, lowest) if magnitude else lowest
+        significand = round(math.ldexp(magnitude, type.mantissa_bits - exponent))
+        code = min(((exponent - lowest) << type.mantissa_bits) + significand, largest)
+    return code | 0x80 if math.copysign(1, number) < 0 and (code or nan != 0x80) else code
+
+
 def round_to_odd(value: Value) -> Value:
     """An f64 as an f32 whose last bit says whether it is inexact, so that rounding it again is like rounding once."""
     truncated = _truncate(value, F32)
     return (truncated.bitcast(I32) | _widen(truncated, F64).compare("one", value).zext(I32)).bitcast(F32)
+
+
+def logarithm(x: Value) -> Value:
+    """The natural logarithm of an f32, within 1 ulp. It is common enough to be worth not linking a library for."""
+    emitter = x.emitter
+
+    def fma(a: Value, b: Value | float, c: Value | float) -> Value:
+        return emitter.intrinsic("fma", a, *(v if isinstance(v, Value) else emitter.constant(F32, v) for v in (b, c)))
+
+    # x = 2^exponent * (1 + f), with f in [-1/3, 1/3)
+    is_tiny = x < 2.0**-126
+    bits = is_tiny.select(x * 2.0**23, x).bitcast(I32)
+    scaled = (bits - float_bits(F32, 2 / 3)) & ~0x7FFFFF
+    exponent = fma(emitter.cast("sitofp", scaled, F32), 2.0**-23, is_tiny.select(emitter.constant(F32, -23), 0))
+    f = (bits - scaled).bitcast(F32) - 1.0
+    series = emitter.constant(F32, _LOG_SERIES[-1])
+    for coefficient in reversed(_LOG_SERIES[:-1]):
+        series = fma(series, f, coefficient)
+    result = fma(exponent, math.log(2), fma(series * f, f, f))
+    result = bits.compare("uge", 0x7F800000).select(fma(x, math.inf, math.inf), result)  # negative, infinite or NaN
+    return x.eq(0).select(-math.inf, result)
 
 
 def _widen(value: Value, type: Type) -> Value:
@@ -96,4 +135,4 @@ def _narrow_to_byte(value: Value, target: FloatType, rounding: str) -> Value:
     signed = code | bits >> 24 & 0x80
     if nan == 0x80:
         signed = code.eq(0).select(0, signed)
-    return (signed if nan is None else value.ne(value).select(nan, signed)).trunc(I8)
+    return value.ne(value).select(nan or largest, signed).trunc(I8)

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import algebra
-from .types import I32, Type, float_bits, integer, literal, vector
-from .unit import Unit, escape
-from .values import Bitcast, Element, Operand, Sum, Value
+from tritium.ir.llvm import algebra
+from tritium.ir.llvm.types import I32, Type, float_bits, integer, literal, vector
+from tritium.ir.llvm.unit import Unit, escape
+from tritium.ir.llvm.values import Bitcast, Element, Operand, Sum, Value
 
 # A 32-bit index `x + c` is split before it is widened if 0 < c < this. The two readings differ only when the sum
 # wraps round to about -2^31, and the additions that form an address are exact: larger tensors get wide addressing.
@@ -47,6 +47,7 @@ class Instructions:
         self._scopes = [Scope(self._blocks[0], 0)]
         self._numbered: dict[str, tuple[Value, Scope]] = {}
         self._constants: dict[tuple[Type, int], Value] = {}
+        self._temporaries: dict[tuple[int, Type], Value] = {}
         self._count = 0
         self._debug = ""
 
@@ -221,7 +222,25 @@ class Instructions:
             pieces = vector(type, bits // type.bits)
             return [piece for value in values for piece in self.unpack(self.bitcast(value, pieces))]
         count = type.bits // bits
-        return [self.bitcast(self.pack(values[start : start + count]), type) for start in range(0, len(values), count)]
+        return [self.bitcast(self._join(values[start : start + count]), type) for start in range(0, len(values), count)]
+
+    def _join(self, values: Sequence[Value]) -> Value:
+        """Some value with the bits of all of `values`, made of the largest pieces that exist already."""
+        if (piece := self._piece(values)) is not None:
+            return piece
+        half = len(values) // 2
+        low, high = (self._piece(values[:half]), self._piece(values[half:])) if half > 1 else (None, None)
+        return self.pack(values if low is None or high is None else [low, high])
+
+    def _piece(self, values: Sequence[Value]) -> Value | None:
+        """Elements as one integer, if they are an aligned part of one vector."""
+        first, count = values[0], len(values)
+        if not isinstance(first, Element) or first.index % count or first.vector.type.count % count:
+            return None
+        for index, value in enumerate(values, first.index):
+            if not isinstance(value, Element) or value.vector is not first.vector or value.index != index:
+                return None
+        return self.repack([first.vector], integer(first.type.bits * count))[first.index // count]
 
     # Memory and calls
 
@@ -237,6 +256,12 @@ class Instructions:
         space = type.name.replace("ptr ", ", ").removeprefix("ptr")
         self._blocks[0].lines.append(f"{value.text} = alloca [{size} x i8], align {align}{space}")
         return value
+
+    def temporary(self, size: int, type: Type) -> Value:
+        """Like `alloca`, for contents that are needed only until the next call: all of one size share their bytes."""
+        if (size, type) not in self._temporaries:
+            self._temporaries[size, type] = self.alloca(size, type)
+        return self._temporaries[size, type]
 
     def _callee(self, name: str, result: str, arguments: Sequence[Value]) -> str:
         if name not in self.unit.symbols:

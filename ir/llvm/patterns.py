@@ -17,8 +17,7 @@ from collections.abc import Callable
 from typing import Any, Final, TypeAlias, TypeVar
 
 from tritium.ir.core import Op
-
-from .values import Value
+from tritium.ir.llvm.values import Value
 
 Registers: TypeAlias = list[Value]
 """What one thread holds of an IR value: an element per register of a tensor's layout, or a single scalar."""

@@ -11,14 +11,13 @@ from tritium.ir import core
 from tritium.ir.core import CompileError, Location, Op, Region
 from tritium.ir.gpu.layout import Layout, log2
 from tritium.ir.gpu.ttg import BufferType
+from tritium.ir.llvm import floats
+from tritium.ir.llvm.emitter import Emitter
+from tritium.ir.llvm.patterns import DECLINE, Patterns, Registers
+from tritium.ir.llvm.types import BF16, F16, F32, F64, GLOBAL, I1, I8, I32, SHARED, Type, integer, vector
+from tritium.ir.llvm.unit import Unit
+from tritium.ir.llvm.values import Value
 from tritium.ir.tile import tt
-
-from . import floats
-from .emitter import Emitter
-from .patterns import DECLINE, Patterns, Registers
-from .types import BF16, F16, F32, F64, GLOBAL, I1, I8, I32, SHARED, Type, integer, vector
-from .unit import Unit
-from .values import Value
 
 _FLOATS: dict[core.Type, Type] = {core.f16: F16, core.bf16: BF16, core.f32: F32, core.f64: F64}
 
@@ -212,8 +211,8 @@ class Thread(Emitter, ABC):
         """exp, exp2, log, log2, sin, cos, erf, sqrt or rsqrt of an f32 or f64."""
 
     @abstractmethod
-    def extern(self, op: tt.ExternElementwise, *arguments: Value) -> Value:
-        """One call of a library function, which is known by its libdevice name on every target."""
+    def library(self, symbol: str, result: Type, *arguments: Value, pure: bool = True) -> Value:
+        """Calls a function of the user's libraries, or a standard one, which has its libdevice name on every target."""
 
     @abstractmethod
     def atomic_rmw(self, op: tt.AtomicRMW, pointer: Value, values: Registers, mask: Value) -> Registers:
@@ -268,6 +267,10 @@ class Thread(Emitter, ABC):
     def store_global(self, op: tt.Store, pointer: Value, values: Registers, mask: Value) -> None:
         with self.when(mask):
             self.store(self.pack(values), pointer)
+
+    def increment_shared(self, address: Value) -> None:
+        """Atomically adds 1 to an i32 in shared memory."""
+        self.effect(I32, f"atomicrmw add {address}, i32 1 monotonic")
 
     def atomic_width(self, op: tt.AtomicRMW) -> int:
         """The most elements that one `atomic_rmw` takes."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .types import Type
+from tritium.ir.llvm.types import Type
 
 
 def escape(text: str) -> str:

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from .types import Type, signed
+from tritium.ir.llvm.types import Type, signed
 
 if TYPE_CHECKING:
-    from .instructions import Instructions
+    from tritium.ir.llvm.instructions import Instructions
 
 Operand: TypeAlias = "Value | int | float"
 

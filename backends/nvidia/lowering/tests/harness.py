@@ -1,0 +1,85 @@
+"""Builds kernels with layouts of the test's choice, and runs their PTX on the simulator."""
+
+import math
+
+import numpy as np
+
+from tritium.backends.nvidia import toolchain
+from tritium.backends.nvidia.lowering import NvidiaThread, lower, patterns
+from tritium.backends.nvidia.simulator.kernel import Kernel
+from tritium.backends.simulator import GlobalMemory
+from tritium.ir.core import Builder, PointerType, Region, TensorType, i32
+from tritium.ir.gpu.layout import Layout, bits_of, log2
+from tritium.ir.tile import numerics, tt
+
+
+def random_layout(choose, shape, warps=4):
+    """Any layout, with more than a fair share of the nearly ordered ones that real kernels have."""
+    bits = bits_of(math.prod(shape) - 1)
+    if choose.random() < 0.5:
+        choose.shuffle(bits)
+    else:
+        turn = choose.randrange(len(bits) + 1)
+        bits = bits[turn:] + bits[:turn]
+    threads = (bits + [0] * 10)[: 5 + log2(warps)]
+    if choose.random() < 0.3:
+        threads[choose.randrange(len(threads))] = 0
+    if 0 in threads:
+        choose.shuffle(threads)
+    return Layout.of(shape, threads[:5], threads[5:])
+
+
+class Program:
+    def __init__(self, arch=90, warps=4):
+        self.arch, self.warps = arch, warps
+        self.body = Region()
+        self.builder = Builder(self.body)
+        self.arrays = []
+
+    def add(self, op, layout=None):
+        """Appends an op whose tensor results have `layout`, and gives its results, or its only one."""
+        self.builder.insert(op)
+        for result in op.results:
+            result.type = result.type.with_layout(layout or result.type.layout)
+        return op.results[0] if len(op.results) == 1 else op.results
+
+    def pointers(self, array, element, layout):
+        self.arrays.append(array)
+        base = self.body.add_arg(PointerType(element))
+        if layout is None:
+            return base
+        flat = self.add(tt.MakeRange(0, array.size), layout.reshaped([array.size]))
+        offsets = self.add(tt.Reshape(flat, TensorType(layout.shape, i32)), layout)
+        return self.add(tt.AddPtr(self.add(tt.Splat(base, TensorType(layout.shape, base.type)), layout), offsets))
+
+    def access(self, op):
+        shape = op.ptr.type.shape
+        op.attrs["vector_widths"] = (1,) * (len(shape) - 1) + shape[-1:]
+        return self.add(op)
+
+    def load(self, array, element, layout):
+        return self.access(tt.Load(self.pointers(array, element, layout)))
+
+    def store(self, value):
+        """The array that will hold `value` after `run`."""
+        array = np.zeros(value.type.shape, numerics.dtype_of(value.type))
+        self.access(tt.Store(self.pointers(array, value.type.element, value.type.layout), value))
+        return array
+
+    def ptx(self):
+        """Gives each op scratch memory of its own, so that none needs a barrier around it."""
+        self.shared = 0
+        for op in self.body:
+            if size := patterns.scratch_bytes(op):
+                op.attrs["shared_offset"] = self.shared
+                self.shared += -(-size // 128) * 128
+        self.builder.insert(tt.Return())
+        thread = NvidiaThread(tt.Func("kernel", self.body), patterns, self.arch, self.warps)
+        return toolchain.to_ptx(lower(thread), self.arch)
+
+    def run(self):
+        ptx = self.ptx()
+        memory = GlobalMemory((f"array {n}", a.ctypes.data, a.nbytes) for n, a in enumerate(self.arrays))
+        parameters = [array.ctypes.data.to_bytes(8, "little") for array in self.arrays]
+        Kernel(ptx).launch((1, 1, 1), parameters, memory, threads=32 * self.warps, shared_bytes=self.shared)
+        return ptx

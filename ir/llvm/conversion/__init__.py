@@ -1,0 +1,27 @@
+"""The conversion patterns that all GPUs share. A vendor lowers with `patterns + its own`."""
+
+from tritium.ir.llvm.conversion import (
+    atomics,
+    buffers,
+    control,
+    elementwise,
+    indexing,
+    memory,
+    output,
+    reduce,
+    scan,
+    shape,
+)
+
+patterns = (
+    elementwise.patterns
+    + shape.patterns
+    + control.patterns
+    + memory.patterns
+    + atomics.patterns
+    + buffers.patterns
+    + reduce.patterns
+    + scan.patterns
+    + indexing.patterns
+    + output.patterns
+)

@@ -1,0 +1,144 @@
+"""Moves a tile between registers and shared memory, in the widest accesses that the two layouts allow."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from tritium.ir.gpu.layout import Layout, SharedLayout, log2, span
+from tritium.ir.llvm.patterns import Registers
+from tritium.ir.llvm.thread import Thread
+from tritium.ir.llvm.types import I1, I8, I32, I64, Type, integer, vector
+from tritium.ir.llvm.values import Value
+
+Offsets = Mapping[int, int]
+"""For each bit of an element's index, its offset in elements. An element lies at the XOR of its bits' offsets."""
+
+BANK_BYTES, LINE_BYTES, VECTOR_BYTES = 4, 128, 16
+
+
+class Access(NamedTuple):
+    """One instruction, as index bits: those of the registers that it moves, and those of the lanes' addresses."""
+
+    kind: Literal["vector", "matrix", "transposed"]
+    registers: tuple[int, ...]
+    lanes: tuple[int, ...]
+    row_bytes: int  # at each address
+
+    @property
+    def phase(self) -> tuple[int, ...]:
+        """The bits of the addresses that are served in one cycle, if no two of them meet in a bank."""
+        return self.lanes[: log2(LINE_BYTES // max(BANK_BYTES, self.row_bytes))]
+
+
+def widest_access(layout: Layout, run: tuple[int, ...], itemsize: int, matrices: bool) -> Access:
+    """The best instruction for memory in which the index bits `run` count through neighbouring elements."""
+    held = tuple(itertools.takewhile(layout.registers.__contains__, run))
+    best = Access("vector", held, layout.lanes, itemsize << len(held))
+    if not matrices or itemsize > 4 or itemsize << len(run) != VECTOR_BYTES:
+        return best
+    columns, rows = layout.lanes[:2], layout.lanes[2:]
+    kind: Literal["matrix", "transposed"]
+    if run == held + columns:
+        kind, word, addresses = "matrix", held, rows
+    elif itemsize == 2 and run == rows and layout.registers:
+        word = (columns[0] >> 1 if columns[0] >> 1 in layout.registers else layout.registers[0],)
+        kind, addresses = "transposed", word + columns
+    else:
+        return best
+    # Neighbouring matrices first, in the order in which matrix instructions take their operands' registers.
+    near = sorted((columns[-1] << 1, rows[-1] << 1), reverse=True)
+    more = tuple(
+        bit for bit in dict.fromkeys((*near, *layout.registers)) if bit in layout.registers and bit not in word
+    )
+    return Access(kind, word + more[:2], (*addresses, *more, 0, 0)[:5], VECTOR_BYTES)
+
+
+def consecutive_bits(offsets: Offsets, itemsize: int) -> tuple[int, ...]:
+    run: list[int] = []
+    while itemsize << len(run) < VECTOR_BYTES:
+        step = 1 << len(run)
+        touching = [bit for bit, offset in offsets.items() if offset & step]
+        if len(touching) != 1 or offsets[touching[0]] != step:
+            break
+        run += touching
+    return tuple(run)
+
+
+def _plan(
+    thread: Thread, base: Value, placement: SharedLayout | Offsets, layout: Layout, itemsize: int, matrices: bool
+) -> tuple[Access, list[tuple[Value, list[int]]]]:
+    """The instruction to use and, for each use, its address and its registers."""
+    if isinstance(placement, SharedLayout):
+        placement = {1 << position: offset for position, offset in enumerate(placement.offsets)}
+    access = widest_access(layout, consecutive_bits(placement, itemsize), itemsize, matrices)
+    own = thread.linear(thread.id, [placement.get(bit, 0) * itemsize for bit in access.lanes + layout.warps])
+    steps = span(placement[bit] * itemsize for bit in layout.registers if bit not in access.registers)
+    groups = layout.groups(access.registers)
+    return access, [(base + (own ^ step), group) for step, group in zip(steps, groups, strict=True)]
+
+
+def memory_type(type: Type) -> Type:
+    """The type in which a register's contents lie in memory."""
+    return I8 if type is I1 else I64 if type.kind == "pointer" else type
+
+
+def to_memory(value: Value) -> Value:
+    return value.zext(I8) if value.type is I1 else value.bitcast(memory_type(value.type))
+
+
+def from_memory(value: Value, type: Type) -> Value:
+    return value.ne(0) if type is I1 else value.bitcast(type)
+
+
+def to_words(values: Sequence[Value]) -> Registers:
+    """Neighbouring elements, packed into i32s if they are narrower; a single i16 if they fill no more."""
+    type = values[0].type
+    word = word_type(type, len(values))
+    return list(values) if word is type else values[0].emitter.repack(values, word)
+
+
+def word_type(type: Type, count: int) -> Type:
+    return type if type.bits >= 32 or count == 1 else integer(min(32, type.bits * count))
+
+
+def store_shared(
+    thread: Thread,
+    base: Value,
+    placement: SharedLayout | Offsets,
+    layout: Layout,
+    values: Registers,
+    condition: Value | None = None,
+) -> None:
+    """Stores each element once, or, if a `condition` is given, from the threads in which it holds."""
+    values = [to_memory(value) for value in values]
+    matrices = thread.matrix_stores and all(layout.lanes)
+    access, uses = _plan(thread, base, placement, layout, values[0].type.bytes, matrices)
+    with thread.when(thread.is_owner(layout) if condition is None else condition):
+        for address, group in uses:
+            words = to_words([values[register] for register in group])
+            if access.kind == "vector":
+                thread.store(words[0] if len(words) == 1 else thread.pack(words), address)
+            else:
+                thread.store_matrices(address, thread.repack(words, I32), access.kind == "transposed")
+
+
+def load_shared(
+    thread: Thread, base: Value, placement: SharedLayout | Offsets, layout: Layout, type: Type
+) -> Registers:
+    """Loads the registers of `layout`, each of LLVM type `type`."""
+    element = memory_type(type)
+    access, uses = _plan(thread, base, placement, layout, element.bytes, thread.matrix_loads)
+    word = word_type(element, 1 << len(access.registers))
+    count = (element.bits << len(access.registers)) // word.bits
+    loaded: dict[int, Value] = {}
+    for address, group in uses:
+        if access.kind != "vector":
+            words = thread.load_matrices(address, count, access.kind == "transposed")
+        elif count == 1:
+            words = [thread.load(word, address)]
+        else:
+            words = thread.unpack(thread.load(vector(word, count), address))
+        loaded.update(zip(group, thread.repack(words, element), strict=True))
+    return [from_memory(loaded[register], type) for register in range(len(loaded))]
