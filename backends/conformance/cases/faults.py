@@ -1,0 +1,214 @@
+"""Kinds of wrong result that Triton's users have reported."""
+
+import numpy as np
+
+import tritium as triton
+import tritium.language as tl
+from tritium.backends.conformance.cases.dots import product
+from tritium.backends.conformance.registry import case
+from tritium.backends.conformance.source import define, evaluate
+from tritium.backends.conformance.values import WARPS, assert_same, assert_within, blank, quotient, sample, whole
+from tritium.tools.tensor_descriptor import TensorDescriptor
+
+
+@triton.jit
+def _stepping(out, x, step):
+    total = 0
+    for i in range(88, -1, step):
+        total += tl.load(x + i)
+    tl.store(out, total)
+
+
+@case()
+def step_known_only_at_run_time(device):
+    out = blank("int32", 1)
+    device.launch(_stepping, 1, out, np.arange(1, 90, dtype="int32"), -8)
+    assert_same(out, 540)
+
+
+@triton.jit
+def _negative_indices(out, table, shift):
+    i = tl.arange(0, 1024)
+    tl.store(out + i, tl.load(table + 16 + (i - 512) // 32))
+    tl.store(out + 1024 + i, tl.load(table + 32 + (i - 512) % 32))
+    tl.store(out + 2048 + i, tl.load(table + 32 + (i + shift) % 32))
+    tl.store(out + 3072 + i, tl.load(table + 128 + i.to(tl.int8).to(tl.int32)))
+    tl.store(out + 4096 + i, tl.load(table + (i + 3).to(tl.uint8).to(tl.int32)))
+
+
+@case(warps=(1, 4))
+def negative_and_wrapping_indices(device, warps):
+    table, out, i = sample(device.random, "float32", 256), blank("float32", (5, 1024)), np.arange(1024)
+    device.launch(_negative_indices, 1, out, table, -512, num_warps=warps)
+    remainder = 32 + np.fmod(i - 512, 32)
+    assert_same(out, table[[16 + quotient(i - 512, 32), remainder, remainder, (i + 128) % 256, (i + 3) % 256]])
+
+
+@triton.jit
+def _outer_sum(out, a, b):
+    row, inner = tl.arange(0, 32), tl.arange(0, 16)
+    x, y = tl.load(a + row[:, None] * 16 + inner[None, :]), tl.load(b + inner[:, None] * 32 + row[None, :])
+    tl.store(out + row[:, None] * 32 + row[None, :], tl.sum(x[:, :, None] * y[None, :, :], 1))
+
+
+@case(dtype=("float32", "float16"))
+def sum_of_products_keeps_precision(device, dtype):
+    a, b, out = sample(device.random, dtype, (32, 16)), sample(device.random, dtype, (16, 32)), blank(dtype, (32, 32))
+    device.launch(_outer_sum, 1, out, a, b)
+    assert_within(out, product(a, b, "float64"), 8 * np.finfo(dtype).eps * product(abs(a), abs(b)))
+
+
+@triton.jit
+def _widening(out, n):
+    tl.static_assert(n.dtype == tl.int32)
+    tl.store(out, n.to(tl.int64) << 40)
+    tl.store(out + 1, -n // 2)
+    tl.store(out + 2, (tl.full((), 100, tl.int8) + n) * 2)
+
+
+@case(n=(1, 42))
+def specialisation_keeps_types(device, n):
+    out = blank("int64", 3)
+    device.launch(_widening, 1, out, n)
+    assert_same(out, [n << 40, -(n // 2), (100 + n) * 2])
+
+
+@case("atomics")
+def tuning_leaves_no_trace(device):
+    kernel = define("""
+@triton.autotune([triton.Config({"BLOCK": block}) for block in (64, 128)], key=["size"], warmup=1, rep=1)
+@triton.jit
+def kernel(total, x, size, BLOCK: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(total, tl.sum(tl.load(x + index, index < size, other=0)))
+""")
+    kernel.cache.clear()
+    total = np.zeros(1, "int32")
+    device.launch(kernel, lambda meta: (triton.cdiv(120, meta["BLOCK"]),), total, np.ones(120, "int32"), 120)
+    assert_same(total, 120)
+
+
+@case()
+def cumsum_of_comparisons(device):
+    evaluate(device, {"x": np.ones(8, "float32")}, {"tl.cumsum(x > 0, 0)": np.arange(1, 9, dtype="int32")})
+
+
+@triton.jit
+def _float_extrema(highs, lows, x):
+    index = tl.arange(0, 4)
+    tl.atomic_max(highs + index, tl.load(x + index))
+    tl.atomic_min(lows + index, -tl.load(x + index))
+
+
+@case("atomics")
+def atomic_max_of_negative_zero(device):
+    x, lowest = np.array([-0.0, 0.0, -1.0, -np.inf], "float32"), np.finfo("float32").min
+    highs, lows = np.full(4, lowest, "float32"), np.full(4, -lowest, "float32")
+    device.launch(_float_extrema, 1, highs, lows, x)
+    assert_same(highs, np.maximum(x, lowest), signed_zeros=True)
+    assert_same(lows, np.minimum(-x, -lowest))
+
+
+@case()
+def changed_global(device):
+    kernel = define("""
+VALUE = tl.constexpr(123)
+
+@triton.jit
+def kernel(out):
+    tl.store(out, VALUE)
+""")
+    out = blank("int32", 1)
+    for value in (123, 1234):
+        kernel.fn.__globals__["VALUE"] = tl.constexpr(value)
+        device.launch(kernel, 1, out)
+        assert_same(out, value)
+
+
+@case()
+def edited_function_behind_an_alias(device):
+    out = blank("int32", 1)
+    for value in (5, 6):
+        source = f"""
+@triton.jit
+def helper():
+    return {value}
+
+class Namespace:
+    alias = helper
+
+@triton.jit
+def kernel(out):
+    tl.store(out, Namespace.alias())
+"""
+        device.launch(define(source), 1, out)
+        assert_same(out, value)
+
+
+@case("dot")
+def bfloat16_dot_is_exact(device):
+    a, b = whole(device.random, "bfloat16", (16, 16), 9), whole(device.random, "bfloat16", (16, 16), 9)
+    evaluate(device, {"a": a, "b": b}, {"tl.dot(a, b)": product(a, b)})
+
+
+@triton.jit
+def _mixed_operands(c, a, b, K, SPECIALISE: tl.constexpr):
+    row, inner = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 64), tl.float32)
+    for first in tl.range(0, K, 64, warp_specialize=SPECIALISE):
+        total = tl.dot(tl.load(a + row[:, None] * K + first + inner[None, :]), b.load([first, 0]), total)
+    tl.store(c + row[:, None] * 64 + inner[None, :], total)
+
+
+@case("dot", specialise=(True, False), warps=(4, 8))
+def warp_specialisation_is_only_a_hint(device, specialise, warps):
+    a, b, c = (
+        whole(device.random, "float16", (128, 320)),
+        whole(device.random, "float16", (320, 64)),
+        blank("float32", (128, 64)),
+    )
+    device.launch(_mixed_operands, 1, c, a, TensorDescriptor.from_tensor(b, [64, 64]), 320, specialise, num_warps=warps)
+    assert_same(c, product(a, b))
+
+
+@triton.jit
+def _reversing(out, x, rounds, SIZE: tl.constexpr):
+    index = tl.arange(0, SIZE)
+    tl.store(x + index, index)
+    tl.store(out + index, tl.load(x + SIZE - 1 - index))
+    for _ in range(rounds):
+        tl.store(x + index, tl.load(x + (index + 1) % SIZE) + 1)
+    tl.store(x, tl.load(x + SIZE - 1) + tl.load(x))
+    tl.store(out + SIZE + index, tl.load(x + index) + tl.load(x))
+
+
+@case(size=(1024, 32, 4), warps=(8, 4, 1))
+def accesses_keep_program_order(device, size, warps):
+    out, x = blank("int32", (2, size)), blank("int32", size)
+    device.launch(_reversing, 1, out, x, 3, size, num_warps=warps)
+    expected = np.roll(np.arange(size), -3) + 3
+    expected[0] += expected[-1]
+    assert_same(out, [np.arange(size)[::-1], expected + expected[0]])
+
+
+@triton.jit
+def _far_rows(out, x, stride):
+    column = tl.arange(0, 64)
+    tl.store(out + tl.program_id(0) * 64 + column, tl.load(x + tl.program_id(0) * stride + column))
+
+
+@case()
+def more_than_2_to_the_31_elements(device):
+    """The host never touches most of the array, so it takes almost no memory there."""
+    stride = 2**30 + 16
+    x, out = np.zeros(2 * stride + 64, "int8"), blank("int8", (3, 64))
+    rows = np.lib.stride_tricks.as_strided(x, (3, 64), (stride, 1))
+    rows[...] = expected = sample(device.random, "int8", (3, 64))
+    device.launch(_far_rows, 3, out, x, stride)
+    assert_same(out, expected)
+
+
+@case(warps=WARPS[:2])
+def scan_of_a_broadcast_value(device, warps):
+    expected = {"tl.flip(tl.cumsum(tl.broadcast_to(s, (32,)), 0), 0)": np.arange(32, 0, -1, dtype="float32") * 3}
+    evaluate(device, {"s": np.array(3, "float32")}, expected, num_warps=warps)
