@@ -75,8 +75,9 @@ def set_sources(op: Op, slot: Slot, sources: list[Value]) -> None:
     rewire(op, [sources if other.values == slot.values else list(other.sources) for other in slots(op)])
 
 
-def source_places(op: Op, slot: Slot) -> list[Op]:
-    """For each source of a slot, the op that hands it over."""
+def handovers(op: Op, slot: Slot) -> list[tuple[Op, Value]]:
+    """Each source of a slot, with the op that hands it over: `op` itself, or one of its terminators."""
+    places = [region.terminator for region in op.regions]
     if isinstance(op, scf.While):
-        return [op, op.after.terminator] if slot.values[0].owner is op.before else [op.before.terminator]
-    return [op, op.body.terminator] if isinstance(op, scf.For) else [region.terminator for region in op.regions]
+        places = [op, places[1]] if slot.values[0].owner is op.before else places[:1]
+    return list(zip([op, *places] if isinstance(op, scf.For) else places, slot.sources, strict=True))

@@ -27,6 +27,11 @@ def rearrange_uniform(op: tt.Rearrange | tt.ExtractSlice, b: Builder) -> Outcome
     return None
 
 
+@rules.on(tt.MakeRange)
+def one_element(op: tt.MakeRange, b: Builder) -> Outcome:
+    return arith.constant(b, op.start, op.result.type) if op.result.type.size == 1 else None
+
+
 @rules.on_unhinted(tt.Broadcast, tt.Reshape)
 def merge_repeated(op: tt.Broadcast | tt.Reshape, b: Builder) -> Outcome:
     if op.src.type is op.result_type:

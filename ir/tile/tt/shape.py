@@ -137,6 +137,7 @@ class Gather(Op, name="tt.gather"):
     """`result[..., i, ...] = src[..., indices[..., i, ...], ...]` along `axis`."""
 
     syntax = "$src [ $indices ] attr-dict : functional-type(operands, results)"
+    is_speculatable = False
     src: Value
     indices: Value
     axis: int

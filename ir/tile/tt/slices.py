@@ -11,6 +11,7 @@ from tritium.ir.tile.arith import constant_of
 class Slice(Op):
     """Element `i` of the window is element `offsets + i * strides` of the whole, which must exist."""
 
+    is_speculatable = False
     src: Value
     offsets: Sequence[Value]
     strides: tuple[int, ...]
