@@ -38,11 +38,12 @@ def _texts(x: Array, type: Type, is_signed: bool, hex: bool) -> list[str]:
 @defines(tt.Print)
 def print_elements(op: tt.Print, program: Program) -> None:
     lines = [] if op.args else [f"pid {program.id}{op.prefix}\n"]
-    for position, (value, is_signed) in enumerate(zip(op.args, op.is_signed, strict=True)):
+    shapes = op.attrs.get("tt.extents") or [value.type.shape for value in op.args]
+    for position, (value, is_signed, shape) in enumerate(zip(op.args, op.is_signed, shapes, strict=True)):
         operand = f"(operand {position}) " if len(op.args) > 1 else ""
-        widths = [len(str(size - 1)) for size in value.type.shape]
-        texts = _texts(program[value], value.type, bool(is_signed), op.hex)
-        for index, text in zip(np.ndindex(value.type.shape), texts, strict=True):
+        widths = [len(str(size - 1)) for size in shape]
+        texts = _texts(program[value][tuple(map(slice, shape))], value.type, bool(is_signed), op.hex)
+        for index, text in zip(np.ndindex(tuple(shape)), texts, strict=True):
             place = ", ".join(f"{i:{width}}" for i, width in zip(index, widths, strict=True))
             lines.append(f"pid {program.id} idx ({place}){op.prefix}{operand}{text}\n")
     sys.stdout.writelines(lines)

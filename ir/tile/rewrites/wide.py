@@ -1,0 +1,141 @@
+"""Wide addressing: computes in 64 bits the offsets into arguments of more than 2**31 elements."""
+
+from __future__ import annotations
+
+from tritium.ir.core import Builder, Module, Op, Value, i1, i32, i64, register_pass
+from tritium.ir.tile import arith, build, flow, hints, tt
+from tritium.ir.tile.access import Origins, Polynomial
+from tritium.ir.tile.access.inference import infer_facts
+from tritium.ir.tile.access.linear import Linearizer
+from tritium.ir.tile.access.ranges import Ranges
+from tritium.ir.tile.passes import cse, dce
+
+WIDE = "tt.wide"
+"""The attribute of a pointer parameter whose storage is that large."""
+
+_MAX_TILE = 1 << 20
+
+
+def _is_transparent(op: Op | None) -> bool:
+    """Whether an op on wider operands gives the number that it would give if integers had no limit."""
+    if isinstance(op, arith.ShLI):
+        return arith.constant_of(op.rhs) is not None
+    arithmetic = arith.AddI | arith.SubI | arith.MulI | arith.Select
+    return hints.is_carrier(op) or (isinstance(op, arithmetic | tt.Rearrange) and not isinstance(op, tt.Split))
+
+
+class _Widener:
+    """Makes 64-bit twins of values. The originals stay for their other users, for whom they still wrap."""
+
+    def __init__(self, function: tt.Func) -> None:
+        ranges = Ranges(function, speculate=False)
+        linearizer = Linearizer(infer_facts(function, ranges), ranges)
+        divisions = (op for op in function.body.walk() if isinstance(op, arith.DivSI | arith.RemSI))
+        self._flat_divisions = {op for op in divisions if _is_flat_index(op.lhs, linearizer)}
+        self._twins: dict[tuple[Value, bool], Value] = {}
+
+    def twin(self, value: Value, signed: bool = True) -> Value:
+        pending = [value]
+        while pending:
+            current = pending[-1]
+            missing = [x for x in self._inputs(current) if (x, signed) not in self._twins]
+            if (current, signed) in self._twins:
+                pending.pop()
+            elif missing:
+                pending += missing
+            else:
+                self._twins[current, signed] = self._redo(current, signed)
+        return self._twins[value, signed]
+
+    def _inputs(self, value: Value) -> list[Value]:
+        op = value.op
+        if op and value.type.bits >= 32 and (_is_transparent(op) or op in self._flat_divisions):
+            return [operand for operand in op.operands if operand.type.element is not i1]
+        return []
+
+    def _redo(self, value: Value, signed: bool) -> Value:
+        op, b = value.op, Builder.after_value(value)
+        if inputs := self._inputs(value):
+            assert op is not None
+            twins = {operand: self._twins[operand, signed] for operand in inputs}
+            if all(old is new for old, new in twins.items()):
+                return value
+            copy = op.clone(twins)
+            copy.result.type = value.type.with_element(i64)
+            return b(copy)
+        if isinstance(op, arith.ExtSI | arith.ExtUI) and op.src.type.element is i32:
+            return hints.with_hints(b, self.twin(op.src, isinstance(op, arith.ExtSI)), hints.hints_of(op))
+        if value.type.bits >= 32 and (slot := flow.slot_of(value)):
+            owner = op or value.region.owner
+            blank = Builder.before(owner)(arith.Poison(value.type.with_element(i64)))
+            wide = flow.add_slot(owner, slot, [blank] * len(slot.sources))
+            self._twins.update(((old, signed), new) for old, new in zip(slot.values, wide.values, strict=True))
+            flow.set_sources(owner, wide, [self.twin(source, signed) for source in slot.sources])
+            return self._twins[value, signed]
+        return build.resize(b, value, i64, signed)
+
+    def mask(self, mask: Value) -> Value:
+        """Redoes the bounds checks of widened indices, without which an overflowed index would pass its check."""
+        op, b = mask.op, Builder.after_value(mask)
+        if isinstance(op, arith.CmpI) and op.predicate[0] == "s" and any(map(self._is_widened, op.operands)):
+            return b(arith.CmpI(op.predicate, self.twin(op.lhs), self.twin(op.rhs)))
+        if isinstance(op, arith.AndI | arith.OrI | tt.Splat | tt.ExpandDims | tt.Broadcast | tt.Trans | tt.Reshape):
+            redone = {operand: self.mask(operand) for operand in op.operands}
+            if any(old is not new for old, new in redone.items()):
+                return b(op.clone(redone))
+        return mask
+
+    def _is_widened(self, value: Value) -> bool:
+        while (value, True) not in self._twins and isinstance(value.owner, tt.Rearrange | arith.ExtSI):
+            value = value.owner.src
+        return (value, True) in self._twins and isinstance(
+            value.owner, arith.AddI | arith.SubI | arith.MulI | tt.Rearrange
+        )
+
+
+def _is_flat_index(value: Value, linearizer: Linearizer) -> bool:
+    """Whether a dividend is like `program_id * BLOCK + arange(BLOCK)`. Any other may be a hash that means to wrap."""
+
+    def is_small(term: Polynomial) -> bool:
+        of_grid = all(isinstance(atom, Value) and isinstance(atom.owner, tt.ProgramId) for atom in term.atoms)
+        return of_grid and all(0 < coefficient <= _MAX_TILE for coefficient in term.terms.values())
+
+    form = linearizer.of(value)
+    return form is not None and any(stride == 1 for stride in form.strides) and all(map(is_small, form.offset))
+
+
+def narrowly_addressed(function: tt.Func) -> frozenset[Value]:
+    """The arguments that have a 32-bit offset into them. Without wide addressing, these must not be large."""
+    origins, found = Origins(function), frozenset[Value]()
+    for op in function.body.find(tt.AddPtr):
+        if op.offset.type.bits < 64 and arith.constant_of(op.offset) is None:
+            found |= origins.of(op.ptr) or frozenset()
+    return found
+
+
+def _widen(function: tt.Func, wide: set[Value]) -> None:
+    origins, widener = Origins(function), _Widener(function)
+    reaching = [
+        op
+        for op in function.body.walk()
+        if isinstance(op, tt.AddPtr | tt.Access) and ((found := origins.of(op.ptr)) is None or found & wide)
+    ]
+    for op in reaching:
+        if isinstance(op, tt.AddPtr):
+            op.offset = widener.twin(op.offset)
+    for op in reaching:
+        if isinstance(op, tt.Load | tt.Store | tt.AtomicRMW) and op.mask:
+            op.mask = widener.mask(op.mask)
+
+
+@register_pass("widen-addresses")
+def widen_addresses(module: Module) -> None:
+    """Redoes in 64 bits the sums and products that form addresses in the parameters marked `tt.wide`.
+
+    x + (pid * stride + cols)    ->    x + (i64(pid) * i64(stride) + i64(cols))
+    """
+    for function in tt.functions(module):
+        if wide := {arg for arg in function.body.args if function.arg_attr(arg, WIDE)}:
+            _widen(function, wide)
+            dce(module)
+            cse(module)
