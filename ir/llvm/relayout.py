@@ -1,6 +1,6 @@
 """Changes a tile's layout in the cheapest way: by renaming registers, by shuffles, or through shared memory.
 
-The two layouts must hold the same index bits. Those need not be all the bits of a shape: a reduction moves what is left.
+The two layouts must hold the same index bits, which need not be all of a shape's: a reduction moves what is left.
 """
 
 from __future__ import annotations
@@ -87,7 +87,7 @@ def _swap(table: Table, bit: int, condition: Value) -> Table:
 def _shuffle(thread: Thread, table: Table, source: Layout, target: Layout) -> tuple[Table, Layout]:
     """One shuffle for each register of the result.
 
-    A shuffle reads the same register of every lane. So where a register bit and a lane bit trade places, the lanes first
+    A shuffle reads the same register of every lane. So where a register bit and a lane bit trade places, lanes first
     swap their registers by that lane bit, which lines up the wanted elements diagonally, and swap back afterwards.
     """
     lane_of = {bit: 1 << position for position, bit in enumerate(source.lanes) if bit}

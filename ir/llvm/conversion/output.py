@@ -43,12 +43,14 @@ def device_print(op: tt.Print, thread: Thread) -> None:
     for number, (operand, is_signed) in enumerate(zip(op.args, op.is_signed, strict=True)):
         layout, shape = thread.layout_of(operand.type), operand.type.shape
         conversion, values = _formatted(thread, operand, bool(is_signed), op.hex)
-        place = ", ".join(f"%{len(str(size - 1))}u" for size in shape)
+        extents = op.attrs["tt.extents"][number] if "tt.extents" in op.attrs else shape  # before any padding
+        place = ", ".join(f"%{len(str(size - 1))}u" for size in extents)
         label = f"(operand {number}) " if len(op.args) > 1 else ""
-        with thread.when(thread.is_owner(layout)):
-            for index, value in zip(thread.indices(layout), values, strict=True):
-                coordinates = [index // stride(shape, dim) % size for dim, size in enumerate(shape)]
-                line = f"pid (%u, %u, %u) idx ({place}){prefix}{label}{conversion}\n"
+        line = f"pid (%u, %u, %u) idx ({place}){prefix}{label}{conversion}\n"
+        for index, value in zip(thread.indices(layout), values, strict=True):
+            coordinates = [index // stride(shape, dim) % size for dim, size in enumerate(shape)]
+            inside = [coordinate < extent for coordinate, extent in zip(coordinates, extents, strict=True)]
+            with thread.when(functools.reduce(operator.and_, inside, thread.is_owner(layout))):
                 thread.printf(line, [*program, *coordinates, value])
 
 
