@@ -93,8 +93,9 @@ class Stage:
 
     name: str  # the key in `kernel.asm`, and the suffix of its files
     run: Callable[[Any, Compilation[Any]], Any]
-    form: str = "text"  # "ir", "text" or "bytes"
+    form: str = "text"  # "ir", "text", "bytes", or "object", which keeps the kernel out of the disk cache
     tool: bool = False  # needs an outside tool: it runs when its product is asked for, and may raise MissingTool
+    source: str | None = None  # for a `tool` stage: the earlier stage whose product it takes, if not the previous one
 
 
 class Backend(ABC, Generic[OptionsT]):
@@ -102,6 +103,7 @@ class Backend(ABC, Generic[OptionsT]):
 
     options_type: type[OptionsT]
     warp_size: ClassVar[int] = 1
+    optimizes: ClassVar[bool] = True  # False to receive the tile IR as the frontend wrote it
 
     def __init__(self, target: GPUTarget) -> None:
         self.target = target

@@ -5,6 +5,7 @@ A simulator is a driver too: one that runs a target's generated code on host mem
 
 from __future__ import annotations
 
+import functools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -46,6 +47,20 @@ class Program(ABC):
     def launch(self, call: Call) -> None: ...
 
 
+class NativeProgram(Program):
+    """A program that `driver.launcher` starts. `handles` goes to the vendor's C++ class (see tritium/launcher.h)."""
+
+    def __init__(self, driver: Driver, compilation: Compilation[Any], handles: object, resident: int = 1) -> None:
+        """`resident` is how many programs of a persistent launch the device holds at once."""
+        assert driver.launcher is not None
+        self.native = driver.launcher.Kernel(
+            compilation.launch, compilation.argument_types, driver.max_grid, resident, handles
+        )
+
+    def launch(self, call: Call) -> None:
+        self.native.launch(call.grid, call.arguments, call.scratch, call.stream)
+
+
 class Event:
     """A point in time, for drivers whose launches are synchronous. It has the interface of `torch.cuda.Event`."""
 
@@ -64,6 +79,8 @@ class Driver(ABC):
 
     memory: ClassVar[str] = "cpu"  # where its arguments live, as torch names the device type
     launcher: ModuleType | None = None  # a module built on tritium/launcher.h
+    is_timed: ClassVar[bool] = True  # whether its times mean anything, so that tuning is worth while
+    max_grid: ClassVar[Grid] = (2**31 - 1, 2**31 - 1, 2**31 - 1)  # in blocks
 
     @classmethod
     def is_active(cls) -> bool:
@@ -87,6 +104,10 @@ class Driver(ABC):
     def get_current_stream(self, device: int | None = None) -> int:
         return 0
 
+    def stream_getter(self) -> Callable[[int], int]:
+        """`get_current_stream` at its cheapest: the native launcher calls this for every launch."""
+        return self.get_current_stream
+
     def get_current_target(self) -> GPUTarget:
         return self.get_target(self.get_current_device())
 
@@ -99,9 +120,9 @@ class Driver(ABC):
         return torch.device("cpu") if self.memory == "cpu" else torch.device(self.memory, self.get_current_device())
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        from tritium.testing import do_bench
+        from tritium.backends.timing import bench_on
 
-        return do_bench
+        return functools.partial(bench_on, self)
 
     @property
     def utils(self) -> Self:
@@ -136,12 +157,15 @@ class Driver(ABC):
         """A new `Event` that records on the current stream."""
         return Event()
 
-    def flush_cache(self) -> None:  # noqa: B027 - optional
-        """Evict the device's last-level cache, between two timed runs."""
+    def cache_flusher(self) -> Callable[[], None]:
+        """A function that evicts the device's last-level cache between timed runs. It owns any memory that takes."""
+        return lambda: None
 
 
 class Simulator(Driver):
     """Runs the code generated for `target` on CPU tensors. Implement `load` alone."""
+
+    is_timed = False
 
     def __init__(self, target: GPUTarget) -> None:
         self.target = target

@@ -24,6 +24,7 @@ from typing import Any
 
 Grid = tuple[int, int, int]
 Number = int | float
+UNKNOWN_STORAGE = 2**62
 
 
 def _quotient(a: int, b: int) -> int:
@@ -75,7 +76,7 @@ class Expr:
     in a guard fails that guard.
     """
 
-    op: str  # "constant", "argument", "grid", or a key of OPERATORS
+    op: str  # "constant", "argument", "grid", "storage", or a key of OPERATORS
     value: int = 0
     operands: tuple[Expr, ...] = ()
 
@@ -92,15 +93,17 @@ class Expr:
     def __bool__(self) -> bool:
         raise TypeError("a launch expression has no truth value until it is evaluated; combine conditions with & and |")
 
-    def evaluate(self, arguments: Sequence[Number], grid: Grid) -> int:
+    def evaluate(self, arguments: Sequence[Number], grid: Grid, storages: Sequence[int] = ()) -> int:
         if self.op == "constant":
             return self.value
         if self.op == "argument":
             return int(arguments[self.value])
         if self.op == "grid":
             return grid[self.value]
+        if self.op == "storage":
+            return storages[self.value]
         a, b = self.operands
-        return _apply(self.op, a.evaluate(arguments, grid), b.evaluate(arguments, grid))
+        return _apply(self.op, a.evaluate(arguments, grid, storages), b.evaluate(arguments, grid, storages))
 
 
 def constant(value: int) -> Expr:
@@ -114,6 +117,11 @@ def argument(index: int) -> Expr:
 def grid_size(axis: int) -> Expr:
     """The number of programs along an axis."""
     return Expr("grid", axis)
+
+
+def storage_bytes(index: int) -> Expr:
+    """For guards only: the size of the storage behind a pointer argument, or UNKNOWN_STORAGE."""
+    return Expr("storage", index)
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
@@ -204,9 +212,9 @@ class Guard:
     fallback: Mapping[str, Any] = field(default_factory=dict)
     message: str = ""  # with no fallback, the launch is refused with this reason
 
-    def holds(self, arguments: Sequence[Number], grid: Grid) -> bool:
+    def holds(self, arguments: Sequence[Number], grid: Grid, storages: Sequence[int] = ()) -> bool:
         try:
-            return self.condition.evaluate(arguments, grid) != 0
+            return self.condition.evaluate(arguments, grid, storages) != 0
         except ArithmeticError:
             return False
 
@@ -221,7 +229,13 @@ class Launch:
     cluster: Grid = (1, 1, 1)  # blocks per program: the device's grid is the launch's times this
     cooperative: bool = False
     dependent: bool = False  # may start before the previous kernel of the stream has ended
+    persistent: bool = False  # start, along x alone, only as many of the grid's programs as the device holds at once
     attributes: Mapping[str, Any] = field(default_factory=dict)  # JSON data that only the vendor's driver reads
+
+    def blocks(self, grid: Grid, resident_programs: int) -> Grid:
+        """The device's grid for a launch's, on a device that holds `resident_programs` at once."""
+        x, y, z = (min(grid[0] * grid[1] * grid[2], resident_programs), 1, 1) if self.persistent else grid
+        return x * self.cluster[0], y * self.cluster[1], z * self.cluster[2]
 
 
 _RECORDS = {record.__name__: record for record in (Scalar, TensorMap, Scratch, Guard, Launch)}

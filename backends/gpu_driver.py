@@ -1,0 +1,112 @@
+"""What the drivers of GPUs share: following torch's device, stream and allocator, and doing without torch."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from tritium.backends.driver import Driver
+
+_FLUSHED_BYTES = 256 << 20
+
+
+class GpuDriver(Driver):
+    """A driver for the devices that torch calls "cuda". A subclass wraps its vendor's calls, from `own_device` on."""
+
+    memory = "cuda"
+
+    @staticmethod
+    def torch() -> Any:
+        """torch, if the program has begun to use the GPU through it; else None."""
+        torch = sys.modules.get("torch")
+        return torch if torch is not None and torch.cuda.is_initialized() else None
+
+    def get_current_device(self) -> int:
+        torch = self.torch()
+        return self.own_device() if torch is None else int(torch.cuda.current_device())
+
+    def set_current_device(self, device: int) -> None:
+        torch = self.torch()
+        (self.set_own_device if torch is None else torch.cuda.set_device)(device)
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        torch = self.torch()
+        if torch is None:
+            return 0
+        return int(torch._C._cuda_getCurrentRawStream(self.get_current_device() if device is None else device))
+
+    def stream_getter(self) -> Callable[[int], int]:
+        torch = self.torch()
+        return self.get_current_stream if torch is None else torch._C._cuda_getCurrentRawStream
+
+    def allocate(self, size: int, device: int, stream: int) -> tuple[int, object]:
+        torch = self.torch()
+        if torch is not None and stream == self.get_current_stream(device):
+            tensor = torch.empty(size, dtype=torch.uint8, device=torch.device(self.memory, device))
+            return tensor.data_ptr(), tensor
+        address, owner = self.malloc(size, device, stream), _Owner()
+        weakref.finalize(owner, self.free, address, device, stream).atexit = False
+        return address, owner
+
+    def event(self) -> Any:
+        torch = self.torch()
+        return _Event(self) if torch is None else torch.cuda.Event(enable_timing=True)
+
+    def cache_flusher(self) -> Callable[[], None]:
+        device, stream = self.get_current_device(), self.get_current_stream()
+        return functools.partial(self._flush, self.allocate(_FLUSHED_BYTES, device, stream), device, stream)
+
+    def _flush(self, block: tuple[int, object], device: int, stream: int) -> None:
+        self.zero(block[0], _FLUSHED_BYTES, device, stream)
+
+    @abstractmethod
+    def own_device(self) -> int:
+        """This thread's current device, as the vendor's library sees it."""
+
+    @abstractmethod
+    def set_own_device(self, device: int) -> None: ...
+
+    @abstractmethod
+    def malloc(self, size: int, device: int, stream: int) -> int:
+        """Allocates in stream order."""
+
+    @abstractmethod
+    def free(self, address: int, device: int, stream: int) -> None: ...
+
+    @abstractmethod
+    def zero(self, address: int, size: int, device: int, stream: int) -> None:
+        """Fills memory with zeros in stream order. `size` is a multiple of 4."""
+
+    @abstractmethod
+    def create_event(self, device: int) -> int: ...
+
+    @abstractmethod
+    def record_event(self, event: int, device: int) -> None:
+        """Records on the default stream."""
+
+    @abstractmethod
+    def milliseconds_between(self, start: int, end: int) -> float: ...
+
+    @abstractmethod
+    def destroy_event(self, event: int) -> None: ...
+
+
+class _Owner:
+    """Stands for an allocation, which is freed with it."""
+
+
+class _Event:
+    def __init__(self, driver: GpuDriver) -> None:
+        self.driver, self.device = driver, driver.get_current_device()
+        self.handle = driver.create_event(self.device)
+        weakref.finalize(self, driver.destroy_event, self.handle).atexit = False
+
+    def record(self) -> None:
+        self.driver.record_event(self.handle, self.device)
+
+    def elapsed_time(self, end: _Event) -> float:
+        return self.driver.milliseconds_between(self.handle, end.handle)

@@ -1,0 +1,213 @@
+// One native call from `kernel[grid](...)` to the device: binds the arguments, computes their key, finds the kernel
+// and launches it. It knows only launches that Python has made once (frontend/runtime/memo.py); all else, errors
+// included, goes back to Python.
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "tritium/kernel.h"
+#include "tritium/scan.h"
+
+namespace tritium {
+
+template <class Vendor>
+class Dispatcher {
+ public:
+  Dispatcher(py::sequence names, py::sequence is_constant, py::dict defaults, py::handle constexpr_type,
+             py::handle descriptor_type, py::handle current_stream)
+      : types_{keep(constexpr_type), keep(descriptor_type), {}},
+        slots_(keep(py::dict())),
+        current_stream_(keep(current_stream)) {
+    for (size_t index = 0; index < names.size(); ++index) {
+      py::object name = names[index];
+      PyObject* preset = defaults.contains(name) ? keep(py::object(defaults[name])) : nullptr;
+      parameters_.push_back({keep(name), preset, is_constant[index].cast<bool>()});
+      py::handle{slots_}[name] = index;
+    }
+  }
+
+  // Every Python object that this class points to is owned by this one list, which the garbage collector is shown.
+  py::list& kept() { return kept_; }
+
+  // Nothing is launched unless `owner[name]`, or `owner.name` if it is no dict, is still `value`.
+  void watch(py::handle owner, py::handle name, py::handle value) {
+    if (watched_.insert({owner.ptr(), name.cast<std::string>()}).second)
+      watches_.push_back({keep(owner), keep(name), keep(value)});
+  }
+
+  bool is_current() const {
+    for (size_t index = 0; index < watches_.size(); ++index) {
+      auto [owner, name, value] = watches_[index];
+      if (PyDict_Check(owner)) {
+        if (PyDict_GetItemWithError(owner, name) != value) return false;
+      } else if (py::getattr(owner, name, py::handle(owner)).ptr() != value) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  // From now on, a call that has the key of this one launches `kernel` and returns `result`.
+  void remember(py::tuple args, py::dict kwargs, py::list tensor_types, std::shared_ptr<Kernel<Vendor>> kernel,
+                py::handle device, py::handle allocate, py::handle result) {
+    constexpr size_t kMostEntries = 1 << 14;
+    if (entries_.size() == kMostEntries) return;
+    for (py::handle type : tensor_types) {
+      if (!std::count(types_.tensor_types.begin(), types_.tensor_types.end(), type.ptr()))
+        types_.tensor_types.push_back(keep(type));
+    }
+    std::vector<PyObject*> values;
+    for (py::handle value : args) values.push_back(value.ptr());
+    for (auto [name, value] : kwargs) {
+      if (!py::handle(slots_).contains(name)) py::handle{slots_}[name] = py::len(slots_);
+      values.push_back(value.ptr());
+    }
+    py::list identities;
+    Scan scan(types_, &identities);
+    PyObject* slots[kMostSlots];
+    bool is_known = read(values.data(), args.size(), py::tuple(kwargs).ptr(), slots, scan);
+    PyErr_Clear();
+    if (!is_known || scan.value_count() != kernel->argument_count() || entries_.count(scan.key())) return;
+    keep(identities);
+    auto entry = std::make_unique<Entry>(Entry{std::string(scan.key()), kernel, keep(device), keep(allocate), keep(result)});
+    entries_.emplace(entry->key, std::move(entry));
+  }
+
+  // The function `dispatch(slow, grid, stream, *args, **kwargs)`. It bypasses pybind11's own, slower, dispatch.
+  static py::object entry(py::object self) {
+    static PyMethodDef definition{"dispatch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&dispatch)),
+                                  METH_FASTCALL | METH_KEYWORDS, nullptr};
+    py::tuple bound = py::make_tuple(self, py::capsule(&self.cast<Dispatcher&>()));
+    return py::reinterpret_steal<py::object>(PyCFunction_New(&definition, bound.ptr()));
+  }
+
+ private:
+  static constexpr size_t kMostSlots = 256;  // parameters and options
+  static constexpr Py_ssize_t kLeading = 3;  // slow, grid and stream
+
+  struct Parameter {
+    PyObject *name, *preset;
+    bool is_constant;
+  };
+
+  struct Watch {
+    PyObject *owner, *name, *value;
+  };
+
+  struct Entry {
+    std::string key;
+    std::shared_ptr<Kernel<Vendor>> kernel;
+    PyObject *device, *allocate, *result;
+  };
+
+  PyObject* keep(py::handle object) {
+    kept_.append(object);
+    return object.ptr();
+  }
+
+  static PyObject* dispatch(PyObject* bound, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+    try {
+      if (count < kLeading) throw std::invalid_argument("dispatch takes a function, a grid and a stream");
+      auto* self = static_cast<Dispatcher*>(PyCapsule_GetPointer(PyTuple_GET_ITEM(bound, 1), nullptr));
+      auto grid = py::reinterpret_borrow<py::object>(args[1]);
+      if (PyObject* result = self->repeat(grid, args[2], args + kLeading, count - kLeading, keywords))
+        return Py_NewRef(result);
+      // A grid function that has run is not run again.
+      std::vector<PyObject*> rest(args + 1, args + count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
+      rest[0] = grid.ptr();
+      return PyObject_Vectorcall(args[0], rest.data(), count - 1, keywords);
+    } catch (py::error_already_set& error) {
+      error.restore();
+    } catch (const std::exception& error) {
+      PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+  }
+
+  // Gives null, with nothing launched, for a call that Python must handle.
+  PyObject* repeat(py::object& grid, PyObject* stream, PyObject* const* args, size_t count, PyObject* keywords) {
+    Scan scan(types_);
+    PyObject* slots[kMostSlots];
+    if (!read(args, count, keywords, slots, scan)) {
+      if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) throw py::error_already_set();
+      PyErr_Clear();
+      return nullptr;
+    }
+    auto found = entries_.find(scan.key());
+    if (found == entries_.end() || !is_current()) return nullptr;
+    const Entry& entry = *found->second;
+
+    if (PyCallable_Check(grid.ptr())) grid = checked(PyObject_CallOneArg(grid.ptr(), named(slots).ptr()));
+    Grid sizes{1, 1, 1};
+    if (!read_grid(grid.ptr(), sizes)) return nullptr;
+    if (!sizes[0] || !sizes[1] || !sizes[2]) return entry.result;
+
+    auto queue = stream == Py_None ? checked(PyObject_CallOneArg(current_stream_, entry.device))
+                                   : py::reinterpret_borrow<py::object>(stream);
+    uint64_t handle = PyLong_AsUnsignedLongLong(queue.ptr());
+    if (PyErr_Occurred()) throw py::error_already_set();
+    std::vector<py::tuple> blocks;
+    auto scratch = [&](size_t bytes, size_t alignment) {
+      return blocks.emplace_back(py::handle(entry.allocate)(bytes, alignment, queue))[0].template cast<uint64_t>();
+    };
+    return entry.kernel->launch(sizes, scan.values(), handle, scratch) ? entry.result : nullptr;
+  }
+
+  // Binds the call to `slots`, which hold the parameters and then the options that have been seen, and scans them.
+  bool read(PyObject* const* args, size_t count, PyObject* keywords, PyObject** slots, Scan& scan) const {
+    size_t slot_count = PyDict_GET_SIZE(slots_);
+    if (count > parameters_.size() || slot_count > kMostSlots) return false;
+    std::fill(std::copy_n(args, count, slots), slots + slot_count, nullptr);
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
+      PyObject* index = PyDict_GetItemWithError(slots_, PyTuple_GET_ITEM(keywords, i));
+      if (!index || PyLong_AsSize_t(index) < count) return false;
+      slots[PyLong_AsSize_t(index)] = args[count + i];
+    }
+    for (size_t index = 0; index < parameters_.size(); ++index) {
+      const Parameter& parameter = parameters_[index];
+      PyObject* value = slots[index] = slots[index] ? slots[index] : parameter.preset;
+      if (!value || !(parameter.is_constant ? scan.add_constant(value) : scan.add_argument(value))) return false;
+    }
+    for (size_t index = parameters_.size(); index < slot_count; ++index) {
+      if (slots[index] && !(scan.add_word(index) && scan.add_constant(slots[index]))) return false;
+    }
+    return true;
+  }
+
+  py::dict named(PyObject* const* slots) const {
+    py::dict arguments;
+    for (size_t index = 0; index < parameters_.size(); ++index) {
+      if (PyDict_SetItem(arguments.ptr(), parameters_[index].name, slots[index])) throw py::error_already_set();
+    }
+    return arguments;
+  }
+
+  static bool read_grid(PyObject* grid, Grid& sizes) {
+    Py_ssize_t rank = PyTuple_Check(grid) || PyList_Check(grid) ? PySequence_Fast_GET_SIZE(grid) : 0;
+    for (Py_ssize_t axis = 0; axis < rank; ++axis) {
+      PyObject* size = PySequence_Fast_GET_ITEM(grid, axis);
+      int overflow;
+      if (axis == 3 || !PyLong_Check(size)) return false;
+      sizes[axis] = PyLong_AsLongLongAndOverflow(size, &overflow);
+      if (sizes[axis] < 0 || sizes[axis] > INT32_MAX) return false;
+    }
+    return rank > 0;
+  }
+
+  static py::object checked(PyObject* result) {
+    if (!result) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+  }
+
+  py::list kept_;
+  KnownTypes types_;
+  PyObject* slots_;  // a dict from each keyword to its slot
+  PyObject* current_stream_;
+  std::vector<Parameter> parameters_;
+  std::vector<Watch> watches_;
+  std::set<std::pair<PyObject*, std::string>> watched_;
+  std::unordered_map<std::string_view, std::unique_ptr<Entry>> entries_;
+};
+
+}  // namespace tritium

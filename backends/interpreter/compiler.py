@@ -1,0 +1,22 @@
+"""Hands the tile IR to the interpreter as the frontend wrote it, so that no optimisation stands in between."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tritium.backends import Backend, Compilation, Options, Stage
+from tritium.backends.launch import Launch, own_parameters
+
+
+def _describe_launch(module: Any, compilation: Compilation[Options]) -> Any:
+    compilation.launch = Launch(compilation.name, own_parameters(compilation.argument_types))
+    return module
+
+
+class InterpreterBackend(Backend[Options]):
+    options_type = Options
+    optimizes = False
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("module", _describe_launch, form="object")]

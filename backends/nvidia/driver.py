@@ -1,0 +1,201 @@
+"""NVIDIA GPUs: their properties, their memory, and loading kernels. Launches go through launcher.cc."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+from tritium import knobs
+from tritium.backends import Compilation, GPUTarget, Program
+from tritium.backends.driver import NativeProgram
+from tritium.backends.gpu_driver import GpuDriver
+from tritium.backends.nvidia import libcuda
+from tritium.backends.nvidia.libcuda import CudaError, call
+from tritium.errors import BackendError, MissingTool, OutOfResources
+
+_PORTABLE_CLUSTER = 8
+_DEFAULT_SHARED_BYTES = 48 * 1024
+
+
+@functools.cache
+def _device_count() -> int:
+    call("cuInit", 0)
+    return int(call("cuDeviceGetCount"))
+
+
+@functools.cache
+def _properties(device: int) -> dict[str, int]:
+    if not 0 <= device < _device_count():
+        raise BackendError(f"there is no device cuda:{device}; the driver sees {_device_count()}")
+    handle = call("cuDeviceGet", device)
+    return {name: call("cuDeviceGetAttribute", number, handle) for name, number in libcuda.DEVICE_ATTRIBUTES.items()}
+
+
+@functools.cache
+def _context(device: int) -> int:
+    """The device's primary context, which the CUDA runtime, and so every framework, shares."""
+    _properties(device)
+    return int(call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", device)))
+
+
+@contextlib.contextmanager
+def _on(device: int) -> Iterator[None]:
+    call("cuCtxPushCurrent_v2", _context(device))
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent_v2")
+
+
+@functools.cache
+def _launcher() -> ModuleType:
+    try:
+        module = importlib.import_module("tritium.backends.nvidia._launcher")
+    except ImportError as error:
+        raise BackendError(
+            f"the NVIDIA launcher is not built ({error}); run `pip install .` or `python setup.py build_ext --inplace`"
+        ) from None
+    module.bind(libcuda.library()._handle)
+    return module
+
+
+def _capability(device: int) -> int:
+    properties = _properties(device)
+    return properties["major"] * 10 + properties["minor"]
+
+
+class CudaDriver(GpuDriver):
+    max_grid = (2**31 - 1, 65535, 65535)
+
+    @classmethod
+    def is_active(cls) -> bool:
+        # In torch's compile workers, which are forked, cuInit may fail; torch knows the answer there.
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.version.cuda is not None:
+            return bool(torch.cuda.is_available())
+        try:
+            return _device_count() > 0
+        except BackendError:
+            return False
+
+    def get_target(self, device: int) -> GPUTarget:
+        override = knobs.runtime.override_arch
+        return GPUTarget("cuda", int(override.lstrip("sm_")) if override else _capability(device), 32)
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        return dict(_properties(device))
+
+    def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
+        launch, properties = compilation.launch, _properties(device)
+        if launch is None:
+            raise BackendError(f"{compilation.name} was compiled from a stage that does not say how to launch it")
+        if launch.shared_bytes > properties["max_shared_mem"]:
+            raise OutOfResources(launch.shared_bytes, properties["max_shared_mem"], "shared memory")
+        if launch.threads > properties["max_threads_per_block"]:
+            raise OutOfResources(launch.threads, properties["max_threads_per_block"], "threads")
+        self.launcher, cluster = _launcher(), math.prod(launch.cluster)
+        with _on(device):
+            module = _load_module(_image(compilation, asm, device), compilation.name)
+            function = call("cuModuleGetFunction", module, launch.name.encode())
+            max_threads, static_bytes, registers, local_bytes = (
+                call("cuFuncGetAttribute", attribute, function)
+                for attribute in (
+                    libcuda.MAX_THREADS,
+                    libcuda.STATIC_SHARED_BYTES,
+                    libcuda.REGISTERS,
+                    libcuda.LOCAL_BYTES,
+                )
+            )
+            if launch.threads > max_threads:
+                raise OutOfResources(launch.threads, max_threads, "threads")
+            if launch.shared_bytes + static_bytes > _DEFAULT_SHARED_BYTES:
+                call("cuFuncSetAttribute", function, libcuda.MAX_DYNAMIC_SHARED_BYTES, launch.shared_bytes)
+            if cluster > _PORTABLE_CLUSTER:
+                call("cuFuncSetAttribute", function, libcuda.LARGE_CLUSTERS, 1)
+            resident = 0
+            if launch.persistent:
+                occupancy = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+                resident = call(occupancy, function, launch.threads, launch.shared_bytes)
+                resident = max(1, resident * properties["multiprocessor_count"] // cluster)
+        program = NativeProgram(self, compilation, (_context(device), function), resident)
+        program.handle, program.max_threads = function, max_threads
+        program.registers, program.spills = registers, local_bytes // 4
+        return program
+
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
+        with _on(self.get_current_device()):
+            call("cuMemcpyAsync", destination, source, size, stream)
+
+    def device_of(self, address: int) -> int | None:
+        with _on(self.get_current_device()):
+            try:
+                kind = call("cuPointerGetAttribute", libcuda.MEMORY_TYPE, address)
+            except CudaError:
+                return None
+            return -1 if kind == libcuda.HOST_MEMORY else call("cuPointerGetAttribute", libcuda.DEVICE_ORDINAL, address)
+
+    def free_memory(self, device: int) -> int:
+        with _on(device):
+            return int(call("cuMemGetInfo_v2", ctypes.byref(ctypes.c_size_t())))
+
+    def synchronize(self) -> None:
+        with _on(self.get_current_device()):
+            call("cuCtxSynchronize")
+
+    def own_device(self) -> int:
+        _device_count()
+        return int(call("cuCtxGetDevice")) if call("cuCtxGetCurrent") else 0
+
+    def set_own_device(self, device: int) -> None:
+        call("cuCtxSetCurrent", _context(device))
+
+    def malloc(self, size: int, device: int, stream: int) -> int:
+        with _on(device):
+            return int(call("cuMemAllocAsync", size, stream))
+
+    def free(self, address: int, device: int, stream: int) -> None:
+        with _on(device):
+            call("cuMemFreeAsync", address, stream)
+
+    def zero(self, address: int, size: int, device: int, stream: int) -> None:
+        with _on(device):
+            call("cuMemsetD32Async", address, 0, size // 4, stream)
+
+    def create_event(self, device: int) -> int:
+        with _on(device):
+            return int(call("cuEventCreate", 0))
+
+    def record_event(self, event: int, device: int) -> None:
+        with _on(device):
+            call("cuEventRecord", event, 0)
+
+    def milliseconds_between(self, start: int, end: int) -> float:
+        return float(call("cuEventElapsedTime", start, end))
+
+    def destroy_event(self, event: int) -> None:
+        call("cuEventDestroy_v2", event)
+
+
+def _image(compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> bytes:
+    """A cubin if ptxas is there and it fits the device; else PTX, which the driver compiles."""
+    if compilation.target.arch == _capability(device):
+        with contextlib.suppress(MissingTool):
+            return bytes(asm["cubin"])
+    return str(asm["ptx"]).encode()
+
+
+def _load_module(image: bytes, name: str) -> int:
+    log = ctypes.create_string_buffer(16384)
+    options = (ctypes.c_int * 2)(libcuda.ERROR_LOG, libcuda.ERROR_LOG_BYTES)
+    values = (ctypes.c_void_p * 2)(ctypes.addressof(log), len(log))
+    try:
+        return int(call("cuModuleLoadDataEx", image, len(options), options, values))
+    except CudaError as error:
+        raise CudaError(f"{name} cannot be loaded: {error}\n{log.value.decode(errors='replace')}".strip()) from None

@@ -1,0 +1,75 @@
+"""`compile`: looks in the disk cache, and otherwise runs a source through `ttir` and its backend's stages."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tritium import knobs
+from tritium.backends import Backend, Compilation, GPUTarget, Options, find_plugin
+from tritium.backends import make_backend as make_backend
+from tritium.compiler.kernel import CompiledKernel as CompiledKernel
+from tritium.compiler.products import Products
+from tritium.compiler.sources import ASTSource as ASTSource
+from tritium.compiler.sources import IRSource as IRSource
+from tritium.compiler.sources import Source
+from tritium.errors import MissingTool
+from tritium.runtime import cache, driver
+
+
+def compile(
+    src: Source | str | os.PathLike[str],
+    target: GPUTarget | str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> CompiledKernel:
+    """Compiles an `ASTSource` or an IR file for `target`, which is by default the active driver's."""
+    backend = make_backend(target or driver.get_active().get_current_target())
+    source = src if isinstance(src, ASTSource | IRSource) else IRSource(src)
+    given = {"debug": knobs.runtime.debug or None, **(options or {})}
+    kernel = compile_source(source, backend, backend.parse_options(given))
+    # Callers such as torch compile in workers and launch elsewhere, so the binary is made now if it can be.
+    with contextlib.suppress(MissingTool):
+        kernel.asm.assemble()
+    return kernel
+
+
+def compile_source(source: Source, backend: Backend[Any], options: Options, check: bool = False) -> CompiledKernel:
+    """Runs every stage that needs no outside tool. `check` adds bounds checks."""
+    key = get_cache_key(source, backend, options, check)
+    products = None if _is_watched() else Products.load(key, backend, options)
+    was_cached = products is not None
+    if products is None:
+        from tritium.compiler.stages import run_stages
+
+        products = Products(key, Compilation(source.name, backend.target, options))
+        run_stages(source, backend, products, check)
+        products.store()
+    kernel = CompiledKernel(source, products)
+    if knobs.compilation.listener is not None:
+        knobs.compilation.listener(src=source, metadata=kernel.metadata._asdict(), cache_hit=was_cached)
+    return kernel
+
+
+def _is_watched() -> bool:
+    """Whether a switch asks to see the compilation, which a cache hit would hide."""
+    group = knobs.compilation
+    watchers = (group.dump_ir, group.dump_passes, group.timing, group.diagnostics, group.reproducer_path, group.explain)
+    return any((*watchers, group.always_compile, group.override, group.use_ir_loc, group.llvm_options))
+
+
+def get_cache_key(source: Source, backend: Backend[Any], options: Options, check: bool = False) -> str:
+    """A digest of all that can change the generated code."""
+    parts = [cache.triton_key(), source.hash(), source.symbol(), backend.target, backend.hash(), options, check]
+    parts += [knobs.compiled_values(), knobs.compilation.override]
+    package = find_plugin(backend.target.backend).package
+    if not package.startswith("tritium."):
+        parts.append(cache.package_digest(package))
+    digest = hashlib.sha256(repr(parts).encode(errors="backslashreplace"))
+    for path in (*(path for _, path in options.extern_libs), options.ir_override):
+        if path is not None:
+            with open(path, "rb") as file:
+                digest.update(file.read())
+    return digest.hexdigest()

@@ -1,0 +1,212 @@
+"""A compiled kernel: its stages, its metadata, the devices that it is loaded on, and its variants."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from tritium.backends import Driver, Program, make_backend
+from tritium.backends.launch import Launch
+from tritium.compiler.products import Products
+from tritium.compiler.sources import ASTSource, IRSource, Source
+from tritium.errors import BackendError
+from tritium.runtime import driver as drivers
+from tritium.runtime import launcher
+from tritium.runtime.memo import Memo
+from tritium.runtime.specialize import WIDE, Leaf, attributes_of, make_leaf, runtime_paths
+
+if TYPE_CHECKING:
+    from tritium.compiler.accesses import Accesses
+
+_SIGNATURE_TYPES = {"ptr": "*i8", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
+
+
+class KernelMetadata(SimpleNamespace):
+    def _asdict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+class LazyDict:
+    """What launch hooks receive. `get` gives a dict, and only then runs the kernel's `launch_metadata`."""
+
+    def __init__(self, make: Callable[[], dict[str, Any]]) -> None:
+        self.get = functools.cache(make)
+
+
+class _Local:
+    """The part of a kernel that belongs to one process, and so is left behind when the kernel is pickled."""
+
+    def __init__(self) -> None:
+        self.programs: dict[tuple[Driver, int], Program] = {}
+        self.variants: dict[object, CompiledKernel] = {}
+        self.checked, self.trusted = Memo(), Memo()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Local, ()
+
+
+class CompiledKernel:
+    """Launch it as `kernel[grid](*arguments)`, with an argument for every parameter, constexprs included."""
+
+    def __init__(self, src: Source, asm: Products) -> None:
+        self.src, self.asm, self.hash = src, asm, asm.key
+        self.compilation = compilation = asm.compilation
+        self.name = compilation.name
+        facts = {"name": self.name, "hash": self.hash, "target": compilation.target}
+        facts["shared"] = compilation.launch.shared_bytes if compilation.launch else 0
+        self.metadata = KernelMetadata(**{**vars(compilation.options), **facts, **compilation.metadata})
+        self.packed_metadata = ()
+        self.function: int | None = None
+        self._local = _Local()
+
+    def __repr__(self) -> str:
+        return f"<CompiledKernel {self.name} for {self.compilation.target}>"
+
+    @property
+    def launch(self) -> Launch:
+        if self.compilation.launch is None:
+            raise BackendError(f"{self.name} was compiled from a stage that does not say how to launch it")
+        return self.compilation.launch
+
+    def load(self, driver: Driver, device: int) -> Program:
+        program = self._local.programs.get((driver, device))
+        if program is None:
+            loaded = driver.load(self.compilation, self.asm, device)
+            program = self._local.programs.setdefault((driver, device), loaded)
+            self.function = program.handle
+        return program
+
+    def _init_handles(self) -> Program:
+        """Loads the kernel on the current device, unless it is loaded on one already."""
+        if self._local.programs:
+            return next(iter(self._local.programs.values()))
+        driver = drivers.for_target(self.compilation.target)
+        return self.load(driver, driver.get_current_device())
+
+    @property
+    def n_regs(self) -> int:
+        return self._init_handles().registers
+
+    @property
+    def n_spills(self) -> int:
+        return self._init_handles().spills
+
+    @property
+    def n_max_threads(self) -> int:
+        return self._init_handles().max_threads
+
+    def variant(self, overrides: Mapping[str, Any], wide: tuple[int, ...] = ()) -> CompiledKernel:
+        """This kernel's `ttir`, compiled with other options, or with some of its parameters marked as wide."""
+        key = (tuple(overrides.items()), wide)
+        if key not in self._local.variants:
+            from tritium.compiler.compiler import compile_source
+
+            options = dataclasses.replace(self.compilation.options, **overrides)
+            if "ttir" not in self.asm or (options == self.compilation.options and not wide):
+                raise BackendError(f"these arguments break what {self.name} assumes, and it has no other variant")
+            text = _with_wide_parameters(self.asm["ttir"], wide) if wide else self.asm["ttir"]
+            source = IRSource(f"{self.name}.ttir", text.encode())
+            self._local.variants[key] = compile_source(source, make_backend(self.compilation.target), options)
+        return self._local.variants[key]
+
+    @functools.cached_property
+    def accesses(self) -> Accesses:
+        """Through which parameters of the IR the kernel reads and writes."""
+        from tritium.compiler.accesses import find_accesses
+
+        return find_accesses(self.asm["ttir"], make_backend(self.compilation.target).optimizes)
+
+    def launch_metadata(self, grid: Sequence[int], stream: int | None, *args: Any) -> LazyDict:
+        def make() -> dict[str, Any]:
+            facts = {"name": self.name, "function": self.function, "stream": stream}
+            if isinstance(self.src, ASTSource) and self.src.fn.launch_metadata is not None:
+                named = dict(zip(self.src.fn.arg_names, args, strict=False))
+                facts |= self.src.fn.launch_metadata(grid, self.metadata, named)
+            return facts
+
+        return LazyDict(make)
+
+    def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
+        def launch(*args: Any, stream: int | None = None) -> None:
+            self._local.checked.dispatch(self._launch_checked, grid, stream, *args)
+
+        return launch
+
+    @property
+    def run(self) -> Callable[..., None]:
+        """torch's way to launch. A property, because torch stores None under this name when it pickles."""
+        return self._run
+
+    def _run(
+        self, x: int, y: int, z: int, stream: int, _f: Any, _p: Any, _m: Any, _e: Any, _x: Any, *args: Any
+    ) -> None:
+        # The function, the metadata and the hooks that come between the stream and the arguments are known here.
+        self._local.trusted.dispatch(self._launch_trusted, (x, y, z), stream, *args)
+
+    def _launch_checked(self, grid: Any, stream: int | None, *args: Any) -> None:
+        self._launch(self._local.checked, grid, stream, args)
+
+    def _launch_trusted(self, grid: Any, stream: int | None, *args: Any) -> None:
+        self._launch(self._local.trusted, grid, stream, args)
+
+    def _launch(self, memo: Memo, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
+        leaves, is_constant = self._leaves(args, check_assumptions=memo is self._local.checked)
+        driver = drivers.for_target(self.compilation.target)
+        device = drivers.locate(driver, launcher.buffers_of(leaves))
+        starts = launcher.first_arguments(leaves)
+        # 32-bit offsets may not reach the end of a huge tensor that the kernel was not compiled for.
+        wide = tuple(start for start, leaf in zip(starts, leaves, strict=True) if WIDE in attributes_of(leaf))
+        kernel = self.variant({}, wide) if wide else self
+        launcher.launch(kernel, driver, device, launcher.make_grid(grid), leaves, stream, args)
+        names = [str(index) for index in range(len(args))]
+        memo.remember(driver, device, kernel, leaves, names, is_constant, {}, args, {})
+
+    def _leaves(self, args: tuple[Any, ...], check_assumptions: bool) -> tuple[list[Leaf], list[bool]]:
+        """The arguments as the signature types them, and which of `args` are no part of the launch."""
+        source = self.src
+        if isinstance(source, IRSource):
+            types = [_SIGNATURE_TYPES.get(type, type) for type in self.compilation.argument_types]
+            names, constants, attrs = [f"{index}" for index in range(len(types))], {}, {}
+        else:
+            names, types = list(source.signature), list(source.signature.values())
+            constants, attrs = source.constants, source.attrs
+        paths = list(runtime_paths(types, constants.__contains__))
+        passed = sorted({path[0] for path, _ in paths})
+        if len(args) == len(passed):  # The constants may be left out altogether.
+            values, is_constant = dict(zip(passed, args, strict=True)), [False] * len(args)
+        elif len(args) == len(types):
+            values, is_constant = dict(enumerate(args)), [index not in passed for index in range(len(args))]
+        else:
+            raise TypeError(f"{self.name} takes {len(types)} arguments ({', '.join(names)}), but got {len(args)}")
+        leaves = []
+        for path, type in paths:
+            leaf = make_leaf(names[path[0]], functools.reduce(operator.getitem, path[1:], values[path[0]]), type)
+            for name, number in attrs.get(path, ()) if check_assumptions else ():
+                if (
+                    name == "tt.divisibility"
+                    and leaf.values[0] % number
+                    or name == "tt.equal_to"
+                    and leaf.values[0] != 1
+                ):
+                    assumed = f"{'aligned to' if leaf.buffer else 'a multiple of'} {number}" if number != 1 else "1"
+                    raise ValueError(
+                        f"this {self.name} was compiled for `{leaf.name}` being {assumed}, which it is not now; "
+                        "launch the jit function itself, or list the argument in do_not_specialize"
+                    )
+            leaves.append(leaf)
+        return leaves, is_constant
+
+
+def _with_wide_parameters(ttir: str, indices: Sequence[int]) -> str:
+    from tritium.ir.text import parse, print_op
+    from tritium.ir.tile import tt
+
+    module = parse(ttir, "kernel.ttir")
+    kernel = tt.kernel_of(module)
+    for index in indices:
+        kernel.set_arg_attr(kernel.body.args[index], *WIDE)
+    return print_op(module, locations=True)

@@ -1,0 +1,82 @@
+"""The products of a kernel's stages, which users see as `kernel.asm`, and their form in the disk cache."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tritium.backends import Backend, Compilation, Options, launch, make_backend
+from tritium.runtime import cache
+
+# torch launches any `<name>.cubin` that it finds in a kernel's folder by itself, knowing nothing of guards, hidden
+# parameters or added warps. One file of another name rules that out, and makes an entry atomic.
+_FILE = "kernel.tritium"
+
+
+class Products(Mapping[str, Any]):
+    """Text or bytes by stage. A stage that needs an outside tool is made when it is first asked for."""
+
+    def __init__(self, key: str, compilation: Compilation[Any]) -> None:
+        self.key, self.compilation = key, compilation
+        self.made: dict[str, Any] = {}
+        self.pending: list[str] = []
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.made:
+            if name not in self.pending:
+                raise KeyError(f"{self.compilation.name} has no stage {name!r}; it has {', '.join(self)}")
+            from tritium.compiler.stages import run_pending
+
+            run_pending(make_backend(self.compilation.target), self, name)
+            self.store()
+        return self.made[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.made, *self.pending]))
+
+    def __len__(self) -> int:
+        return len({*self.made, *self.pending})
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.made or name in self.pending
+
+    def assemble(self) -> None:
+        """Makes the binary now: the first of the stages left for later that gives bytes."""
+        for stage in make_backend(self.compilation.target).stages():
+            if stage.form == "bytes" and stage.name in self.pending:
+                self[stage.name]
+                return
+
+    def store(self) -> None:
+        """Writes a line of JSON, then each product."""
+        made, compilation = dict(self.made), self.compilation
+        if not all(isinstance(product, str | bytes) for product in made.values()):
+            return
+        blobs = [product.encode() if isinstance(product, str) else product for product in made.values()]
+        header = {
+            "name": compilation.name,
+            "argument_types": compilation.argument_types,
+            "launch": launch.to_json(compilation.launch),
+            "metadata": compilation.metadata,
+            "made": [(name, isinstance(made[name], str), len(blob)) for name, blob in zip(made, blobs, strict=True)],
+            "pending": self.pending,
+        }
+        cache.store(self.key, _FILE, b"".join([json.dumps(header).encode(), b"\n", *blobs]))
+
+    @classmethod
+    def load(cls, key: str, backend: Backend[Any], options: Options) -> Products | None:
+        content = cache.load(key, _FILE)
+        if content is None:
+            return None
+        offset = content.index(b"\n") + 1
+        header = json.loads(content[:offset])
+        compilation = Compilation(header["name"], backend.target, options, tuple(header["argument_types"]))
+        compilation.launch, compilation.metadata = launch.from_json(header["launch"]), header["metadata"]
+        products = cls(key, compilation)
+        products.pending = header["pending"]
+        for name, is_text, size in header["made"]:
+            blob = content[offset : offset + size]
+            products.made[name] = blob.decode() if is_text else blob
+            offset += size
+        return products

@@ -1,0 +1,102 @@
+"""What `compile` takes: a `jit` function with a signature, or a file that holds one of the stages."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tritium.backends import GPUTarget, Options
+from tritium.runtime.dependencies import Dependencies
+from tritium.runtime.specialize import Path
+
+if TYPE_CHECKING:
+    from tritium.ir.core import Module
+
+
+class ASTSource:
+    """A kernel with the types of its arguments, the values of its constants, and what may be assumed of the rest.
+
+    A key of `constexprs` or `attrs` is a parameter's name, or its index followed by indices into tuples:
+
+        ASTSource(add, {"x": "*fp32", "n": "i32"}, {"BLOCK": 128}, {(0,): [["tt.divisibility", 16]]})
+    """
+
+    stage = "source"
+
+    def __init__(
+        self,
+        fn: Any,
+        signature: Mapping[str, Any],
+        constexprs: Mapping[Any, Any] | None = None,
+        attrs: Mapping[Any, Sequence[Any]] | None = None,
+    ) -> None:
+        self.fn, self.name = fn, fn.__name__
+        self.constants = {self._path(key): value for key, value in (constexprs or {}).items()}
+        self.attrs = {
+            self._path(key): [tuple(attribute) for attribute in value] for key, value in (attrs or {}).items()
+        }
+        for name in signature:
+            if not isinstance(name, str):
+                raise TypeError("the keys of a signature must be the names of parameters")
+            self._path(name)
+        self.signature: dict[str, Any] = {}
+        for parameter in fn.params:
+            written = signature.get(parameter.name, "constexpr")
+            if written == "constexpr" and (parameter.num,) not in self.constants:
+                if not parameter.has_default and parameter.name not in signature:
+                    raise TypeError(f"{self.name}'s parameter `{parameter.name}` has neither a type nor a value")
+                self.constants[parameter.num,] = parameter.default if parameter.has_default else None
+            self.signature[parameter.name] = written
+
+    def _path(self, key: str | int | Path) -> Path:
+        if isinstance(key, str):
+            if key not in self.fn.arg_names:
+                raise TypeError(f"{self.name} has no parameter `{key}`")
+            return (self.fn.arg_names.index(key),)
+        return (key,) if isinstance(key, int) else key
+
+    def hash(self) -> str:
+        constants = tuple(sorted(self.constants.items(), key=lambda item: item[0]))
+        key = f"{Dependencies(self.fn, constants).digest}{self.signature}{sorted(self.attrs.items())}"
+        return hashlib.sha256(key.encode()).hexdigest()
+
+    def symbol(self) -> str:
+        return str(self.fn.repr(self))
+
+    def read(self, form: str, target: GPUTarget, options: Options) -> Module:
+        from tritium.compiler.frontend import build_module
+
+        return build_module(self.fn, self.signature, self.constants, self.attrs, options, target=target)
+
+
+class IRSource:
+    """A stage, which the suffix names: `kernel.ttir`, `kernel.ptx`. Give `content` if it is on no disk."""
+
+    def __init__(self, path: str | os.PathLike[str], content: str | bytes | None = None) -> None:
+        self.path = os.fspath(path)
+        self.name, suffix = os.path.splitext(os.path.basename(self.path))
+        self.stage = suffix[1:]
+        if content is None:
+            with open(self.path, "rb") as file:
+                content = file.read()
+        self.content = content.encode() if isinstance(content, str) else content
+
+    def hash(self) -> str:
+        return hashlib.sha256(self.path.encode(errors="backslashreplace") + self.content).hexdigest()
+
+    def symbol(self) -> str | None:
+        """None: the text names its own kernel."""
+        return None
+
+    def read(self, form: str, target: GPUTarget, options: Options) -> Any:
+        if form == "bytes":
+            return self.content
+        from tritium.ir.text import decode, parse
+
+        text = decode(self.content, self.path).removeprefix("\ufeff")
+        return parse(text, self.path) if form == "ir" else text
+
+
+Source = ASTSource | IRSource

@@ -1,0 +1,86 @@
+"""The stage driver. Only a cache miss imports it, and with it the IR and the passes."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from tritium.backends import Backend, Compilation, Stage, load_dialects
+from tritium.compiler.products import Products
+from tritium.compiler.sources import IRSource, Source
+from tritium.compiler.switches import Monitor
+from tritium.ir.core import CompileError, Module, PointerType, Value
+from tritium.ir.core.printer import print_op
+from tritium.ir.tile import pipeline, tt
+
+
+def run_stages(source: Source, backend: Backend[Any], products: Products, check: bool) -> None:
+    """Fills `products` from `source`, up to the first stage that needs an outside tool."""
+    compilation = products.compilation
+
+    def make_ttir(module: Module, _: Compilation[Any]) -> Module:
+        _name_kernel(module, source, compilation)
+        is_wide = any(name == "tt.wide" for _, name, _ in tt.kernel_of(module).arg_attrs)
+        if backend.optimizes or is_wide or source.stage != "source":
+            pipeline.optimize(module)
+        if is_wide:
+            from tritium.ir.tile.rewrites.wide import widen_addresses
+
+            widen_addresses(module)
+        if check:
+            from tritium.compiler.check import check_bounds
+
+            check_bounds(module)
+            compilation.metadata["checked"] = module.attrs.pop("checked")
+        return module
+
+    stages = [Stage("ttir", make_ttir, "ir"), *backend.stages()]
+    names = [stage.name for stage in stages]
+    with Monitor(source, backend, products) as monitor:
+        if source.stage in ("source", "ttir"):
+            product = monitor.read(source, "ir")
+        elif source.stage in names:
+            load_dialects()
+            given, *stages = stages[names.index(source.stage) :]
+            product = monitor.read(source, given.form)
+            if isinstance(product, Module):
+                _name_kernel(product, source, compilation)
+            _keep(products, given, product)
+        else:
+            raise ValueError(f"cannot compile a .{source.stage} file for {backend.target}: its stages are {names}")
+        while stages and not stages[0].tool:
+            stage = stages.pop(0)
+            product = monitor.run(stage, product)
+            if isinstance(product, Module) and not compilation.argument_types:
+                compilation.argument_types = tuple(map(_argument_type, tt.kernel_of(product).body.args))
+            _keep(products, stage, product)
+        products.pending = [stage.name for stage in stages]
+
+
+def run_pending(backend: Backend[Any], products: Products, name: str) -> None:
+    """Runs a stage that was left for later."""
+    stages = {stage.name: stage for stage in backend.stages()}
+    order = ["ttir", *stages]
+    previous = products[stages[name].source or order[order.index(name) - 1]]
+    with Monitor(None, backend, products) as monitor:
+        _keep(products, stages[name], monitor.run(stages[name], previous))
+
+
+def _keep(products: Products, stage: Stage, product: Any) -> None:
+    # The next stage changes a module in place, so it is printed now.
+    products.made[stage.name] = print_op(product, locations=True) if stage.form == "ir" else product
+
+
+def _name_kernel(module: Module, source: Source, compilation: Compilation[Any]) -> None:
+    """Gives the kernel a symbol that every assembler takes, whatever Python allowed in its name."""
+    kernel = tt.kernel_of(module)
+    symbol = re.sub(r"[^A-Za-z0-9_]", lambda match: f"_{ord(match[0]):x}_", source.symbol() or kernel.symbol)
+    kernel.symbol = compilation.name = symbol if re.match("[A-Za-z]|_.", symbol) else f"kernel_{symbol}"
+    if isinstance(source, IRSource) and source.stage != "ttir":
+        compilation.argument_types = tuple(map(_argument_type, kernel.body.args))
+
+
+def _argument_type(parameter: Value) -> str:
+    if parameter.type.shape or str(parameter.type).startswith("!tt.tensordesc"):
+        raise CompileError(f"a kernel takes only pointers and scalars, not {parameter.type}")
+    return "ptr" if isinstance(parameter.type, PointerType) else str(parameter.type)

@@ -1,0 +1,290 @@
+"""`@autotune`, which times configurations and keeps the fastest, and `@heuristics`, which computes arguments."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import threading
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tritium import knobs
+from tritium.errors import AutotunerError
+from tritium.runtime import driver as drivers
+from tritium.runtime import trials
+from tritium.runtime.arguments import describe
+from tritium.runtime.config import Config as Config
+from tritium.runtime.descriptor import TensorDescriptor
+from tritium.runtime.errors import OutOfResources as OutOfResources
+from tritium.runtime.errors import PTXASError as PTXASError
+from tritium.runtime.jit import KernelInterface
+from tritium.runtime.snapshot import Snapshot, Unrepeatable
+
+if TYPE_CHECKING:
+    from tritium.backends import Driver
+
+_QUANTILES = (0.5, 0.2, 0.8)
+_dtype_name = functools.cache(str)
+
+
+class Autotuner(KernelInterface):
+    """See `autotune`. Libraries subclass it, so its attributes and `_bench` keep Triton's names."""
+
+    def __init__(
+        self,
+        fn: Any,
+        arg_names: Sequence[str],
+        configs: Sequence[Config] | None,
+        key: Sequence[str],
+        reset_to_zero: Sequence[str] | None = None,
+        restore_value: Sequence[str] | None = None,
+        pre_hook: Callable[..., object] | None = None,
+        post_hook: Callable[..., object] | None = None,
+        prune_configs_by: Mapping[str, Any] | None = None,
+        warmup: float | None = None,
+        rep: float | None = None,
+        use_cuda_graph: bool = False,
+        do_bench: Callable[..., Any] | None = None,
+        cache_results: bool = False,
+    ) -> None:
+        self.fn, self.arg_names, self.keys = fn, arg_names, key
+        self.configs = configs or [Config({})]
+        self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
+        self.user_defined_pre_hook, self.user_defined_post_hook = pre_hook is not None, post_hook is not None
+        self.pre_hook: Callable[..., object] = pre_hook or self._zero
+        self.post_hook: Callable[..., object] = post_hook or (lambda arguments, exception: None)
+        pruning = prune_configs_by or {}
+        self.perf_model, self.early_config_prune = pruning.get("perf_model"), pruning.get("early_config_prune")
+        self.configs_top_k = pruning.get("top_k", 1.0)
+        self.num_warmups, self.num_reps, self.use_cuda_graph, self._do_bench = warmup, rep, use_cuda_graph, do_bench
+        self.cache_results = cache_results or knobs.autotuning.cache
+        self.base_fn = fn
+        while not inspect.isfunction(self.base_fn):
+            self.base_fn = self.base_fn.fn
+        self.cache: dict[tuple[Any, ...], Config] = {}
+        self.configs_timings: dict[Config, Any] = {}
+        self.nargs: dict[str, Any] | None = None
+        self._snapshot: Snapshot | None = None
+        self._driver: Driver | None = None
+
+    def _zero(self, arguments: Mapping[str, Any], reset_only: bool = False) -> None:
+        for name in self.reset_to_zero:
+            if hasattr(arguments[name], "zero_"):
+                arguments[name].zero_()
+            elif arguments[name] is not None:
+                arguments[name][...] = 0
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        config = self.configs[0]
+        if len(self.configs) > 1:
+            named = dict(zip(self.arg_names, args, strict=False), **kwargs)
+            dtypes = [_dtype_name(value.dtype) for value in map(named.get, self.arg_names) if hasattr(value, "dtype")]
+            key = (*[named[name] for name in self.keys if name in named], *dtypes)
+            config = self.cache.get(key) or self._tune(key, args, kwargs)
+        self.best_config = config
+        settings = config.all_kwargs()
+        if not kwargs.keys().isdisjoint(settings):
+            _refuse_conflict(kwargs, settings)
+        if config.pre_hook is not None:
+            config.pre_hook(dict(zip(self.arg_names, args, strict=False), **kwargs, **settings))
+        return self.fn.run(*args, **kwargs, **settings)
+
+    def _tune(self, key: tuple[Any, ...], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Config:
+        with _TUNING:
+            if key in self.cache:
+                return self.cache[key]
+            started, self.nargs = time.perf_counter(), dict(zip(self.arg_names, args, strict=False))
+            try:
+                configs = self.prune_configs(kwargs)
+                best = configs[0] if len(configs) == 1 else self._choose(key, configs, args, kwargs)
+            finally:
+                self.nargs = self._snapshot = self._driver = None
+            if kwargs.get("warmup") and len(configs) > 1:
+                return best  # Nothing was timed.
+            self.cache[key], self.bench_time = best, time.perf_counter() - started
+            if knobs.autotuning.print:
+                print(
+                    f"Triton autotuning for function {self.base_fn.__name__},\nwith key as {key},\n"
+                    f"finished after {self.bench_time:.2f}s,\nbest config selected: {best};"
+                )
+            return best
+
+    def _choose(
+        self, key: tuple[Any, ...], configs: list[Config], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Config:
+        name, arguments = self.base_fn.__name__, {**(self.nargs or {}), **kwargs}
+        plans = [self._plan(config, args, kwargs) for config in configs]
+        first = plans[0]
+        self._driver = first.driver
+        if kwargs.get("warmup") or not (first.driver.is_timed or self._do_bench):
+            return self._finish(arguments, configs[trials.first_that_fits(plans)])
+        record = trials.Record(first, key, configs) if self.cache_results else None
+        timings = record and record.load()
+        if not timings:
+            kernels = trials.compile_all(name, plans)
+            named = filter(None, (describe(arguments[name]) for name in self.restore_value))
+            fitting = [(plan, kernel) for plan, kernel in zip(plans, kernels, strict=True) if kernel is not None]
+            try:
+                trusted = self.user_defined_pre_hook or self.user_defined_post_hook
+                self._snapshot = Snapshot(fitting, named, trusted) if fitting else None
+            except Unrepeatable as reason:
+                config = configs[trials.first_that_fits(plans)]
+                warnings.warn(f"{name} is not tuned, and runs with {config}, because {reason}", stacklevel=4)
+                return self._finish(arguments, config)
+            try:
+                steps = trials.progress(f"Tuning {name}", configs)
+                timings = {config: self._bench(*args, config=config, **kwargs) for config in steps}
+            finally:
+                if self._snapshot is not None:
+                    self._snapshot.restore()
+            if record:
+                record.store(timings)
+        self.configs_timings = timings
+        return self._finish(arguments, min(timings, key=lambda config: trials.median(timings[config])))
+
+    def _finish(self, arguments: Mapping[str, Any], best: Config) -> Config:
+        """The first launch for a key sees zeros in `reset_to_zero`, whether or not trials came before it."""
+        if not arguments.get("warmup"):
+            self.pre_hook({**arguments, **best.all_kwargs()}, reset_only=True)
+        return best
+
+    def _plan(self, config: Config, args: Sequence[Any], kwargs: Mapping[str, Any]) -> trials.Plan:
+        settings = config.all_kwargs()
+        _refuse_conflict(kwargs, settings)
+        arguments = {**(self.nargs or {}), **kwargs, **settings}
+        # A hook may set the block shape of a descriptor, which is part of its type.
+        if config.pre_hook is not None and any(isinstance(value, TensorDescriptor) for value in arguments.values()):
+            config.pre_hook(arguments)
+        return trials.plan_of(self.fn, args, {**kwargs, **settings})
+
+    def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
+        """The median, 20th and 80th percentile of one configuration's time; infinite if it cannot be compiled."""
+        current = {**meta, **config.all_kwargs()}
+        arguments = {**dict(zip(self.arg_names, args, strict=False)), **current}
+
+        def prepare() -> None:
+            if self._snapshot is not None:
+                self._snapshot.restore_inputs()
+            if config.pre_hook is not None:
+                config.pre_hook(arguments)
+            self.pre_hook(arguments)
+
+        def launch() -> None:
+            try:
+                self.fn.run(*args, **current)
+            except Exception as error:
+                self.post_hook(arguments, exception=error)
+                raise
+            self.post_hook(arguments, exception=None)
+
+        def trial() -> None:
+            prepare()
+            launch()
+
+        try:
+            if self._do_bench is not None or self.use_cuda_graph or "do_bench" in vars(self):
+                return self.do_bench(trial, quantiles=_QUANTILES)
+            from tritium.backends.timing import measure, summarize
+
+            driver = self._driver or drivers.get_active()
+            return summarize(measure(launch, self.num_warmups or 25, self.num_reps or 100, driver, prepare), _QUANTILES)
+        except trials.misfits() as error:
+            if knobs.autotuning.print:
+                print(f"Autotuning failed with {error}")
+            return [math.inf] * len(_QUANTILES)
+
+    @functools.cached_property
+    def do_bench(self) -> Callable[..., Any]:
+        from tritium.backends.timing import do_bench_cudagraph
+
+        if self._do_bench is None and self.use_cuda_graph:
+            return functools.partial(do_bench_cudagraph, rep=self.num_reps or 100)
+        return self._do_bench or drivers.get_active().get_benchmarker()
+
+    def prune_configs(self, kwargs: Mapping[str, Any]) -> list[Config]:
+        configs = list(self.configs)
+        if self.early_config_prune is not None:
+            configs = list(self.early_config_prune(configs, self.nargs, **kwargs))
+            if not configs:
+                raise AutotunerError(
+                    "No valid autotuner configs after pruning. `early_config_prune` should return at least one config."
+                )
+        if self.perf_model is not None:
+            model, count = self.perf_model, self.configs_top_k
+            if isinstance(count, float) and count <= 1:
+                count = max(1, int(len(self.configs) * count))
+            if not isinstance(count, int):
+                raise TypeError(f"top_k is a number of configurations, or a share up to 1.0, but got {count!r}")
+            if len(configs) > count:
+                configs.sort(key=lambda config: model(**(self.nargs or {}), **kwargs, **config.all_kwargs()))
+            configs = configs[:count]
+        return configs
+
+    def warmup(self, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Compiles every configuration that survives pruning."""
+        self.nargs = dict(zip(self.arg_names, args, strict=False))
+        try:
+            return [self.fn.warmup(*args, **kwargs, **config.all_kwargs()) for config in self.prune_configs(kwargs)]
+        finally:
+            self.nargs = None
+
+
+# Two threads that tuned at once would disturb each other's times.
+_TUNING = threading.RLock()
+
+
+def _refuse_conflict(kwargs: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    if conflicts := sorted(kwargs.keys() & settings.keys()):
+        raise ValueError(f"Conflicting meta-parameters: the autotuner sets {', '.join(conflicts)}, so a launch cannot")
+
+
+def autotune(
+    configs: Sequence[Config],
+    key: Sequence[str],
+    prune_configs_by: Mapping[str, Any] | None = None,
+    reset_to_zero: Sequence[str] | None = None,
+    restore_value: Sequence[str] | None = None,
+    pre_hook: Callable[..., object] | None = None,
+    post_hook: Callable[..., object] | None = None,
+    warmup: float | None = None,
+    rep: float | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Callable[..., Any] | None = None,
+    cache_results: bool = False,
+) -> Callable[[Any], Autotuner]:
+    """Times `configs` the first time that the arguments named in `key`, or the tensors' types, take new values.
+
+    What the trials write to the arguments is undone without being asked for.
+
+    Args:
+        prune_configs_by: `early_config_prune(configs, named_args, **kwargs)` gives the configurations to keep;
+            `perf_model(**arguments)` estimates a time, and the `top_k` best are kept.
+        reset_to_zero: tensors to zero before each trial, and after the last.
+        restore_value: tensors to restore before each trial, even if the kernel does not seem to write them.
+        pre_hook, post_hook: called around each trial as `pre_hook(arguments, reset_only=False)` and
+            `post_hook(arguments, exception)`.
+        warmup, rep: milliseconds to spend on each configuration before and while timing it.
+        do_bench: replaces the timer, and is called as `do_bench(trial, quantiles=...)`.
+        cache_results: keep the times on disk for later processes.
+    """
+    hooks, timer = (pre_hook, post_hook, prune_configs_by), (warmup, rep, use_cuda_graph, do_bench, cache_results)
+    return lambda fn: Autotuner(fn, fn.arg_names, configs, key, reset_to_zero, restore_value, *hooks, *timer)
+
+
+class Heuristics(KernelInterface):
+    def __init__(self, fn: Any, arg_names: Sequence[str], values: Mapping[str, Callable[[Any], Any]]) -> None:
+        self.fn, self.arg_names, self.values = fn, arg_names, values
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(self.arg_names, args, strict=False)) | kwargs
+        for name, heuristic in self.values.items():
+            named[name] = kwargs[name] = heuristic(named)
+        return self.fn.run(*args, **kwargs)
+
+
+def heuristics(values: Mapping[str, Callable[[Any], Any]]) -> Callable[[Any], Heuristics]:
+    """Computes each named argument with a function of a dict of the others, at every launch."""
+    return lambda fn: Heuristics(fn, fn.arg_names, values)

@@ -1,0 +1,46 @@
+"""One candidate of the autotuner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
+
+
+class Config:
+    """Values for a kernel's constexpr parameters (`kwargs`), and the options to compile it with.
+
+    `pre_hook` is called with a dict of all the arguments before each launch with this configuration.
+    """
+
+    def __init__(
+        self,
+        kwargs: dict[str, Any],
+        num_warps: int = 4,
+        num_stages: int = 3,
+        num_ctas: int = 1,
+        maxnreg: int | None = None,
+        pre_hook: Callable[[dict[str, Any]], object] | None = None,
+        ir_override: str | None = None,
+    ) -> None:
+        self.kwargs = kwargs
+        self.num_warps, self.num_ctas, self.num_stages = num_warps, num_ctas, num_stages
+        self.maxnreg, self.pre_hook, self.ir_override = maxnreg, pre_hook, ir_override
+
+    def all_kwargs(self) -> dict[str, Any]:
+        """The keywords that this configuration adds to a launch."""
+        return self.kwargs | {name: value for name in _OPTIONS if (value := getattr(self, name)) is not None}
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())
+
+    def __repr__(self) -> str:
+        return f"Config({self})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and (self.all_kwargs(), self.pre_hook) == (other.all_kwargs(), other.pre_hook)
+
+    def __hash__(self) -> int:
+        # A value may be a list.
+        return hash(frozenset(item for item in self.all_kwargs().items() if isinstance(item[1], int | str)))

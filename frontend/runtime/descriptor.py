@@ -1,0 +1,54 @@
+"""Tensor descriptors that are made on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritium.runtime.arguments import describe, element_bytes
+
+
+@dataclass
+class TensorDescriptor:
+    """A strided view of `base` that a kernel loads and stores one block at a time. Strides count elements."""
+
+    base: Any
+    shape: Sequence[int]
+    strides: Sequence[int]
+    block_shape: Sequence[int]
+    padding: str = "zero"
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    @staticmethod
+    def from_tensor(tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> TensorDescriptor:
+        strides = tensor.stride() if hasattr(tensor, "stride") else [step // tensor.itemsize for step in tensor.strides]
+        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
+
+    def check(self) -> None:
+        """Refuses what no target can describe. Hooks change descriptors, so a launch checks again."""
+        rank = len(self.shape)
+        if not 1 <= rank <= 5 or len(self.strides) != rank or len(self.block_shape) != rank:
+            raise ValueError(
+                "a descriptor's shape, strides and block_shape need one rank from 1 to 5, "
+                f"but have {rank}, {len(self.strides)} and {len(self.block_shape)} entries"
+            )
+        if self.padding not in ("zero", "nan"):
+            raise ValueError(f"a descriptor's padding is 'zero' or 'nan', not {self.padding!r}")
+        if type(self.base).__name__ in ("FakeTensor", "FunctionalTensor"):  # torch.compile is tracing: no address yet.
+            return
+        buffer = describe(self.base)
+        if buffer is None:
+            raise TypeError(f"a descriptor's base must be a tensor, not a {type(self.base).__name__}")
+        if buffer.address % 16:
+            raise ValueError("a descriptor's base must be 16-byte aligned")
+        if any(stride * element_bytes(buffer.element) % 16 for stride in self.strides[:-1]):
+            raise ValueError(f"a descriptor's strides must be 16-byte aligned, but are {list(self.strides)} elements")
+        if self.strides[-1] != 1:
+            raise ValueError(f"a descriptor's last dimension must be contiguous, but has stride {self.strides[-1]}")
+        if not all(0 <= size < 2**31 for size in self.shape) or not all(size > 0 for size in self.block_shape):
+            raise ValueError(f"a descriptor cannot have shape {list(self.shape)} and blocks {list(self.block_shape)}")
+        if self.padding == "nan" and buffer.element[0] in "iu":
+            raise ValueError("padding with 'nan' needs a floating-point tensor")

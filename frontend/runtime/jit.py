@@ -1,0 +1,190 @@
+"""`@jit`: a function that is compiled for its arguments when it is launched."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, overload
+
+from tritium.language.source import ConstexprFunction as ConstexprFunction
+from tritium.language.source import JITCallable as JITCallable
+from tritium.language.source import constexpr_function as constexpr_function
+from tritium.runtime import launcher
+from tritium.runtime.arguments import MockTensor as MockTensor
+from tritium.runtime.arguments import TensorWrapper as TensorWrapper
+from tritium.runtime.arguments import reinterpret as reinterpret
+from tritium.runtime.arguments import type_canonicalisation_dict as type_canonicalisation_dict
+from tritium.runtime.dependencies import Dependencies
+from tritium.runtime.memo import Memo
+from tritium.runtime.plan import Plan, on_warmup
+from tritium.runtime.specialize import EQUALS_ONE, KernelParam
+from tritium.runtime.specialize import mangle_type as mangle_type
+
+if TYPE_CHECKING:
+    from tritium.compiler import ASTSource, CompiledKernel
+
+
+class KernelInterface:
+    """Anything that is launched as `kernel[grid](*args)`. Subclasses define `run`."""
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        """Compiles for these arguments without launching. A torch dtype may stand for a tensor."""
+        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return functools.partial(self.run, grid=grid, warmup=False)
+
+    def __class_getitem__(cls, _: object) -> type:
+        return cls
+
+
+class JITFunction(JITCallable, KernelInterface):
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: object = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[[Any], str] | None = None,
+        launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
+        super().__init__(fn)
+        self.module, self.version, self.debug, self.noinline = fn.__module__, version, debug, noinline
+        self._repr, self.launch_metadata = repr, launch_metadata
+        self.do_not_specialize = list(do_not_specialize or ())
+        self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
+        self.params = [
+            KernelParam(
+                num,
+                parameter,
+                specialize=not {num, name} & set(self.do_not_specialize),
+                align=not {num, name} & set(self.do_not_specialize_on_alignment),
+            )
+            for num, (name, parameter) in enumerate(self.signature.parameters.items())
+        ]
+        self.arg_names = [parameter.name for parameter in self.params]
+        self.constexprs = [parameter.num for parameter in self.params if parameter.is_constexpr]
+        self.pre_run_hooks: list[Callable[..., object]] = []
+        self.used_global_vals: Any = {}  # torch saves and restores it around pickling.
+        self._forget()
+
+    def _forget(self) -> None:
+        self.device_caches: dict[int, tuple[dict[Any, CompiledKernel]]] = defaultdict(lambda: ({},))
+        self._dependencies: Dependencies | None = None
+        self._memo = Memo()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """torch sends kernels between processes, after clearing `fn` and `__globals__`."""
+        local = ("device_caches", "_dependencies", "_memo")
+        return {name: value for name, value in vars(self).items() if name not in local} | {"_tree": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget()
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.module}:{self.__qualname__})"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(
+            f"Cannot call @triton.jit'd outside of the scope of a kernel: launch it as {self.__name__}[grid](...)"
+        )
+
+    def repr(self, source: ASTSource | None) -> str:
+        """The name of the kernel that is compiled from `source`."""
+        if self._repr is None:
+            return self.__name__
+        if not hasattr(source, "attrs"):
+            return self._repr(source)
+        assert source is not None
+        known = {path: 1 for path, attrs in source.attrs.items() if EQUALS_ONE in attrs} | source.constants
+        named = {self.arg_names[path[0]]: value for path, value in known.items() if len(path) == 1}
+        return self._repr(SimpleNamespace(signature=source.signature, constants=named))
+
+    def dependencies(self) -> Dependencies:
+        if self._dependencies is None or not self._dependencies.is_current():
+            self._dependencies = Dependencies(self)
+        return self._dependencies
+
+    @property
+    def cache_key(self) -> str:
+        """Changes whenever the source does, or that of a function that it calls, or a global that they read."""
+        return self.dependencies().digest
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        """Has `hook` called with the arguments of every launch."""
+        self.pre_run_hooks.append(hook)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        # The fastest way in has no Python frame, so it is closed to whoever hooks or replaces `run`.
+        if self.pre_run_hooks or getattr(self.run, "__func__", None) is not _RUN:
+            return super().__getitem__(grid)
+        return functools.partial(self._memo.dispatch, self._launch, grid, None)
+
+    def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        """Compiles if need be, launches unless `warmup` is set, and returns the `CompiledKernel`."""
+        for hook in self.pre_run_hooks:
+            hook(*args, **kwargs)
+        if warmup:
+            return on_warmup.get()(Plan(self, self._bind(args, kwargs), kwargs, is_warmup=True))
+        return self._memo.dispatch(self._launch, grid, None, *args, **kwargs)
+
+    def _launch(self, grid: Any, stream: int | None, /, *args: Any, **kwargs: Any) -> CompiledKernel | None:
+        plan = Plan(self, self._bind(args, kwargs), kwargs)
+        kernel = plan.compile()
+        if kernel is None:
+            return None
+        driver, device, leaves = plan.driver, plan.device, plan.specialization.leaves
+        sizes = launcher.make_grid(grid(dict(plan.bound)) if callable(grid) else grid)
+        launcher.launch(kernel, driver, device, sizes, leaves, stream, tuple(plan.bound.values()))
+        if driver.launcher is not None and not any(part.volatile for part in plan.dependencies):
+            is_constant = [parameter.is_constexpr for parameter in self.params]
+            defaults = {parameter.name: parameter.default for parameter in self.params if parameter.has_default}
+            watches = [watch for part in plan.dependencies for watch in part.watches]
+            self._memo.remember(
+                driver, device, kernel, leaves, self.arg_names, is_constant, defaults, args, kwargs, watches
+            )
+        return kernel
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if len(args) > len(self.params):
+            raise TypeError(f"{self.__name__}() takes {len(self.params)} arguments, but got {len(args)}")
+        bound = dict(zip(self.arg_names, args, strict=False))
+        for name in bound.keys() & kwargs.keys():
+            raise TypeError(f"{self.__name__}() got multiple values for argument `{name}`")
+        for parameter in self.params[len(args) :]:
+            if parameter.name not in kwargs and not parameter.has_default:
+                raise TypeError(f"{self.__name__}() is missing argument `{parameter.name}`")
+            bound[parameter.name] = kwargs.get(parameter.name, parameter.default)
+        return bound
+
+
+_RUN = JITFunction.run
+
+
+@overload
+def jit(fn: Callable[..., Any], /) -> JITFunction: ...
+@overload
+def jit(**settings: Any) -> Callable[[Callable[..., Any]], JITFunction]: ...
+def jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
+    """Makes a function a kernel, which can be launched as `kernel[grid](*args)` or called by other kernels.
+
+    Settings:
+        do_not_specialize: parameters, by name or index, whose values must not cause a new compilation.
+        do_not_specialize_on_alignment: the same, for divisibility by 16 alone.
+        debug: compile assertions.
+        repr: a function of the signature and the constants that names the compiled kernel.
+        launch_metadata: a function of the grid, the metadata and the arguments whose result launch hooks receive.
+    """
+    if fn is None:
+        return functools.partial(jit, **settings)
+    if not callable(fn):
+        raise TypeError(f"@jit decorates a function, not a {type(fn).__name__}")
+    return JITFunction(fn, **settings)

@@ -1,0 +1,144 @@
+"""One launch, in Python: the grid, the guards, scratch memory and the hooks. Every driver's first launch comes here."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tritium import knobs
+from tritium.backends import Call, Driver, Region
+from tritium.backends.launch import UNKNOWN_STORAGE, Grid, Scratch
+from tritium.runtime import driver as drivers
+from tritium.runtime._allocation import allocate
+from tritium.runtime.arguments import Buffer
+from tritium.runtime.specialize import Leaf
+
+if TYPE_CHECKING:
+    from tritium.compiler.kernel import CompiledKernel
+
+
+def make_grid(grid: Any) -> Grid:
+    if not isinstance(grid, tuple | list) or not 1 <= len(grid) <= 3:
+        raise TypeError(f"a grid is a tuple of one to three integers, such as (8,), but got {grid!r}")
+    try:
+        x, y, z = (*map(operator.index, grid), 1, 1)[:3]
+    except TypeError:
+        raise TypeError(
+            f"a grid's sizes must be integers, but got {grid!r}; triton.cdiv rounds a division up"
+        ) from None
+    if min(x, y, z) < 0:
+        raise ValueError(f"a grid's sizes cannot be negative, but got {grid!r}")
+    return x, y, z
+
+
+def buffers_of(leaves: Sequence[Leaf]) -> list[tuple[str, Buffer]]:
+    return [(leaf.name, leaf.buffer) for leaf in leaves if leaf.buffer is not None]
+
+
+def first_arguments(leaves: Sequence[Leaf]) -> list[int]:
+    """The index of each leaf's first parameter in the IR."""
+    return list(itertools.accumulate((len(leaf.values) for leaf in leaves), initial=0))[:-1]
+
+
+def launch(
+    kernel: CompiledKernel,
+    driver: Driver,
+    device: int,
+    grid: Grid,
+    leaves: Sequence[Leaf],
+    stream: int | None,
+    args: Sequence[Any],
+) -> None:
+    kernel.load(driver, device)  # A kernel that does not fit is an error even for an empty grid.
+    if 0 in grid:
+        return
+    _check(kernel, driver, grid, leaves)
+    if stream is None:
+        stream = driver.get_current_stream(device)
+    enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+    facts = kernel.launch_metadata(grid, stream, *args) if enter or leave else None
+    if enter:
+        enter(facts)
+    with _on_host(leaves) if driver.memory == "cpu" else contextlib.nullcontext(leaves) as leaves:
+        arguments = [value for leaf in leaves for value in leaf.values]
+        regions = [Region(name, buffer.start, buffer.size) for name, buffer in buffers_of(leaves)]
+        storages = [leaf.buffer and leaf.buffer.size or UNKNOWN_STORAGE for leaf in leaves for _ in leaf.values]
+        call = Call(grid, arguments, (), regions, stream)
+        if "checked" in kernel.compilation.metadata:
+            from tritium.runtime.checked import checked
+
+            with checked(kernel, driver, device, call, leaves) as call:
+                _start(_select(kernel, driver, device, call, storages), driver, device, call)
+        else:
+            _start(_select(kernel, driver, device, call, storages), driver, device, call)
+    if leave:
+        leave(facts)
+
+
+def _check(kernel: CompiledKernel, driver: Driver, grid: Grid, leaves: Sequence[Leaf]) -> None:
+    limits = [limit // blocks for limit, blocks in zip(driver.max_grid, kernel.launch.cluster, strict=True)]
+    if any(map(operator.gt, grid, limits)):
+        raise ValueError(f"the grid {grid} is too large: {kernel.compilation.target} takes at most {tuple(limits)}")
+    buffers = [buffer for _, buffer in buffers_of(leaves)]
+    if any(buffer.readonly for buffer in buffers):
+        for index, leaf in zip(first_arguments(leaves), leaves, strict=True):
+            if leaf.buffer is not None and leaf.buffer.readonly and index in kernel.accesses.written:
+                raise ValueError(f"{kernel.name} writes to argument `{leaf.name}`, which is a read-only array")
+    if any(buffer.pending for buffer in buffers):
+        driver.synchronize()
+
+
+def _start(kernel: CompiledKernel, driver: Driver, device: int, call: Call) -> None:
+    needs = [parameter for parameter in kernel.launch.parameters if isinstance(parameter, Scratch)]
+    sizes = [need.bytes_per_program * math.prod(call.grid) for need in needs]
+    blocks = [
+        allocate(driver, device, size, need.alignment, call.stream) for need, size in zip(needs, sizes, strict=True)
+    ]
+    scratch = [Region("scratch", address, size) for (address, _), size in zip(blocks, sizes, strict=True)]
+    call = call._replace(scratch=[region.start for region in scratch], regions=[*call.regions, *scratch])
+    kernel.load(driver, device).launch(call)
+
+
+def _select(kernel: CompiledKernel, driver: Driver, device: int, call: Call, storages: Sequence[int]) -> CompiledKernel:
+    """The variant whose guards hold. The native launcher is shown the way, so that it finds it alone next time."""
+    for index, guard in enumerate(kernel.launch.guards):
+        if not guard.holds(call.arguments, call.grid, storages):
+            if not guard.fallback:
+                raise ValueError(f"{kernel.name} cannot be launched with these arguments: {guard.message}")
+            fallback = kernel.variant(guard.fallback)
+            native = kernel.load(driver, device).native
+            if native is not None:
+                native.set_fallback(index, fallback.load(driver, device).native)
+            return _select(fallback, driver, device, call, storages)
+    return kernel
+
+
+@contextlib.contextmanager
+def _on_host(leaves: Sequence[Leaf]) -> Iterator[Sequence[Leaf]]:
+    """Replaces device memory by copies, and writes them back: how the interpreter runs GPU tensors."""
+    remote = [buffer for _, buffer in buffers_of(leaves) if buffer.memory not in ("cpu", None)]
+    if not remote:
+        yield leaves
+        return
+    owner, host = drivers.for_memory(str(remote[0].memory)), drivers.for_memory("cpu")
+    stream = owner.get_current_stream(remote[0].device)
+    copies = {(buffer.start, buffer.size): allocate(host, 0, buffer.size, 256, 0) for buffer in remote}
+    for (start, size), (address, _) in copies.items():
+        owner.copy(address, start, size, stream)
+    owner.synchronize()
+
+    def moved(leaf: Leaf) -> Leaf:
+        if leaf.buffer is None or leaf.buffer.memory in ("cpu", None):
+            return leaf
+        start = copies[leaf.buffer.start, leaf.buffer.size][0]
+        buffer = leaf.buffer._replace(start=start, address=leaf.buffer.address - leaf.buffer.start + start)
+        return leaf._replace(values=(buffer.address, *leaf.values[1:]), buffer=buffer)
+
+    yield [moved(leaf) for leaf in leaves]
+    for (start, size), (address, _) in copies.items():
+        owner.copy(start, address, size, stream)
+    owner.synchronize()

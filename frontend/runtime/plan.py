@@ -1,0 +1,89 @@
+"""One call of a kernel, specialised and placed on a device, but not yet compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from tritium import knobs
+from tritium.backends import Options, make_backend, plugins
+from tritium.errors import BackendError
+from tritium.runtime import driver as drivers
+from tritium.runtime.dependencies import Dependencies
+from tritium.runtime.launcher import buffers_of
+from tritium.runtime.specialize import Specialization
+
+if TYPE_CHECKING:
+    from tritium.compiler import CompiledKernel
+    from tritium.runtime.jit import JITFunction
+
+
+class Plan:
+    def __init__(
+        self, function: JITFunction, bound: dict[str, Any], keywords: Mapping[str, Any], is_warmup: bool = False
+    ) -> None:
+        self.function, self.bound, self.is_warmup = function, bound, is_warmup
+        self.specialization = special = Specialization()
+        for parameter, value in zip(function.params, bound.values(), strict=True):
+            special.add(parameter, value)
+        self.driver, self.device = drivers.choose(buffers_of(special.leaves))
+        self.target = self.driver.get_target(self.device)
+        # A parameter that is named like an option, such as `num_warps: tl.constexpr`, also sets it.
+        self.options = {name: value for name, value in keywords.items() if name not in bound or hasattr(Options, name)}
+        self.options["debug"] = bool(self.options.get("debug", function.debug) or knobs.runtime.debug)
+        self.is_checked = knobs.runtime.check
+        self.dependencies = function.dependencies(), Dependencies(tuple(special.constants.values()))
+        digests = [part.digest for part in self.dependencies]
+        self.key = f"{digests}{special.signature}{special.attrs}{self.options}{self.target}{self.is_checked}"
+        self.key += str(knobs.compiled_values())
+
+    def compile(self) -> CompiledKernel | None:
+        """Finds or makes the kernel, on any thread. None if `knobs.runtime.jit_cache_hook` forbids compiling."""
+        kernels = self.function.device_caches[self.device][0]
+        if self.key not in kernels:
+            if self._notify(knobs.runtime.jit_cache_hook):
+                return None
+            kernels.setdefault(self.key, self._make())
+            self._notify(knobs.runtime.jit_post_compile_hook)
+        return kernels[self.key]
+
+    def _make(self) -> CompiledKernel:
+        from tritium.compiler.compiler import ASTSource, compile_source
+
+        backend, special = make_backend(self.target), self.specialization
+        options = backend.parse_options(self.options)
+        for name in self.options:
+            if not hasattr(options, name) and not _is_option_anywhere(name):
+                raise TypeError(
+                    f"{self.function.__name__}() got `{name}`, which is neither its parameter nor an option"
+                )
+        source = ASTSource(self.function, special.signature, special.constants, special.attrs)
+        # The interpreter checks bounds by itself.
+        return compile_source(source, backend, options, check=self.is_checked and backend.optimizes)
+
+    def _notify(self, hook: Callable[..., bool | None] | None) -> bool | None:
+        special = self.specialization
+        return hook and hook(
+            key=self.key,
+            repr=repr(self.function),
+            fn=self.function,
+            compile={"signature": special.signature, "constants": special.constants, **self.options},
+            is_manual_warmup=self.is_warmup,
+            already_compiled=False,
+        )
+
+
+def _is_option_anywhere(name: str) -> bool:
+    """Another target's option is ignored, so that one launch serves every target."""
+    for plugin in plugins():
+        try:
+            if hasattr(plugin.load("backend").options_type, name):
+                return True
+        except BackendError:
+            continue
+    return False
+
+
+on_warmup: ContextVar[Callable[[Plan], Any]] = ContextVar("on_warmup", default=Plan.compile)
+"""What `warmup` does with its plan. The autotuner collects plans here, through any wrappers, and compiles them."""

@@ -1,0 +1,23 @@
+"""Arithmetic on sizes, for the host and for constexpr values in kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tritium.language.source import constexpr_function
+
+
+@constexpr_function
+def cdiv(x: Any, y: Any) -> Any:
+    """`x / y`, rounded up."""
+    return (x + y - 1) // y
+
+
+@constexpr_function
+def next_power_of_2(n: Any) -> Any:
+    """The smallest power of 2 that is at least `n`; 0 for 0."""
+    # Shifts, not `bit_length`, so that torch can trace it on a symbolic size.
+    n -= 1
+    for shift in (1, 2, 4, 8, 16, 32):
+        n |= n >> shift
+    return n + 1

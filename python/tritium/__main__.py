@@ -1,0 +1,70 @@
+"""Runs a Python program with `import triton` giving Tritium, in its child processes too."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import runpy
+import sys
+
+import tritium
+from tritium.errors import BackendError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m tritium",
+        usage="%(prog)s [--simulate TARGET] [--check] [--explain] (SCRIPT | -m MODULE | -c CODE) [ARGS ...]",
+        description=__doc__,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--simulate", metavar="TARGET", help="run the code generated for TARGET on CPU tensors")
+    parser.add_argument("--check", action="store_true", help="report out-of-bounds accesses")
+    parser.add_argument("--explain", action="store_true", help="say how each line of each kernel was compiled")
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("-c", dest="code", nargs=argparse.REMAINDER, help="run a string")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
+    return parser
+
+
+def main() -> None:
+    parser = _parser()
+    flags = parser.parse_args()
+    # argparse ends a remainder at "--", which the program may need.
+    program = sys.argv[len(sys.argv) - len(flags.module or flags.code or ()) - len(flags.script) :]
+    if not program:
+        parser.error("name a script, or a module with -m")
+    if flags.simulate:
+        try:
+            tritium.backends.make_simulator(flags.simulate)
+        except BackendError as error:
+            parser.error(str(error))
+        os.environ["TRITIUM_SIMULATE"] = flags.simulate
+    os.environ.update({f"TRITIUM_{name.upper()}": "1" for name in ("check", "explain") if getattr(flags, name)})
+
+    sys.argv = program
+    if not (flags.module or flags.code):
+        if not os.path.exists(program[0]):
+            parser.error(f"cannot open {program[0]}: no such file")
+        if not sys.flags.safe_path:
+            sys.path[0] = os.path.dirname(os.path.realpath(program[0]))
+    tritium.install()
+    if flags.module:
+        runpy.run_module(program[0], run_name="__main__", alter_sys=True)
+    elif flags.code:
+        _run_code(program[0])
+    else:
+        runpy.run_path(program[0], run_name="__main__")
+
+
+def _run_code(code: str) -> None:
+    import linecache
+
+    sys.argv[0] = "-c"
+    # Kernels are compiled from their source, which `linecache` is asked for.
+    linecache.cache["<command>"] = (len(code), None, code.splitlines(keepends=True), "<command>")
+    exec(compile(code, "<command>", "exec"), {"__name__": "__main__"})
+
+
+if __name__ == "__main__":
+    main()

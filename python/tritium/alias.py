@@ -1,0 +1,64 @@
+"""Making `import triton` give Tritium."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_SHIM = os.path.join(os.path.dirname(os.path.abspath(__file__)), "shim")
+
+
+class _Alias:
+    """Imports `triton.x` as the very module `tritium.x`, so that classes and settings exist once."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        package, dot, rest = name.partition(".")
+        if package != "triton":
+            return None
+        real = f"tritium{dot}{rest}"
+        found = sys.modules[real].__spec__ if real in sys.modules else importlib.util.find_spec(real)
+        if found is None and real not in sys.modules:
+            return None
+        spec = ModuleSpec(name, self, origin=found and found.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = found and found.submodule_search_locations
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        # The import system gives whatever is in `sys.modules` after this call.
+        name = placeholder.__name__
+        sys.modules[name] = importlib.import_module("tritium" + name.removeprefix("triton"))
+
+
+def _is_aliased() -> bool:
+    return sys.modules.get("triton") is sys.modules["tritium"]
+
+
+def alias() -> None:
+    """In this process alone."""
+    sys.modules["triton"] = sys.modules["tritium"]
+    if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Alias())
+
+
+def install() -> None:
+    """From now on `import triton` gives Tritium, in this process and in the Python processes that it starts."""
+    if "triton" in sys.modules and not _is_aliased():
+        raise RuntimeError(
+            "upstream Triton has been imported already; call tritium.install() before anything imports triton, "
+            "or start the program with `python -m tritium`"
+        )
+    alias()
+    # A child finds shim/triton.py before any installed Triton. `multiprocessing` passes `sys.path` on; others read the
+    # variable.
+    if _SHIM not in sys.path:
+        sys.path.insert(0, _SHIM)
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != _SHIM]
+    os.environ["PYTHONPATH"] = os.pathsep.join([_SHIM, *inherited])

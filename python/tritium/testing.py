@@ -1,0 +1,170 @@
+"""Benchmarking and checking kernels."""
+
+from __future__ import annotations
+
+import csv
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tritium.backends.timing import bench_on
+from tritium.backends.timing import do_bench_cudagraph as do_bench_cudagraph
+from tritium.runtime import driver as drivers
+
+
+def do_bench(
+    fn: Callable[[], object],
+    warmup: float = 25,
+    rep: float = 100,
+    grad_to_none: Iterable[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+) -> Any:
+    """The time of `fn` in milliseconds on the active device, whose cache is flushed before each call.
+
+    It runs for about `warmup` milliseconds untimed, then `rep` timed. The result is the given `quantiles`, or else the
+    "min", "max", "mean", "median" or "all" of the times. The gradients of `grad_to_none` are dropped before each call.
+    """
+    return bench_on(drivers.get_active(), fn, warmup, rep, grad_to_none, quantiles, return_mode)
+
+
+def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: str = "") -> None:
+    """Compares tensors, arrays or numbers. The tolerances, 0.01 and 0 by default, may be functions of the dtype."""
+    import numpy as np
+
+    def as_array(value: Any) -> Any:
+        if not hasattr(value, "detach"):
+            return np.asarray(value)
+        value = value.detach().cpu()
+        return (value.double() if value.is_floating_point() else value).numpy()
+
+    dtype = getattr(x, "dtype", None)
+    atol, rtol = (tolerance(dtype) if callable(tolerance) else tolerance for tolerance in (atol, rtol))
+    np.testing.assert_allclose(
+        as_array(x), as_array(y), atol=1e-2 if atol is None else atol, rtol=rtol or 0, equal_nan=True, err_msg=err_msg
+    )
+
+
+def get_dram_gbps(device: int | None = None) -> float:
+    """The peak bandwidth of a GPU's memory, in GB/s."""
+    driver = drivers.get_active()
+    properties = driver.get_device_properties(driver.get_current_device() if device is None else device)
+    return 2 * properties["mem_clock_rate"] * 1e3 * properties["mem_bus_width"] / 8 / 1e9
+
+
+@dataclass
+class Benchmark:
+    """One table and chart: a row for each of `x_vals`, and a column for each of `line_vals`.
+
+    The function is called with `x_names` set to the row's value (or values), `line_arg` to the column's, and `args`.
+    """
+
+    x_names: Sequence[str]
+    x_vals: Sequence[Any]
+    line_arg: str
+    line_vals: Sequence[Any]
+    line_names: Sequence[str]
+    plot_name: str
+    args: dict[str, Any]
+    xlabel: str = ""
+    ylabel: str = ""
+    x_log: bool = False
+    y_log: bool = False
+    styles: Sequence[tuple[str, str]] | None = None
+
+
+# A measurement, and the bounds of its band if the function gave them.
+_Cell = tuple[Any, Any, Any]
+
+
+class Mark:
+    """A function that gives one measurement, or `(value, low, high)`, and the benchmarks to run it for."""
+
+    def __init__(self, fn: Callable[..., Any], benchmarks: Benchmark | Sequence[Benchmark]) -> None:
+        self.fn, self.benchmarks = fn, benchmarks
+
+    def run(
+        self,
+        show_plots: bool = False,
+        print_data: bool = False,
+        save_path: str = "",
+        return_df: bool = False,
+        diff_col: bool = False,
+        save_precision: int = 6,
+        **kwargs: Any,
+    ) -> Any:
+        """Charts need matplotlib, and `return_df` pandas. `diff_col` adds the difference of two columns."""
+        frames = []
+        for benchmark in [self.benchmarks] if isinstance(self.benchmarks, Benchmark) else self.benchmarks:
+            points = [_point(benchmark, x) for x in benchmark.x_vals]
+            cells = [[self._cell(benchmark, point, line, kwargs) for line in benchmark.line_vals] for point in points]
+            unit = f" ({benchmark.ylabel})" if benchmark.ylabel else ""
+            header = [*benchmark.x_names, *(name + unit for name in benchmark.line_names)]
+            rows = [[*point, *(cell[0] for cell in row)] for point, row in zip(points, cells, strict=True)]
+            if diff_col and len(benchmark.line_vals) == 2:
+                header, rows = [*header, "Diff"], [[*row, row[-1] - row[-2]] for row in rows]
+            if print_data:
+                print(f"{benchmark.plot_name}:\n{_table([header, *(_texts(row, 6) for row in rows)])}")
+            if save_path:
+                os.makedirs(save_path, exist_ok=True)
+                with open(os.path.join(save_path, f"{benchmark.plot_name}.csv"), "w", newline="") as file:
+                    csv.writer(file).writerows([header, *(_texts(row, save_precision) for row in rows)])
+            if benchmark.plot_name and (show_plots or save_path):
+                _plot(benchmark, [point[0] for point in points], cells, show_plots, save_path)
+            if return_df:
+                frames.append(importlib.import_module("pandas").DataFrame(rows, columns=header))
+        if not return_df:
+            return None
+        return frames[0] if isinstance(self.benchmarks, Benchmark) else frames
+
+    def _cell(self, benchmark: Benchmark, point: Sequence[Any], line: Any, kwargs: dict[str, Any]) -> _Cell:
+        named = dict(zip(benchmark.x_names, point, strict=True)) | {benchmark.line_arg: line}
+        result = self.fn(**named, **benchmark.args, **kwargs)
+        return (result[0], result[1], result[2]) if isinstance(result, tuple | list) else (result, None, None)
+
+
+def _point(benchmark: Benchmark, x: Any) -> Sequence[Any]:
+    point = x if isinstance(x, tuple | list) else [x] * len(benchmark.x_names)
+    if len(point) != len(benchmark.x_names):
+        raise ValueError(f"{x} does not give a value for each of {list(benchmark.x_names)}")
+    return point
+
+
+def _texts(row: Sequence[Any], precision: int) -> list[str]:
+    return [f"{value:.{precision}f}" if isinstance(value, float) else str(value) for value in row]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def _plot(benchmark: Benchmark, xs: Sequence[Any], cells: Sequence[Sequence[_Cell]], show: bool, folder: str) -> None:
+    try:
+        pyplot = importlib.import_module("matplotlib.pyplot")
+    except ImportError:
+        print(f"{benchmark.plot_name}: no chart, because matplotlib is not installed", file=sys.stderr)
+        return
+    figure, axes = pyplot.subplots()
+    for column, name in enumerate(benchmark.line_names):
+        values, lows, highs = zip(*(row[column] for row in cells), strict=True)
+        colour, dashes = benchmark.styles[column] if benchmark.styles else (None, None)
+        (line,) = axes.plot(xs, values, label=name, color=colour, linestyle=dashes)
+        if None not in (*lows, *highs):
+            axes.fill_between(xs, lows, highs, alpha=0.15, color=line.get_color())
+    axes.set(xlabel=benchmark.xlabel or benchmark.x_names[0], ylabel=benchmark.ylabel)
+    axes.set(xscale="log" if benchmark.x_log else "linear", yscale="log" if benchmark.y_log else "linear")
+    axes.legend()
+    if folder:
+        figure.savefig(os.path.join(folder, f"{benchmark.plot_name}.png"))
+    if show:
+        pyplot.show()
+    pyplot.close(figure)
+
+
+def perf_report(benchmarks: Benchmark | Sequence[Benchmark]) -> Callable[[Callable[..., Any]], Mark]:
+    """Marks a function for benchmarking: `function.run(print_data=True)` then makes the tables."""
+    return lambda fn: Mark(fn, benchmarks)
