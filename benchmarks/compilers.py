@@ -86,7 +86,11 @@ def compile_launch(compiler: str, launch: Launch, tensors: Mapping[str, Tensor],
                 signature[name] = "i32"
                 aligned += [index] * (argument % 16 == 0)
     driver = importlib.import_module(f"{compiler}.compiler")
-    source = driver.ASTSource(kernel, signature, constants, {(index,): [["tt.divisibility", 16]] for index in aligned})
+    attributes = {(index,): [["tt.divisibility", 16]] for index in aligned}
+    if compiler == "triton" and target.startswith("hip"):
+        for (index,), facts in attributes.items():
+            facts += [["tt.pointer_range", 32]] * isinstance(launch.arguments[index], str)  # it spans under 2 GB
+    source = driver.ASTSource(kernel, signature, constants, attributes)
     return driver.compile(source, target=_target(compiler, target), options=options)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tritium import knobs
 from tritium.backends import make_backend, make_driver, parse_target
-from tritium.backends.conformance.values import language_type
+from tritium.backends.conformance.values import type_name
 from tritium.errors import BackendError
 from tritium.tools.tensor_descriptor import TensorDescriptor
 
@@ -77,7 +77,7 @@ class Device:
             raise Unsupported(choice)
 
     def require_type(self, dtype: Any) -> None:
-        name = language_type(dtype).name
+        name = type_name(dtype).replace("tl.float", "fp")
         if name == "fp64":
             self.require("fp64")
         elif name.startswith("fp8"):

@@ -16,7 +16,6 @@ import tritium
 import tritium.language as tl
 from tritium.backends.conformance.device import Device
 from tritium.backends.conformance.values import Array, assert_same, assert_ulps, blank
-from tritium.language.extra import libdevice
 
 
 @functools.lru_cache(maxsize=16)
@@ -24,7 +23,7 @@ def define(source: str) -> Any:
     """Runs Python source, as a notebook runs a cell, and gives the `kernel` that it defines."""
     name = f"<kernel-{hashlib.sha256(source.encode()).hexdigest()[:12]}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    scope = {"__name__": "generated", "triton": tritium, "tl": tl, "libdevice": libdevice}
+    scope = {"__name__": "generated", "triton": tritium, "tl": tl}
     exec(compile(source, name, "exec"), scope)
     return scope["kernel"]
 

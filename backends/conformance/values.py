@@ -8,8 +8,6 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import tritium.language as tl
-
 Array = NDArray[Any]
 Shape = int | tuple[int, ...]
 
@@ -26,9 +24,10 @@ WARPS = (4, 1, 8, 2)
 _LANGUAGE_NAMES = dict(zip(FLOAT8S, ("float8e4nv", "float8e5", "float8e4b8", "float8e5b16"), strict=True), bool="int1")
 
 
-def language_type(dtype: Any) -> Any:
+def type_name(dtype: Any) -> str:
+    """How a kernel's source spells a NumPy type."""
     name = np.dtype(dtype).name
-    return getattr(tl, _LANGUAGE_NAMES.get(name, name))
+    return f"tl.{_LANGUAGE_NAMES.get(name, name)}"
 
 
 def is_float(dtype: Any) -> bool:

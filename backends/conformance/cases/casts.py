@@ -5,15 +5,11 @@ import numpy as np
 
 from tritium.backends.conformance.registry import case
 from tritium.backends.conformance.source import evaluate
-from tritium.backends.conformance.values import FLOAT8S, FLOATS, INTEGERS, language_type, sample
+from tritium.backends.conformance.values import FLOAT8S, FLOATS, INTEGERS, sample, type_name
 
 
 def to(dtype, options=""):
-    return f"x.to(tl.{_name(dtype)}{options})"
-
-
-def _name(dtype):
-    return language_type(dtype).codegen_name()
+    return f"x.to({type_name(dtype)}{options})"
 
 
 def floats(device):

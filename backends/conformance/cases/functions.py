@@ -8,6 +8,8 @@ from tritium.backends.conformance.registry import case
 from tritium.backends.conformance.source import define, evaluate
 from tritium.backends.conformance.values import assert_same, assert_within, blank, sample
 
+LIBDEVICE = "from tritium.language.extra import libdevice"
+
 erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
 
 
@@ -103,7 +105,7 @@ def libdevice_floats(device, dtype):
         "fmod(y, x)": np.fmod(b, a),
     }
     expected = {f"libdevice.{call}": values for call, values in expected.items()}
-    evaluate(device, {"x": x, "y": y}, narrowed(expected, dtype), ulps=8, typed=True)
+    evaluate(device, {"x": x, "y": y}, narrowed(expected, dtype), ulps=8, typed=True, helpers=LIBDEVICE)
 
 
 @case("libdevice")
@@ -121,7 +123,7 @@ def libdevice_exact(device):
         "libdevice.isinf(y)": np.isinf(y),
         "libdevice.signbit(x) != 0": np.signbit(x),
     }
-    evaluate(device, {"x": x, "y": y}, expected)
+    evaluate(device, {"x": x, "y": y}, expected, helpers=LIBDEVICE)
 
 
 def philox(seed, counters):

@@ -1,0 +1,47 @@
+"""Generates a kernel and its launch from a seed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tritium.backends.conformance.values import NUMBERS
+from tritium.tools.fuzz import tiles  # noqa: F401 - it registers its rules
+from tritium.tools.fuzz.choices import Edit, Edits, Node, Path
+from tritium.tools.fuzz.dot_loops import dot_loop
+from tritium.tools.fuzz.kernel import Kernel, Writer
+from tritium.tools.fuzz.statements import define, statements, store_variables
+
+FAMILIES = {"general": 2.0, "dots": 1.0}
+"""The kinds of kernel, and how often each is drawn."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a kernel."""
+
+    seed: int
+    capabilities: frozenset[str]
+    family: str | None = None
+    edits: Edits = field(default_factory=dict)
+
+    def generate(self) -> tuple[Kernel, Iterable[tuple[Path, Edit]]]:
+        """The kernel, and the edits that might simplify it."""
+        root = Node(self.seed, self.edits, {})
+        types = [dtype for dtype in NUMBERS if dtype != "float64" or "fp64" in self.capabilities]
+        dtypes = ["int32", "float32", *(root.pick(f"type {i}", types) for i in range(2))]
+        choices = [16, 32, 64, 8, 4, 2, 1, 128, 256] + [3, 12, 24, 48, 80, 96] * root.chance("odd sizes", 0.2)
+        sizes = [root.pick(f"size {i}", choices, lambda size: 3 if 16 <= size <= 64 else 1) for i in range(3)]
+        writer = Writer(root.pick("programs", [1, 2, 3]), dtypes, sizes, self.capabilities)
+        drawn = root.weighted("family", FAMILIES) if "dot" in self.capabilities else "general"
+        if (self.family or drawn) == "dots":
+            dot_loop(writer, root / "dots")
+            warps = root.weighted("warps", {4: 8, 8: 6, 2: 1})
+        else:
+            for node in root.several("first", 1, 2):
+                define(writer, node)
+            statements(writer, root, "body", 2, 5)
+            warps = root.weighted("warps", {4: 4, 1: 2, 2: 2, 8: 2})
+        store_variables(writer, root / "results", writer.variables)
+        options = {"num_warps": warps, "num_stages": root.weighted("stages", {3: 4, 1: 1, 2: 2, 4: 2, 5: 1})}
+        return writer.finish(options), root.offers
