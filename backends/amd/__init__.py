@@ -9,4 +9,5 @@ plugin = Plugin(
     driver=".driver:HipDriver",
     simulator=".simulator.driver:AmdgcnSimulator",
     extras={"hip": ".language"},
+    dialects=(".passes",),
 )

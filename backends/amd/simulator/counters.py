@@ -36,6 +36,10 @@ def _drain(wave: Wave, limits: list[tuple[str, int]]) -> None:
         wave.block.clocks.complete([wave.index], [completion for completion in finished if completion])
 
 
+def drain_all(wave: Wave) -> None:
+    _drain(wave, [(queue, 0) for queue in wave.queues])
+
+
 @decoder(r"s_waitcnt(_vscnt)?|s_wait_(load|store|ds|km)cnt(_dscnt)?")
 def wait(name: str, instruction: Instruction, program: Program) -> Step:
     if name == "s_waitcnt":
@@ -74,7 +78,7 @@ def await_barrier(name: str, instruction: Instruction, program: Program) -> Step
 @decoder(r"s_endpgm")
 def end(name: str, instruction: Instruction, program: Program) -> Step:
     def step(wave: Wave) -> None:
-        _drain(wave, [(queue, 0) for queue in wave.queues])
+        drain_all(wave)
         wave.pc = ENDED
 
     return step

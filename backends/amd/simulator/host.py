@@ -65,16 +65,13 @@ class Host:
     def begin(self, stream: int) -> int:
         return self.append(_BEGIN, stream.to_bytes(8, "little"))
 
-    def finish(self, descriptor: int, data: bytes, is_last: bool) -> int:
-        return self.append(descriptor | _END * is_last, data)
-
-    def append(self, descriptor: int, data: bytes) -> int:
+    def append(self, descriptor: int, data: bytes, is_last: bool = False) -> int:
         """Adds to a message, and gives the descriptor with which to go on."""
         if descriptor & _BEGIN:
             self._last_message += 1
             descriptor = self._last_message << 8 | descriptor & _END
         message = self._messages.pop(descriptor >> 8, b"") + data
-        if descriptor & _END:
+        if is_last or descriptor & _END:
             (sys.stderr if message[0] & 1 else sys.stdout).write(format_message(message[8:]))
         else:
             self._messages[descriptor >> 8] = message

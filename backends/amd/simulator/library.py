@@ -1,5 +1,81 @@
-from tritium.backends.amd.simulator.wave import Step
+"""Stands in for ROCm's device libraries, in a kernel that was compiled without them and so only calls them.
+
+Arguments are in the first vector registers, and so is the result; the return address is in `s[30:31]`.
+"""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from tritium.backends.amd.ocml import OCML_NAMES
+from tritium.backends.amd.simulator.assembly import parse_operand
+from tritium.backends.amd.simulator.counters import drain_all
+from tritium.backends.amd.simulator.operands import vector_reader, vector_writer
+from tritium.backends.amd.simulator.wave import Lanes, Step, Wave
+from tritium.backends.simulator import IllegalInstruction
+from tritium.ir import core
+from tritium.ir.tile.interpreter.libdevice import evaluate
+
+_LIBDEVICE_NAMES = {ocml: libdevice for libdevice, ocml in OCML_NAMES.items()}
+_OPERANDS = {
+    **dict.fromkeys(("atan2", "fdim", "fmod", "hypot", "nextafter", "pow", "remainder", "rhypot"), 2),
+    **{f"{prefix}len{count}": count for prefix in ("", "r") for count in (3, 4)},
+}
+Function = Callable[..., Lanes]
+
+
+def _per_lane(function: Callable[..., int]) -> Function:
+    def apply(wave: Wave, *arguments: Lanes) -> Lanes:
+        rows = zip(wave.active, *(argument.tolist() for argument in arguments), strict=True)
+        return np.array([function(wave, *row) if active else 0 for active, *row in rows], np.uint64)
+
+    return apply
+
+
+def _append_string(wave: Wave, message: int, address: int, size: int, is_last: int) -> int:
+    text = wave.block.memory.read_string(address)
+    return wave.dispatch.host.append(message, text + bytes(8 - len(text) % 8), bool(is_last))
+
+
+def _append_words(wave: Wave, message: int, count: int, *rest: int) -> int:
+    return wave.dispatch.host.append(message, np.array(rest[:count], np.uint64).tobytes(), bool(rest[-1]))
+
+
+_PRINTF: dict[str, tuple[list[str], Function]] = {
+    "__ockl_printf_begin": (["u64", "u64"], _per_lane(lambda wave, stream: wave.dispatch.host.begin(stream))),
+    "__ockl_printf_append_string_n": (["u64"] * 4 + ["u32"], _per_lane(_append_string)),
+    "__ockl_printf_append_args": (["u64", "u64", "u32", *["u64"] * 7, "u32"], _per_lane(_append_words)),
+}
+
+
+def _find(symbol: str) -> tuple[list[str], Function]:
+    """The types of the result and the arguments, and the function."""
+    if symbol in _PRINTF:
+        return _PRINTF[symbol]
+    match = re.fullmatch(r"__ocml_(\w+)_(f32|f64)", symbol)
+    if match is None or match[1] not in _LIBDEVICE_NAMES:
+        raise IllegalInstruction(f"the kernel calls {symbol}, which no linked library defines")
+    name, type = match.groups()
+    result = "i32" if name == "ilogb" else type
+    operands = [type, "i32"] if name == "pown" else [type] * _OPERANDS.get(name, 1)
+    libdevice = f"__nv_{_LIBDEVICE_NAMES[name]}{'f' * (type == 'f32')}"
+    return [result, *operands], lambda wave, *arguments: np.asarray(
+        evaluate(libdevice, getattr(core, result), arguments)
+    )
 
 
 def call_library(symbol: str) -> Step:
-    raise NotImplementedError(symbol)
+    (result, *types), function = _find(symbol)
+    write = vector_writer(parse_operand("v0"), result)
+
+    def step(wave: Wave) -> None:
+        drain_all(wave)
+        arguments, register = [], 0
+        for type in types:
+            arguments.append(vector_reader(parse_operand(f"v{register}"), type, wave.lanes)(wave))
+            register += int(type[1:]) // 32
+        write(wave, function(wave, *arguments))
+        wave.pc = wave.scalars[30]
+
+    return step

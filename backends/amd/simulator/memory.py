@@ -131,7 +131,7 @@ def _buffer_addressing(operands: list[Operand], offset: Lanes, width: int, coher
         inside = offsets + scalar(wave) + width <= size
         if (wave.active & ~inside & (offsets % 2**32 < size)).any():
             raise OutOfBounds("a buffer access is neither wholly inside nor wholly outside its descriptor's range")
-        addresses = (low | (high & 0xFFFF) << 32) + scalar(wave) + offsets
+        addresses = ((low | high << 32) % 2**48 + scalar(wave) + offsets) % 2**48
         return Access(wave, "global", addresses, wave.active & inside, None, coherent)
 
     return access

@@ -1,0 +1,56 @@
+"""The compiling half of the AMD backend. A cache hit needs only this file; the stages import the rest."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tritium.backends import Backend, Compilation, GPUTarget, Stage
+from tritium.backends.amd import rocm
+from tritium.backends.amd.chips import chip_named
+from tritium.backends.amd.options import AmdOptions
+
+_CAPABILITIES = frozenset(
+    "fp64 fp8 dot dot_int8 dot_fp8 dot_fp64 dot_scaled atomics atomics_16bit atomics_64bit print assert libdevice "
+    "raw_pointers".split()
+)
+_USAGE = {"vgpr_count": "vector registers", "sgpr_count": "scalar registers", "vgpr_spill_count": "spilled registers"}
+
+
+class AmdBackend(Backend[AmdOptions]):
+    options_type = AmdOptions
+
+    def __init__(self, target: GPUTarget) -> None:
+        super().__init__(target)
+        self.chip = chip_named(str(target.arch))
+        if target.warp_size != self.chip.lanes:
+            raise ValueError(f"{self.chip.name} runs waves of {self.chip.lanes} lanes, not {target.warp_size}")
+
+    @classmethod
+    def parse_target(cls, name: str, arch: str) -> GPUTarget:
+        return GPUTarget(name, arch, chip_named(arch).lanes)
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return _CAPABILITIES
+
+    def stages(self) -> Sequence[Stage]:
+        from tritium.backends.amd import pipeline, toolchain
+
+        # Each of the last two runs LLVM's code generator. A GPU needs only one of them, and a simulator the other.
+        return [
+            Stage("ttgir", pipeline.make_ttgir, "ir"),
+            Stage("llir", pipeline.make_llir),
+            Stage("amdgcn", lambda llir, _: toolchain.assemble(llir, self.chip), tool=True),
+            Stage("hsaco", lambda llir, _: toolchain.link(llir, self.chip), "bytes", tool=True, source="llir"),
+        ]
+
+    def hash(self) -> str:
+        return ",".join(f"{path}@{os.stat(path).st_mtime_ns}" for path in rocm.device_libraries())
+
+    def describe(self, compilation: Compilation[AmdOptions], asm: Mapping[str, Any]) -> dict[str, str]:
+        assembly = asm["amdgcn"]
+        facts = {label: re.findall(rf"\.{key}: +(\d+)", assembly)[0] for key, label in _USAGE.items()}
+        return facts | {"waves per SIMD": re.findall(r"; Occupancy: (.*)", assembly)[0]}

@@ -1,0 +1,66 @@
+"""Buffer loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tritium.backends.amd.lowering.thread import AmdThread
+from tritium.backends.amd.ops import BUFFER_BIAS, BufferAccess, BufferLoad, BufferStore
+from tritium.ir.llvm.conversion.memory import masks_of, vector_bits
+from tritium.ir.llvm.patterns import Patterns, Registers
+from tritium.ir.llvm.shared import VECTOR_BYTES, from_memory, memory_type, to_memory
+from tritium.ir.llvm.types import I1, I16, I32, I64, Type, integer, pointer, vector
+from tritium.ir.llvm.values import Value
+
+patterns = Patterns()
+
+_DESCRIPTOR = pointer(8, 128)
+_SIZE, _OUT_OF_RANGE = 2**31 - 2, 2**31
+# The last word of a descriptor: 32-bit float data, and on RDNA a range check of the offset alone.
+_FLAGS = {9: 7 << 12 | 4 << 15, 11: 7 << 12 | 4 << 15 | 1 << 24 | 3 << 28, 12: 7 << 12 | 4 << 15 | 1 << 24 | 3 << 28}
+_STREAMING = {9: 2, 11: 2, 12: 1}
+
+
+def _vectors(
+    op: BufferAccess, thread: AmdThread, element: Type, acts: Value
+) -> Iterator[tuple[list[int], list[Value]]]:
+    """For each instruction, its registers, and the arguments that follow its data."""
+    size = thread.constant(I64, _SIZE)
+    if op.condition is not None:
+        size = thread.scalar(op.condition).select(size, 0)
+    descriptor = thread.call(
+        "llvm.amdgcn.make.buffer.rsrc.p8.p1", _DESCRIPTOR, thread.scalar(op.base) + -BUFFER_BIAS,
+        thread.constant(I16, 0), size, thread.i32(_FLAGS[thread.chip.generation]), pure=True,
+    )  # fmt: skip
+    layout, offsets = thread.layout_of(op.offsets.type), thread[op.offsets]
+    masks, policy = masks_of(thread, op.mask, len(offsets)), _STREAMING[thread.chip.generation] * op.streaming
+    for group in layout.groups(vector_bits(op, layout, VECTOR_BYTES // element.bytes)):
+        base, constant = offsets[group[0]].split()
+        # The immediate stays outside the choice, so that accesses under one mask share the rest.
+        immediate = constant & 0xFFF
+        offset = (masks[group[0]] & acts).select(base + (constant - immediate), _OUT_OF_RANGE) + immediate
+        yield group, [descriptor, offset, thread.i32(0), thread.i32(policy)]
+
+
+def _words(bits: int) -> Type:
+    return integer(bits) if bits <= 32 else vector(I32, bits // 32)
+
+
+@patterns.lower(BufferLoad)
+def load(op: BufferLoad, thread: AmdThread) -> Registers:
+    type = thread.type_of(op.result_type)
+    element, loaded = memory_type(type), dict[int, Value]()
+    for group, arguments in _vectors(op, thread, element, thread.constant(I1, 1)):
+        words = _words(element.bits * len(group))
+        data = thread.call(f"llvm.amdgcn.raw.ptr.buffer.load.{words.suffix}", words, *arguments)
+        loaded.update(zip(group, thread.repack([data], element), strict=True))
+    return [from_memory(loaded[register], type) for register in range(len(loaded))]
+
+
+@patterns.lower(BufferStore)
+def store(op: BufferStore, thread: AmdThread) -> None:
+    values = thread.map(to_memory, thread[op.value])
+    for group, arguments in _vectors(op, thread, values[0].type, thread.is_owner(thread.layout_of(op.offsets.type))):
+        words = _words(values[0].type.bits * len(group))
+        (data,) = thread.repack([values[register] for register in group], words)
+        thread.call_void(f"llvm.amdgcn.raw.ptr.buffer.store.{words.suffix}", data, *arguments)

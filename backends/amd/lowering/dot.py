@@ -1,0 +1,56 @@
+"""Calls the intrinsic behind a row of the matrix table."""
+
+from __future__ import annotations
+
+from tritium.backends.amd.lowering.thread import AmdThread
+from tritium.backends.amd.matrix import Intrinsic, instructions
+from tritium.ir.core import f8e5m2
+from tritium.ir.gpu.matrix import Mma
+from tritium.ir.llvm.dot import lower_mma
+from tritium.ir.llvm.patterns import DECLINE, Decline, Patterns, Registers
+from tritium.ir.llvm.types import BF16, I1, I8, I16, I32, I64
+from tritium.ir.llvm.values import Value
+
+patterns = Patterns()
+
+
+@patterns.lower(Mma)
+def multiply_matrices(op: Mma, thread: AmdThread) -> Registers | Decline:
+    row = instructions(thread.chip).get(op.instruction)
+    if row is None:
+        return DECLINE
+    share = row.run // row.packing
+
+    def emit(a: Registers, b: Registers, c: Registers) -> Registers:
+        total = thread.pack(c)
+        for start in range(0, row.run, share):
+            first, second = (_factor(thread, row.intrinsic, factor[start : start + share]) for factor in (b, a))
+            total = _call(thread, row.intrinsic, first, second, total)
+        return thread.unpack(total)
+
+    return lower_mma(op, thread, row, emit)
+
+
+def _factor(thread: AmdThread, intrinsic: Intrinsic, elements: Registers) -> Value:
+    """A lane's elements, as the type in which the intrinsic takes them."""
+    if elements[0].type is I8:
+        elements = thread.repack(elements, I64 if len(elements) == 8 and intrinsic.name.startswith("mfma") else I32)
+    elif elements[0].type is BF16 and not intrinsic.name.startswith("mfma") or intrinsic.name.endswith(".1k"):
+        packed = thread.pack(elements)
+        return packed.bitcast(packed.type.with_element(I16))
+    return elements[0] if len(elements) == 1 else thread.pack(elements)
+
+
+def _call(thread: AmdThread, intrinsic: Intrinsic, first: Value, second: Value, total: Value) -> Value:
+    name, zero = f"llvm.amdgcn.{intrinsic.name}", thread.i32(0)
+    if intrinsic.name.startswith("mfma.scale"):
+        # Scales of zero select the instruction without scaling.
+        a_format, b_format = (thread.i32(type is f8e5m2) for type in intrinsic.types[:2])
+        return thread.call(name, total.type, first, second, total, b_format, a_format, *[zero] * 4)
+    if intrinsic.name.startswith("mfma"):
+        return thread.call(name, total.type, first, second, total, zero, zero, zero)
+    name += f".{total.type.suffix}.{first.type.suffix}"
+    if intrinsic.name.endswith("iu8"):
+        signed, saturates = thread.constant(I1, 1), thread.constant(I1, 0)
+        return thread.call(name, total.type, signed, first, signed, second, total, saturates)
+    return thread.call(name, total.type, first, second, total)

@@ -1,0 +1,154 @@
+"""What a thread can do on an AMD GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tritium import knobs
+from tritium.backends.amd.chips import Chip
+from tritium.backends.amd.lowering import fp8, lanes, library, printing
+from tritium.backends.amd.matrix import fp8_formats
+from tritium.backends.amd.options import AmdOptions
+from tritium.backends.amd.toolchain import TRIPLE
+from tritium.ir import core
+from tritium.ir.core import Location, Op
+from tritium.ir.llvm.patterns import Patterns, Registers
+from tritium.ir.llvm.thread import Thread
+from tritium.ir.llvm.types import BF16, F16, I1, I8, I32, Type, pointer, vector
+from tritium.ir.llvm.unit import Unit
+from tritium.ir.llvm.values import Value
+from tritium.ir.tile import tt
+
+_SCOPES = {"cta": 'syncscope("workgroup") ', "gpu": 'syncscope("agent") ', "sys": ""}
+_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
+_UNUSED_INPUTS = (
+    "dispatch-ptr", "dispatch-id", "queue-ptr", "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action",
+    "lds-kernel-id", "workitem-id-y", "workitem-id-z", "cluster-id-x", "cluster-id-y", "cluster-id-z",
+)  # fmt: skip
+"""What the hardware and the runtime would otherwise prepare for each wave."""
+
+
+class AmdThread(Thread):
+    def __init__(self, kernel: tt.Func, patterns: Patterns, chip: Chip, options: AmdOptions) -> None:
+        self.chip, self.options = chip, options
+        unit = Unit(TRIPLE, None if knobs.compilation.disable_line_info else "LineTablesOnly")
+        unit.add_flag(1, "amdhsa_code_object_version", 500)
+        super().__init__(unit, kernel, patterns, chip.lanes, options.num_warps)
+        self.float_flags = "contract " * options.enable_fp_fusion
+
+    def kernel_parameter(self, argument: core.Value) -> Value:
+        # From CDNA 3 on, the firmware can put the first arguments in scalar registers before the wave starts.
+        type, preload = self.type_of(argument.type), "inreg" * (self.chip.name in ("gfx942", "gfx950"))
+        return self.parameter(I8, preload).ne(0) if type is I1 else self.parameter(type, preload)
+
+    def finish_kernel(self) -> None:
+        options, threads = self.options, self.block_warps * self.lanes
+        attributes = {"amdgpu-flat-work-group-size": f"{threads},{threads}", "uniform-work-group-size": "true"}
+        if options.waves_per_eu:
+            attributes["amdgpu-waves-per-eu"] = f"{options.waves_per_eu},{options.waves_per_eu}"
+        if options.allow_flush_denorm:
+            attributes["denormal-fp-math-f32"] = "preserve-sign"
+        unused = [] if options.extern_libs else list(_UNUSED_INPUTS)
+        if unused and not printing.is_used(self.unit):
+            unused += ["hostcall-ptr"] + ["implicitarg-ptr"] * ("llvm.amdgcn.implicitarg.ptr" not in self.unit.symbols)
+        words = [f'"{name}"="{value}"' for name, value in attributes.items()] + [f'"amdgpu-no-{x}"' for x in unused]
+        self.finish("amdgpu_kernel", " ".join(["nounwind", *words]))
+
+    def shared_address(self, offset: int) -> Value:
+        """All of LDS is dynamic, so it starts at zero. LLVM would learn that too late to drop the addition."""
+        return self.encoded(pointer(3, 32), 0) + offset
+
+    def thread_in_block(self) -> Value:
+        return self.call("llvm.amdgcn.workitem.id.x", I32, pure=True)
+
+    def program_id(self, axis: int) -> Value:
+        return self.call(f"llvm.amdgcn.workgroup.id.{'xyz'[axis]}", I32, pure=True)
+
+    def num_programs(self, axis: int) -> Value:
+        """The hidden arguments of code object version 5 begin with the three block counts."""
+        hidden = self.call("llvm.amdgcn.implicitarg.ptr", pointer(4, 64), pure=True)
+        return self.pure(I32, f"load i32, {hidden + 4 * axis}, align 4", hidden.depth)
+
+    def barrier(self) -> None:
+        self.statement('fence syncscope("workgroup") release')
+        self.call_void("llvm.amdgcn.s.barrier")
+        self.statement('fence syncscope("workgroup") acquire')
+
+    def shuffle(self, word: Value, lane: Value) -> Value:
+        if lane.constant is not None:
+            return self.call("llvm.amdgcn.readlane.i32", I32, word, lane & self.lanes - 1)
+        return self.call("llvm.amdgcn.ds.bpermute", I32, lane << 2, word)
+
+    def shuffle_xor(self, word: Value, mask: int) -> Value:
+        return lanes.exchange(self, self.chip, word, mask)
+
+    def reduce_lanes(self, kind: type[Op], value: Value, mask: int) -> Value | None:
+        return lanes.reduce(self, self.chip, kind, value, mask)
+
+    def math(self, name: str, x: Value) -> Value:
+        return library.elementary(self, name, x)
+
+    def library(self, symbol: str, result: Type, *arguments: Value, pure: bool = True) -> Value:
+        return library.call(self, symbol, result, arguments, pure)
+
+    def convert_floats(
+        self, values: Registers, source: core.FloatType, target: core.FloatType, rounding: str
+    ) -> Registers:
+        native = fp8_formats(self.chip)
+        if source in native and target.bits > 8 and source is not core.f8e5m2:
+            return self.convert_floats(fp8.widen(self, values, native[source]), core.f32, target, "rtne")
+        if target in native and source.bits in (16, 32) and rounding == "rtne":
+            return fp8.narrow(self, self.convert_floats(values, source, core.f32, "rtne"), target, native[target])
+        return super().convert_floats(values, source, target, rounding)
+
+    def load_global(self, op: tt.Load, pointer: Value, mask: Value, other: Registers) -> Registers:
+        type = vector(other[0].type, len(other))
+        volatile = "volatile " * (op.is_volatile or op.cache == "cv")
+        instruction = f"load {volatile}{type}, {pointer}, align {type.bytes}{self._streaming(op.cache in ('cg', 'cs'))}"
+        return self.unpack(self.branch(mask, lambda: [self.effect(type, instruction)], lambda: [self.pack(other)])[0])
+
+    def store_global(self, op: tt.Store, pointer: Value, values: Registers, mask: Value) -> None:
+        with self.when(mask):
+            data, volatile = self.pack(values), "volatile " * (op.cache == "wt")
+            self.statement(
+                f"store {volatile}{data}, {pointer}, align {data.type.bytes}{self._streaming(op.cache == 'cs')}"
+            )
+
+    def _streaming(self, wanted: bool) -> str:
+        return f", !nontemporal {self.unit.metadata('!{i32 1}')}" if wanted else ""
+
+    def atomic_width(self, op: tt.AtomicRMW) -> int:
+        return 2 if op.kind == "fadd" and self.type_of(op.value.type) in (F16, BF16) else 1
+
+    def atomic_rmw(self, op: tt.AtomicRMW, pointer: Value, values: Registers, mask: Value) -> Registers:
+        """LLVM takes the chip's instruction if it is right for every kind of memory, and a loop of swaps otherwise."""
+        data = values[0] if len(values) == 1 else self.pack(values)
+        kind = "xchg" if op.kind == "exch" else "f" * (data.type.kind == "float" and op.kind[0] == "m") + op.kind
+        instruction = (
+            f"atomicrmw {kind} {pointer}, {data} {_SCOPES[op.scope]}{_ORDERINGS[op.sem]}, align {data.type.bytes}"
+        )
+        (old,) = self.branch(mask, lambda: [self.effect(data.type, instruction)], lambda: [self.constant(data.type, 0)])
+        return [old] if len(values) == 1 else self.unpack(old)
+
+    def atomic_cas(self, op: tt.Atomic, pointer: Value, expected: Value, value: Value, mask: Value) -> Value:
+        assert isinstance(op, tt.AtomicCAS | tt.AtomicRMW)
+        orderings = f"{_ORDERINGS[op.sem]} {'acquire' if op.sem.startswith('acq') else 'monotonic'}"
+
+        def swap() -> Registers:
+            pair = self.effect(I32, f"cmpxchg {pointer}, {expected}, {value} {_SCOPES[op.scope]}{orderings}")
+            return [self.effect(value.type, f"extractvalue {{{value.type}, i1}} {pair.text}, 0")]
+
+        return self.branch(mask, swap, lambda: [self.constant(value.type, 0)])[0]
+
+    def increment_shared(self, address: Value) -> None:
+        self.effect(I32, f"atomicrmw add {address}, i32 1 {_SCOPES['cta']}monotonic")
+
+    def printf(self, format: str, arguments: Sequence[Value]) -> None:
+        printing.printf(self, printing.STDOUT, format, arguments)
+
+    def fail(self, message: str, location: Location | None, function: str) -> None:
+        place = f"{location.file}:{location.line}" if location else "unknown:0"
+        before, after = (text.replace("%", "%%") for text in (f"{place}: {function}", message))
+        format = f"{before}: block: [%u,%u,%u], thread: [%u,0,0] Assertion `{after}` failed.\n"
+        printing.printf(self, printing.STDERR, format, [*map(self.program_id, range(3)), self.block_id])
+        self.call_void("llvm.trap")

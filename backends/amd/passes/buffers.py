@@ -1,0 +1,125 @@
+"""Turns accesses through pointers into buffer accesses, which take 32-bit offsets and need no branch for a mask.
+
+    %p = tt.addptr (splat %x), %i          %o = arith.addi (splat BIAS), (arith.muli %i, 4)
+    %v = tt.load %p, %mask           =>    %v = amdg.buffer_load %x, %o, %mask
+
+Offsets are computed modulo 2^32. That is exact whenever the address lies in the argument's storage and the storage is
+small, whatever the signs and sizes of the terms; a launch guard sees to the second.
+"""
+
+from __future__ import annotations
+
+from tritium.backends.amd.ops import BUFFER_BIAS, BufferLoad, BufferStore
+from tritium.ir.core import Builder, Module, Op, PointerType, Value, erase_dead, i32, i64, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.preferences import ties
+from tritium.ir.gpu.prefetch import apply_other
+from tritium.ir.tile import arith, scf, tt
+
+_MOVES = (tt.Splat, tt.Broadcast, tt.ExpandDims, tt.Reshape, tt.Trans, tt.Bitcast, ttg.ConvertLayout, arith.Select)
+_CONTROL = (scf.For, scf.While, scf.Yield, scf.Condition)
+
+
+@register_pass("amd-use-buffers")
+def use_buffers(module: Module) -> list[int]:
+    """Addresses global memory through buffer descriptors, and gives the arguments whose storage must then be small."""
+    kernel = tt.kernel_of(module)
+    ops = list(kernel.body.walk())
+    tied = {value: group for op in ops for group in ties(op) for value in group if value.owner in (op, *op.regions)}
+    groups = list({id(group): group for group in tied.values()}.values())
+    # A 64-bit offset that comes from outside may be the distance to another tensor.
+    sources = [*kernel.body.args, *(op.result for op in ops if isinstance(op, tt.Load | tt.Atomic | tt.PtrToInt))]
+    trusts_wide_offsets = not any(value.type.element is i64 for value in sources)
+    converted = []
+    for argument in kernel.body.args:
+        if isinstance(argument.type, PointerType) and argument.users:
+            family = _family(argument, groups)
+            if _is_closed(family, argument, groups, trusts_wide_offsets):
+                _convert(argument, family, ops)
+                converted.append(argument.index)
+    erase_dead(kernel.body)
+    return converted
+
+
+def _is_pointer(value: Value) -> bool:
+    return isinstance(value.type.element, PointerType)
+
+
+def _family(argument: Value, groups: list[tuple[Value, ...]]) -> set[Value]:
+    """The argument and the pointers that are computed from it."""
+    family, pending = set(), [argument]
+    while pending:
+        if (value := pending.pop()) not in family:
+            family.add(value)
+            pending += [user.result for user in value.users if isinstance(user, (tt.AddPtr, *_MOVES))]
+            for group in groups:
+                if value in group:
+                    pending += [other for other in group if not isinstance(other.op, (tt.AddPtr, *_MOVES))]
+    return family
+
+
+def _is_closed(family: set[Value], argument: Value, groups: list[tuple[Value, ...]], trusts_wide_offsets: bool) -> bool:
+    """Whether the family never mixes with other pointers, and serves only for accesses that a buffer can make."""
+
+    def is_plain_use(user: Op, value: Value) -> bool:
+        if isinstance(user, tt.Load):
+            return not user.is_volatile and user.cache != "cv" and user.other is not value
+        if isinstance(user, tt.Store):
+            return user.cache != "wt" and user.value is not value
+        if isinstance(user, tt.AddPtr):
+            return trusts_wide_offsets or user.offset.type.bits <= 32
+        if isinstance(user, _MOVES):
+            return _is_pointer(user.result) and family.issuperset(filter(_is_pointer, user.operands))
+        return isinstance(user, _CONTROL)
+
+    def is_derived(value: Value) -> bool:
+        owner = value.op or value.region.owner
+        return value is argument or isinstance(owner, (tt.AddPtr, scf.If, *_MOVES, *_CONTROL))
+
+    return all(family.issuperset(group) or family.isdisjoint(group) for group in groups) and all(
+        is_derived(value) and all(is_plain_use(user, value) for user in value.users) for value in family
+    )
+
+
+def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
+    users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
+    strides = {op: op.pointee.itemsize for op in users if isinstance(op, tt.AddPtr)}
+    argument.replace_with(arith.constant(Builder.after_value(argument), BUFFER_BIAS, i32))
+    for value in family - {argument}:
+        value.type = value.type.with_element(i32)
+    for op in users:
+        b = Builder.before(op)
+        if isinstance(op, tt.AddPtr):
+            op.replace_with(b(arith.AddI(op.ptr, _in_bytes(b, op.offset, strides[op]))))
+        elif isinstance(op, tt.Bitcast):
+            op.replace_with(op.src)
+        elif isinstance(op, tt.Load):
+            apply_other(op)
+            load = BufferLoad(argument, op.ptr, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
+            load.attrs = op.attrs
+            op.replace_with(b(load))
+        elif isinstance(op, tt.Store):
+            store = b.insert(BufferStore(argument, op.ptr, *_split_mask(b, op.mask), op.cache == "cs", op.value))
+            store.attrs = op.attrs
+            op.erase()
+
+
+def _in_bytes(b: Builder, offset: Value, stride: int) -> Value:
+    type, bits = offset.type.with_element(i32), offset.type.bits
+    if bits != 32:
+        offset = b((arith.TruncI if bits > 32 else arith.ExtSI if bits > 1 else arith.ExtUI)(offset, type))
+    return b(arith.MulI(offset, arith.constant(b, stride, type)))
+
+
+def _split_mask(b: Builder, mask: Value | None) -> tuple[Value | None, Value | None]:
+    """A mask as the conjunction of a tensor and a scalar, either of which may be missing."""
+    if mask is None or not mask.type.shape:
+        return None, mask
+    if isinstance(mask.op, tt.Splat):
+        return None, mask.op.src
+    if isinstance(mask.op, arith.AndI):
+        parts = zip(*(_split_mask(b, operand) for operand in mask.op.operands), strict=True)
+        tensor, scalar = (b(arith.AndI(x, y)) if x and y else x or y for x, y in parts)
+        if scalar:
+            return tensor, scalar
+    return mask, None

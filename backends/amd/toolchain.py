@@ -1,0 +1,93 @@
+"""From LLVM IR to assembly and to a code object: the device libraries, LLVM and the linker."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tritium.backends.amd import rocm
+from tritium.backends.amd.chips import Chip
+from tritium.errors import AssemblerError, MissingTool
+from tritium.ir.llvm.codegen import Machine, Program, generate
+
+TRIPLE = "amdgcn-amd-amdhsa"
+UNCHECKED = "tritium.unchecked"
+"""Named metadata: the module calls an intrinsic that the user chose, and which the chip may lack."""
+
+
+def machine_for(chip: Chip) -> Machine:
+    # LLVM's use of half registers on RDNA is young, and costs moves around matrix instructions.
+    return Machine(TRIPLE, chip.name, "-real-true16" * (chip.generation > 9), level=3, relocation="pic")
+
+
+def _controls(chip: Chip) -> str:
+    """The constants that configure the device libraries."""
+    constants = {
+        "ISA_version": f"i32 {chip.generation * 1000 + int(chip.name[-2], 16) * 100 + int(chip.name[-1], 16)}",
+        "ABI_version": "i32 500",
+        "wavefrontsize64": f"i8 {int(chip.lanes == 64)}",
+        "wavefrontsize_log2": f"i32 {chip.lanes.bit_length() - 1}",
+        "correctly_rounded_sqrt32": "i8 1",
+        **dict.fromkeys(("finite_only_opt", "unsafe_math_opt", "daz_opt"), "i8 0"),
+    }
+    return "\n".join(f"@__oclc_{name} = linkonce_odr hidden addrspace(4) constant {x}" for name, x in constants.items())
+
+
+def optimize(text: str, chip: Chip, extern_libs: Sequence[tuple[str, str]]) -> str:
+    """The `llir` stage. Without the device libraries their functions stay declared, which a simulator can run."""
+    program = Program(text, machine_for(chip))
+    if called := program.undefined():
+        wanted = [
+            path for path in rocm.device_libraries() if extern_libs or f"__{Path(path).stem}_" in " ".join(called)
+        ]
+        paths = [path for name, path in extern_libs if name not in ("libdevice", "ocml", "ockl")] + wanted
+        libraries = [Path(path).read_text() if path.endswith(".ll") else Path(path).read_bytes() for path in paths]
+        if libraries:
+            program.link([*libraries, _controls(chip)])
+    return str(program.optimize())
+
+
+def assemble(llir: str, chip: Chip) -> str:
+    """The `amdgcn` stage."""
+    if _has_inline_assembly(llir):
+        return _generate_outside(llir, chip, "asm").decode()
+    return generate(llir, machine_for(chip), isolated=UNCHECKED in llir)
+
+
+def link(llir: str, chip: Chip) -> bytes:
+    """The `hsaco` stage. llvmlite has no assembler for AMDGPU, so it too starts from LLVM IR."""
+    linker, program = rocm.linker(), Program(llir, machine_for(chip))
+    if missing := program.undefined():
+        if not missing[0].startswith(("__ocml_", "__ockl_")) or rocm.device_libraries():
+            raise AssemblerError(f"the kernel calls {missing[0]}, which none of its libraries defines")
+        raise MissingTool(
+            f"{missing[0]} is in ROCm's device libraries ({', '.join(rocm.DEVICE_LIBRARIES)}), which are not under "
+            f"{rocm.root()}. Set ROCM_PATH or HIP_DEVICE_LIB_PATH"
+        )
+    if UNCHECKED in llir:
+        assemble(llir, chip)  # In another process, which reports what would end this one.
+    with tempfile.TemporaryDirectory() as folder:
+        code, linked = Path(folder, "kernel.o"), Path(folder, "kernel.hsaco")
+        code.write_bytes(_generate_outside(llir, chip, "obj") if _has_inline_assembly(llir) else program.object())
+        _run([linker, "-shared", "--no-undefined", str(code), "-o", str(linked)])
+        return linked.read_bytes()
+
+
+def _has_inline_assembly(llir: str) -> bool:
+    """llvmlite would end the process on it. The device libraries have only empty statements, which are harmless."""
+    return re.search(r'\bcall [^@"\n]*\basm [a-z ]*"[^"]', llir) is not None
+
+
+def _generate_outside(llir: str, chip: Chip, kind: str) -> bytes:
+    flags = [f"-mcpu={chip.name}", f"-mattr={machine_for(chip).features}", "-O3", "-relocation-model=pic"]
+    return _run([rocm.code_generator(), *flags, f"-filetype={kind}", "-o", "-"], llir.encode())
+
+
+def _run(command: list[str], input: bytes = b"") -> bytes:
+    done = subprocess.run(command, input=input, capture_output=True)
+    if done.returncode:
+        raise AssemblerError(f"{command[0]} failed:\n{done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
