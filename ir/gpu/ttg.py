@@ -46,15 +46,18 @@ def buffer_type(value: Value) -> BufferType:
     return value.type
 
 
-class LayoutDemands(Op):
-    """An op that dictates the layouts of its tensors to layout assignment."""
+class MatrixProduct(Op):
+    """`a @ b + c` by instructions that dictate the layouts of the operands that are tensors."""
 
-    def layout_of(self, value: Value) -> Layout | None:
-        """The layout of a result; for an operand, see `operand_layouts`."""
-        raise NotImplementedError
+    a: Value
+    b: Value
+    c: Value
 
-    def operand_layouts(self) -> Sequence[Layout | None]:
-        """For each of `operands`, its layout; None for what is no tensor."""
+    def infer(self) -> Sequence[Type]:
+        return [self.c.type]
+
+    def layouts(self) -> tuple[Layout | None, Layout | None, Layout]:
+        """The layouts of `a`, `b`, and `c` and the result. An operand in shared memory has none."""
         raise NotImplementedError
 
 
@@ -103,18 +106,21 @@ class Reinterpret(View, name="ttg.reinterpret"):
     result_type: Type
 
 
+def allocation_of(buffer: Value) -> Op:
+    """The op that owns the memory which `buffer` names."""
+    op = buffer.op
+    while isinstance(op, View):
+        op = op.buffer.op
+    assert op is not None, "buffers are not passed through regions"
+    return op
+
+
 class LocalLoad(Op, name="ttg.local_load"):
     own_effects = Effect.LOCAL
     buffer: Value
 
     def infer(self) -> Sequence[Type]:
         return [buffer_type(self.buffer).tile]
-
-
-class LocalStore(Op, name="ttg.local_store"):
-    own_effects = Effect.OTHER
-    src: Value
-    buffer: Value
 
 
 class AsyncCopy(Op, name="ttg.async_copy"):

@@ -1,0 +1,118 @@
+"""Lowers warp specialisation, and its channels, to mbarriers.
+
+Place `s` of a channel has a "full" barrier, which completes when the producer has arrived and its bytes have landed,
+and an "empty" one, at which one lane of each consumer warp arrives. Each side keeps a cursor: a place, and the parity
+of the round that it is in.
+"""
+
+from __future__ import annotations
+
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.lowering.thread import NvidiaThread
+from tritium.ir.llvm import I1, I32, PTR, Patterns, Registers, Value
+from tritium.ir.llvm.thread import WarpGroup
+
+patterns = Patterns()
+
+_FULL, _EMPTY = 0, 1
+_FILLING, _TAKING, _RETURNING = range(3)
+_CURSOR_BYTES = 8
+_CONSUMERS_BARRIER = 1
+
+
+def barrier_of(thread: NvidiaThread, channel: Registers, slot: Value, side: int = _FULL) -> Value:
+    return channel[0] + slot * 16 + 8 * side
+
+
+def elect(thread: NvidiaThread) -> Value:
+    """True in one lane of the warp, always the same, in a way from which ptxas knows that it is only one."""
+    return thread.ptx("elect.sync _|$0, 0xffffffff;", [I1])[0]
+
+
+def sync_warp(thread: NvidiaThread) -> None:
+    thread.ptx("bar.warp.sync 0xffffffff;")
+
+
+@patterns.lower(nvg.Channel)
+def channel(op: nvg.Channel, thread: NvidiaThread) -> Registers:
+    """The barriers' address, then the cursors' address. LLVM turns the cursors into registers."""
+    cursors = thread.alloca(3 * _CURSOR_BYTES, PTR)
+    for offset in range(0, 3 * _CURSOR_BYTES, 4):
+        thread.store(thread.i32(0), cursors + offset)
+    registers = [thread.scalar(op.barriers), cursors]
+    with thread.when(thread.block_id.eq(0)):
+        for slot in range(op.slots):
+            for side, arrivals in ((_FULL, 1), (_EMPTY, thread.group.warps)):
+                barrier = barrier_of(thread, registers, thread.i32(slot), side)
+                thread.ptx(f"mbarrier.init.shared::cta.b64 [$0], {arrivals};", (), [barrier])
+    return registers
+
+
+def _advance(op: nvg.ChannelOp, thread: NvidiaThread, cursor: int, when: Value | None = None) -> tuple[Value, Value]:
+    """The cursor's place and parity, which it then leaves."""
+    state = thread[op.channel][1] + cursor * _CURSOR_BYTES
+    slot, parity = thread.load(I32, state).below(op.slots), thread.load(I32, state + 4)
+    wraps = slot.eq(op.slots - 1)
+    following = wraps.select(0, slot + 1)
+    thread.store(following if when is None else when.select(following, slot), state)
+    thread.store(parity ^ wraps.zext(I32), state + 4)
+    return slot, parity
+
+
+def _wait(thread: NvidiaThread, barrier: Value, parity: Value) -> None:
+    test = "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;"
+    thread.ptx(f"{{ .reg .pred done;\nagain:\n{test}\n@!done bra again; }}", (), [barrier, parity])
+
+
+@patterns.lower(nvg.Reserve)
+def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
+    slot, parity = _advance(op, thread, _FILLING)
+    # A fresh barrier counts as having completed a phase of parity 1, so the first round does not wait.
+    _wait(thread, barrier_of(thread, thread[op.channel], slot, _EMPTY), parity ^ 1)
+    full = barrier_of(thread, thread[op.channel], slot)
+    thread.ptx(f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {op.bytes};", (), [full])
+    return [slot]
+
+
+@patterns.lower(nvg.Acquire)
+def acquire(op: nvg.Acquire, thread: NvidiaThread) -> Registers:
+    slot, parity = _advance(op, thread, _TAKING)
+    _wait(thread, barrier_of(thread, thread[op.channel], slot), parity)
+    return [slot]
+
+
+@patterns.lower(nvg.Release)
+def release(op: nvg.Release, thread: NvidiaThread) -> None:
+    condition = None if op.condition is None else thread.scalar(op.condition)
+    slot, _ = _advance(op, thread, _RETURNING, condition)
+    if op.after_loads:  # The copy that comes next writes through the async proxy.
+        thread.ptx("fence.proxy.async.shared::cta;")
+        sync_warp(thread)
+    when = thread.lane.eq(0) if condition is None else thread.lane.eq(0) & condition
+    empty = barrier_of(thread, thread[op.channel], slot, _EMPTY)
+    thread.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", (), [empty], when=when)
+
+
+@patterns.lower(nvg.Specialize)
+def specialize(op: nvg.Specialize, thread: NvidiaThread) -> None:
+    consumers = thread.group.warps
+    thread.ptx("fence.mbarrier_init.release.cluster;")
+    with thread.warp_group(WarpGroup(0, thread.block_warps)):
+        thread.barrier()
+    warp = thread.uniform(thread.block_id >> 5)
+
+    def produce() -> Registers:
+        if op.registers:
+            thread.ptx(f"setmaxnreg.dec.sync.aligned.u32 {op.registers[0]};")
+        with thread.when(warp.eq(consumers)), thread.when(elect(thread)):
+            thread.inline(op.producer)
+        return []
+
+    def consume() -> Registers:
+        if op.registers:
+            thread.ptx(f"setmaxnreg.inc.sync.aligned.u32 {op.registers[1]};")
+        with thread.warp_group(WarpGroup(0, consumers, _CONSUMERS_BARRIER)):
+            thread.inline(op.consumer)
+        return []
+
+    thread.branch(warp >= consumers, produce, consume)

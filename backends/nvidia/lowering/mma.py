@@ -1,0 +1,77 @@
+"""Lowers what feeds and runs the warp-wide tensor cores: `cp.async` and `mma.sync`."""
+
+from __future__ import annotations
+
+from tritium.backends.nvidia.instructions import instructions_of
+from tritium.backends.nvidia.lowering.memory import cache_policy
+from tritium.backends.nvidia.lowering.ptx import PtxThread, address, operands
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.layout import log2
+from tritium.ir.gpu.matrix import FMA, Mma
+from tritium.ir.llvm import I32, Patterns, Registers
+from tritium.ir.llvm.conversion.memory import masks_of, vector_bits
+from tritium.ir.llvm.dot import lower_mma
+from tritium.ir.llvm.patterns import DECLINE, Decline
+
+patterns = Patterns()
+
+
+def as_operand(thread: PtxThread, elements: Registers) -> Registers:
+    """The elements of a matrix operand as the 32-bit words, or doubles, that PTX takes."""
+    return elements if elements[0].type.bits == 64 else thread.repack(elements, I32)
+
+
+def as_accumulator(thread: PtxThread, elements: Registers) -> Registers:
+    return elements if elements[0].type.bits >= 32 else thread.repack(elements, I32)
+
+
+@patterns.lower(Mma)
+def mma(op: Mma, thread: PtxThread) -> Registers | Decline:
+    if op.instruction == FMA.name:
+        return DECLINE
+    instruction = next(row for row in instructions_of(thread.arch) if row.name == op.instruction)
+
+    def emit(a: Registers, b: Registers, c: Registers) -> Registers:
+        x, y, z = as_operand(thread, a), as_operand(thread, b), as_accumulator(thread, c)
+        lists = [operands(0, len(z)), operands(len(z), len(x)), operands(len(z) + len(x), len(y))]
+        lists.append(operands(len(z) + len(x) + len(y), len(z)))
+        words = thread.ptx(f"{instruction.name} {', '.join(lists)};", [word.type for word in z], [*x, *y, *z])
+        return words if z is c else thread.repack(words, c[0].type)
+
+    return lower_mma(op, thread, instruction, emit)
+
+
+@patterns.lower(ttg.AsyncCopy)
+def copy(op: ttg.AsyncCopy, thread: PtxThread) -> None:
+    buffer, layout, pointers = ttg.buffer_type(op.buffer), op.ptr.type.layout, thread[op.ptr]
+    itemsize, offset = buffer.scalar.itemsize, buffer.placement.offset
+    masks = masks_of(thread, op.mask, len(pointers))
+    bits = vector_bits(op, layout, 16 // itemsize)
+    size = itemsize << len(bits)
+    assert size >= 4 and all(offset(bit) == 1 << log2(bit // bits[0]) for bit in bits)
+    thread_bases = [offset(basis) * itemsize for basis in layout.threads]
+    shared_bits = 0
+    for basis in thread_bases:
+        shared_bits |= basis
+    first = thread.linear(thread.id, thread_bases)
+    policy = cache_policy(thread, op.evict)
+    name = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global{'.L2::cache_hint' * (policy is not None)}"
+    for register, *_ in layout.groups(bits):
+        place = offset(layout.indices[register]) * itemsize
+        target, target_base = address(
+            thread.scalar(op.buffer) + (first ^ place & shared_bits) + (place & ~shared_bits), 0
+        )
+        source, source_base = address(pointers[register], 1)
+        inputs = [target_base, source_base, masks[register].select(thread.i32(size), thread.i32(0))]
+        inputs += [] if policy is None else [policy]
+        thread.ptx(f"{name} {target}, {source}, {size}, $2{', $3' * (policy is not None)};", (), inputs)
+
+
+@patterns.lower(ttg.AsyncCommit)
+def commit(op: ttg.AsyncCommit, thread: PtxThread) -> None:
+    thread.ptx("cp.async.commit_group;")
+
+
+@patterns.lower(ttg.AsyncWait)
+def wait(op: ttg.AsyncWait, thread: PtxThread) -> None:
+    thread.ptx(f"cp.async.wait_group {op.pending};")

@@ -1,0 +1,104 @@
+"""Lowers copies by the tensor copy engine (PTX ISA, "cp.async.bulk.tensor")."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+from tritium.backends import launch
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.lowering.channels import barrier_of, elect, sync_warp
+from tritium.backends.nvidia.lowering.ptx import operands
+from tritium.backends.nvidia.lowering.thread import NvidiaThread
+from tritium.backends.nvidia.passes.windows import MAX_BOX
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.layout import Layout, Shape, coordinates, flatten, span
+from tritium.ir.llvm import Patterns, Registers, Value
+from tritium.ir.llvm.shared import store_shared
+
+patterns = Patterns()
+
+
+class CopyingThread(NvidiaThread):
+    """Adds a hidden parameter for each way in which the kernel cuts one of `arrays` into boxes."""
+
+    arrays: Sequence[launch.TensorMap]
+    tensor_maps: dict[launch.TensorMap, Value]
+
+    def tensor_map(self, op: nvg.TileAccess, box: Shape, itemsize: int) -> Value:
+        assert isinstance(op.map.op, nvg.TensorMap)
+        width = box[-1] * itemsize
+        whole_box = (1,) * (len(op.indices) - len(box)) + box
+        map = dataclasses.replace(self.arrays[op.map.op.array], box=whole_box, swizzle=width if width > 16 else 0)
+        if map not in self.tensor_maps:
+            self.tensor_maps[map] = self.tensor_map_parameter()
+        return self.tensor_maps[map]
+
+
+@patterns.lower(nvg.TensorMap)
+def tensor_map(op: nvg.TensorMap, thread: CopyingThread) -> Registers:
+    return []
+
+
+def _position(op: nvg.TileAccess, thread: CopyingThread, origin: Sequence[Value | int]) -> list[Value]:
+    """The indices of the piece at `origin` in the tile, innermost first."""
+    steps = [0] * (len(op.indices) - len(origin)) + list(origin)
+    return [thread.scalar(index) + step for index, step in zip(op.indices, steps, strict=True)][::-1]
+
+
+@patterns.lower(nvg.TmaCopy)
+def copy(op: nvg.TmaCopy, thread: CopyingThread) -> None:
+    buffer = ttg.buffer_type(op.buffer)
+    shape, itemsize, rank = buffer.placement.shape, buffer.scalar.itemsize, len(op.indices)
+    box = (*(min(size, MAX_BOX) for size in shape[:-1]), min(shape[-1], 128 // itemsize))
+    map = thread.tensor_map(op, box, itemsize)
+    full = barrier_of(thread, thread[op.channel], thread.scalar(op.slot))
+    name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    for origin in itertools.product(*(range(0, size, step) for size, step in zip(shape, box, strict=True))):
+        # The engine applies the swizzle itself, so a piece that starts within a pattern is given its plain address.
+        target = thread.scalar(op.buffer) + (buffer.placement.offset(flatten(shape, origin)) * itemsize & -128)
+        inputs = [target, map, full, *_position(op, thread, origin)]
+        thread.ptx(f"{name} [$0], [$1, {operands(3, rank)}], [$2];", (), inputs)
+
+
+@patterns.lower(nvg.TmaStore)
+def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
+    assert op.staging is not None
+    staging = ttg.buffer_type(op.staging)
+    layout: Layout = op.value.type.layout
+    piece, shape, values = staging.placement.shape, layout.shape, thread[op.value]
+    slots = staging.slots // thread.group.warps
+    within = dataclasses.replace(layout.resized(piece), warps=(0,) * len(layout.warps))
+    members = [flatten(shape, coordinates(piece, index)) for index in within.indices]
+    origins = span(basis for basis in layout.registers if basis not in members)
+
+    warp = thread.uniform(thread.warp)
+    corner = [
+        thread.linear(warp, [coordinates(shape, basis)[dim] for basis in layout.warps]) for dim in range(len(shape))
+    ]
+    is_owner = (warp & layout.copies >> len(layout.lanes)).eq(0)
+    map = thread.tensor_map(op, piece, staging.scalar.itemsize)
+    rank = len(op.indices)
+    if op.ordered:
+        thread.ptx("cp.async.bulk.wait_group 0;")
+        thread.barrier()
+    for number, origin in enumerate(origins):
+        buffer = thread.scalar(op.staging) + (warp * slots + number % slots) * staging.slot_bytes
+        thread.ptx(f"cp.async.bulk.wait_group.read {slots - 1};")
+        sync_warp(thread)
+        held = [values[layout.register_of[origin | member]] for member in members]
+        store_shared(thread, buffer, staging.placement, within, held, (thread.lane & layout.copies).eq(0))
+        thread.ptx("fence.proxy.async.shared::cta;")
+        sync_warp(thread)
+        position = _position(
+            op, thread, [first + step for first, step in zip(corner, coordinates(shape, origin), strict=True)]
+        )
+        text = f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [$1, {operands(2, rank)}], [$0];"
+        thread.ptx(text, (), [buffer, map, *position], when=elect(thread) & is_owner)
+        thread.ptx("cp.async.bulk.commit_group;")
+
+
+@patterns.lower(nvg.TmaDrain)
+def drain(op: nvg.TmaDrain, thread: CopyingThread) -> None:
+    thread.ptx("cp.async.bulk.wait_group.read 0;")

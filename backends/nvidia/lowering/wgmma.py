@@ -1,0 +1,144 @@
+"""Lowers warpgroup products (PTX ISA, "Asynchronous warpgroup level matrix multiply-accumulate operation").
+
+All the instructions of one product go into one piece of inline assembly. LLVM then sees each accumulator once, and
+cannot place a copy of one between two instructions, which would make ptxas run them one at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.instructions import ACCUMULATOR_NAMES, OPERAND_NAMES, fragment, per_word
+from tritium.backends.nvidia.lowering.mma import as_accumulator, as_operand
+from tritium.backends.nvidia.lowering.thread import NvidiaThread
+from tritium.backends.nvidia.passes.schedule import is_asynchronous
+from tritium.ir import core
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.layout import dim_mask, flatten, span
+from tritium.ir.llvm import I32, Patterns, Registers, Value
+from tritium.ir.tile import arith
+
+patterns = Patterns()
+
+MAX_COLUMNS = 256
+_SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+
+
+class _SharedOperand:
+    """The matrix descriptors of an operand in shared memory, whose dimension `depth` is summed over."""
+
+    def __init__(self, op: nvg.Wgmma, buffer: core.Value, depth: int, thread: NvidiaThread) -> None:
+        type = ttg.buffer_type(buffer)
+        self._placement, self._itemsize, self._depth = type.placement, type.scalar.itemsize, depth
+        swizzle = self._placement.swizzle(self._itemsize)
+        assert swizzle is not None
+        inner, width = swizzle
+        self.is_transposed = inner != depth
+        panels = self._bytes(width // self._itemsize, 0) if self.is_transposed else 16
+        self.high = 8 * width // 16 | _SWIZZLE_MODES[width] << 30
+        steps = [self._bytes(step[2 - depth], 0) for step in op.groups]
+        start = thread.scalar(buffer).bitcast(I32) + thread.linear(thread.uniform(thread.id >> 7), steps)
+        self.low = ((start & 0x3FFFF) >> 4) + (panels // 16 << 16)
+
+    def _bytes(self, outer: int, k: int) -> int:
+        index = flatten(self._placement.shape, (outer, k) if self._depth else (k, outer))
+        return self._placement.offset(index) * self._itemsize
+
+    def setup(self, name: str, low: str, outer: int, k: int) -> str:
+        """PTX that puts the descriptor of the piece at (`outer`, `k`) into `name`."""
+        return f"add.s32 low, {low}, {self._bytes(outer, k) // 16}; mov.b64 {name}, {{low, {self.high}}};"
+
+
+def _vector(numbers: Sequence[int]) -> str:
+    return "{" + ", ".join(f"${number}" for number in numbers) + "}"
+
+
+def _start(op: nvg.Wgmma, thread: NvidiaThread, depths: range, totals: Registers | None, wait: bool) -> Registers:
+    """Starts the instructions for the terms `depths`, adding to `totals`, or from zero."""
+    a_layout, _, layout = op.layouts()
+    element = thread.type_of(op.c.type)
+    a_type = op.a.type.element if a_layout else ttg.buffer_type(op.a).scalar
+    b_type = ttg.buffer_type(op.b).scalar
+    columns = min([MAX_COLUMNS, layout.shape[1], *(column for _, _, column in op.groups if column)])
+    members = fragment(16, columns, 2).elements(layout.shape)
+    origins = span(basis for basis in layout.registers if basis not in members)
+    order = [layout.register_of[origin | member] for origin in origins for member in members]
+    updated = [] if totals is None else as_accumulator(thread, [totals[register] for register in order])
+    count = len(order) * element.bits // 32
+    outputs = [element if element.bits == 32 else I32] * (count - len(updated))
+
+    b = _SharedOperand(op, op.b, 0, thread)
+    a = None if a_layout else _SharedOperand(op, op.a, 1, thread)
+    inputs: list[Value] = [b.low, *([a.low] if a else [])]
+    types = ".".join([ACCUMULATOR_NAMES[op.c.type.element], OPERAND_NAMES[a_type], OPERAND_NAMES[b_type]])
+    flags = [] if a_type is core.i8 else [1, 1]
+    flags += [int(operand.is_transposed) for operand in (a, b) if operand and a_type.bits == 16]
+    lines = ["{ .reg .b32 low; .reg .b64 a, b;", "wgmma.fence.sync.aligned;"]
+    for k in depths:
+        for tile, origin in enumerate(origins):
+            row, column = origin // layout.shape[1], origin & dim_mask(layout.shape, 1)
+            lines.append(b.setup("b", f"${count}", column, k))
+            if a is not None:
+                lines.append(a.setup("a", f"${count + 1}", row, k))
+                left = "a"
+            else:
+                assert a_layout is not None
+                first = flatten(a_layout.shape, (row, k))
+                held = fragment(16, depths.step, per_word(a_type)).elements(a_layout.shape)
+                words = as_operand(thread, [thread[op.a][a_layout.register_of[first | index]] for index in held])
+                left = _vector(range(count + len(inputs), count + len(inputs) + len(words)))
+                inputs += words
+            size = count // len(origins)
+            accumulates = int(totals is not None or k != depths.start)
+            arguments = [_vector(range(tile * size, (tile + 1) * size)), left, "b", *map(str, [accumulates, *flags])]
+            lines.append(f"wgmma.mma_async.sync.aligned.m64n{columns}k{depths.step}.{types} {', '.join(arguments)};")
+    lines += ["wgmma.commit_group.sync.aligned;", *["wgmma.wait_group.sync.aligned 0;"] * wait, "}"]
+    words = thread.ptx("\n".join(lines), outputs, inputs, updated=updated)
+    results = dict(zip(order, words if element.bits == 32 else thread.repack(words, element), strict=True))
+    return [results[register] for register in range(len(order))]
+
+
+@patterns.lower(nvg.Wgmma)
+def wgmma(op: nvg.Wgmma, thread: NvidiaThread) -> Registers:
+    b = ttg.buffer_type(op.b)
+    depth, step = b.placement.shape[0], 32 // b.scalar.itemsize
+    totals = thread[op.c]
+    if not op.flush_every:
+        starts_at_zero = str(arith.constant_of(op.c)) in ("0", "0.0")
+        return _start(op, thread, range(0, depth, step), None if starts_at_zero else totals, not is_asynchronous(op))
+    terms = op.flush_every // step * step
+    for first in range(0, depth, terms):
+        partial = _start(op, thread, range(first, min(depth, first + terms), step), None, wait=True)
+        totals = [total + part for total, part in zip(totals, partial, strict=True)]
+    return totals
+
+
+@patterns.lower(nvg.WgmmaWait)
+def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
+    """The results pass through the assembly, so that LLVM keeps their users behind it."""
+    held = [word for value in op.held if value.type.shape for word in as_operand(thread, thread[value])]
+    registers = [register for value in op.values for register in thread[value]]
+    finished = iter(thread.ptx(f"wgmma.wait_group.sync.aligned {op.pending};", (), held, updated=registers))
+    return tuple([next(finished) for _ in thread[value]] for value in op.values)
+
+
+@patterns.lower(nvg.ProxyFence)
+def proxy_fence(op: nvg.ProxyFence, thread: NvidiaThread) -> None:
+    thread.ptx("fence.proxy.async.shared::cta;")
+
+
+_TURN_BARRIERS = 2
+"""The first of the two named barriers at which each warpgroup waits for its turn."""
+
+
+@patterns.lower(nvg.Turn)
+def turn(op: nvg.Turn, thread: NvidiaThread) -> None:
+    group = thread.uniform(thread.id >> 7)
+    if op.action in ("open", "pass"):
+        when = group.eq(1) if op.action == "open" else None
+        thread.ptx("bar.arrive $0, 256;", (), [(group ^ 1) + _TURN_BARRIERS], when=when)
+    else:
+        thread.ptx(
+            "bar.sync $0, 256;", (), [group + _TURN_BARRIERS], when=group.eq(0) if op.action == "close" else None
+        )

@@ -1,0 +1,186 @@
+"""Hopper's own ops: warpgroup matrix products, the tensor copy engine, and the channels between warps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from tritium.backends.nvidia.instructions import fragment, per_word
+from tritium.ir.core import Effect, Op, Region, Type, Value, i32
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.layout import Layout
+from tritium.ir.gpu.matrix import operand_layout
+
+
+class Handle(Type):
+    """A value that only these ops can use."""
+
+    __slots__ = ("kind",)
+    kind: str
+
+    def __new__(cls, kind: str) -> Self:
+        return cls._intern(kind)
+
+    def __str__(self) -> str:
+        return f"!nvg.{self.kind}"
+
+
+class Wgmma(ttg.MatrixProduct, name="nvg.wgmma"):
+    """A dot by groups of four warps. `b` is a buffer, and `a` a buffer or a tensor.
+
+    `groups` has the (batch, row, column) step of each bit of the group's number. The op only starts the product: it
+    gives a value that nothing but `nvg.wgmma_wait`, or another product's accumulator, may use. Until
+    `schedule-wgmma` has placed those waits, it stands for the finished product.
+    """
+
+    own_effects = Effect.LOCAL
+    groups: tuple[tuple[int, int, int], ...]
+    flush_every: int = 0
+    """If not 0, the tensor core's running sum is added to `c` in full precision after so many terms."""
+
+    @property
+    def steps(self) -> tuple[tuple[int, int, int], ...]:
+        return ((0, 16, 0), (0, 32, 0), *self.groups)
+
+    def layouts(self) -> tuple[Layout | None, None, Layout]:
+        c = operand_layout(self.c.type.shape, fragment(16, 8, 2), self.steps, 32)
+        if not self.a.type.shape:
+            return None, None, c
+        run = per_word(self.a.type.element)
+        return operand_layout(self.a.type.shape, fragment(16, 8 * run, run), self.steps, 32, (1, 0)), None, c
+
+
+class WgmmaWait(Op, name="nvg.wgmma_wait"):
+    """Waits until at most `pending` products run, and gives `values` finished. `held` stay untouched until then."""
+
+    own_effects = Effect.OTHER
+    values: Sequence[Value]
+    held: Sequence[Value]
+    pending: int
+
+    def infer(self) -> Sequence[Type]:
+        return [value.type for value in self.values]
+
+
+class ProxyFence(Op, name="nvg.proxy_fence"):
+    """Makes this thread's writes to shared memory visible to wgmma and the copy engine; a barrier alone does not."""
+
+    own_effects = Effect.OTHER
+
+
+class Turn(Op, name="nvg.turn"):
+    """Lets two warpgroups alternate on the tensor cores: `open` and `close` surround a loop of `take` and `pass`."""
+
+    own_effects = Effect.OTHER
+    action: Literal["open", "take", "pass", "close"]
+
+
+class TensorMap(Op, name="nvg.tensor_map"):
+    """An array as the copy engine sees it. The launcher builds it, so `array` is an entry of the module's
+    `nvg.arrays`: a `launch.TensorMap` that still lacks the box, which its user decides."""
+
+    array: int
+
+    def infer(self) -> Sequence[Type]:
+        return [Handle("tensor_map")]
+
+
+class TileAccess(Op):
+    """An access to the tile of `map` whose first element is at `indices`. The map may have extra leading dimensions."""
+
+    map: Value
+    indices: Sequence[Value]
+
+
+class TmaLoad(TileAccess, name="nvg.tma_load"):
+    """Stands for a load until `specialize-warps` turns it into a copy by the producer."""
+
+    own_effects = Effect.READ
+    result_type: Type
+
+
+class TmaCopy(TileAccess, name="nvg.tma_copy"):
+    """Starts filling `buffer`. Its bytes count towards `slot` of `channel`."""
+
+    own_effects = Effect.READ | Effect.OTHER
+    buffer: Value
+    channel: Value
+    slot: Value
+
+
+class TmaStore(TileAccess, name="nvg.tma_store"):
+    """Each warp sends its part of `value` piece by piece, through its own slots of `staging`.
+
+    With `ordered`, the program's earlier stores of this kind finish first.
+    """
+
+    own_effects = Effect.WRITE | Effect.OTHER
+    value: Value
+    staging: Value | None = None
+    ordered: bool = False
+
+
+class TmaDrain(Op, name="nvg.tma_drain"):
+    """Waits until the stores have left shared memory."""
+
+    own_effects = Effect.OTHER
+
+
+class Channel(Op, name="nvg.channel"):
+    """A queue of `slots` places, filled by the producer and emptied by the consumers, in order.
+
+    `barriers` holds a "full" and an "empty" mbarrier for each place. The data is in buffers of as many slots.
+    """
+
+    own_effects = Effect.OTHER
+    barriers: Value
+    slots: int
+
+    def infer(self) -> Sequence[Type]:
+        return [Handle("channel")]
+
+
+class ChannelOp(Op):
+    own_effects = Effect.OTHER
+    channel: Value
+
+    @property
+    def slots(self) -> int:
+        assert isinstance(self.channel.op, Channel)
+        return self.channel.op.slots
+
+
+class Reserve(ChannelOp, name="nvg.reserve"):
+    """The producer waits for the next place to be empty, and gives its number. It is full once `bytes` arrive."""
+
+    bytes: int
+
+    def infer(self) -> Sequence[Type]:
+        return [i32]
+
+
+class Acquire(ChannelOp, name="nvg.acquire"):
+    """The consumers wait for the next place to be full, and give its number."""
+
+    def infer(self) -> Sequence[Type]:
+        return [i32]
+
+
+class Release(ChannelOp, name="nvg.release"):
+    """The consumers hand back the oldest place that they hold, if `condition` is true or absent."""
+
+    condition: Value | None = None
+    after_loads: bool = False
+    """Threads have read the place themselves, not only through wgmma."""
+
+
+class Specialize(Op, name="nvg.specialize"):
+    """Runs `consumer` on the kernel's warps, and `producer` on one thread of warps that are added behind them.
+
+    `registers`, if given, is what a thread of the producer's warpgroup and of the consumers gets.
+    """
+
+    own_effects = Effect.OTHER
+    producer: Region
+    consumer: Region
+    registers: tuple[int, ...] = ()

@@ -1,0 +1,123 @@
+"""Overlaps the arithmetic between two chained products with the tensor cores' work.
+
+    for i:                              for i:
+        s = wgmma(q, k[i])                  s = wgmma(q, k[i])
+        p = softmax(s)           =>         o = wgmma(p, v[i - 1], o)
+        o = wgmma(p, v[i], o)               p = softmax(s)
+
+The second product is delayed by an iteration; `schedule-wgmma` then waits for it only after the arithmetic. Where
+there are two warpgroups, they also take turns at starting their products, so that one computes while the other
+multiplies. A product that needs nothing from the arithmetic is instead started before it.
+"""
+
+from __future__ import annotations
+
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.passes.schedule import buffers_of, channel_of, is_asynchronous
+from tritium.ir.core import Builder, Module, Op, Value, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.machine import threads_of
+from tritium.ir.gpu.pressure import peak_in, registers_of
+from tritium.ir.gpu.skew import skew
+from tritium.ir.tile import arith, scf, tt
+
+
+@register_pass("nvidia-overlap-products")
+def overlap_products(module: Module, registers: int = 200, take_turns: bool = True) -> None:
+    """`registers` is how many a thread may spend on tensors."""
+    _, warps = threads_of(module)
+    for loop in list(module.body.find(scf.For)):
+        products = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
+        if len(products) < 2 or not all(map(is_asynchronous, products)):
+            continue
+        _start_early(loop, products, registers)
+        *starting, last = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
+        late = _delayable(loop, last)
+        if late is None or peak_in(loop) + sum(registers_of(op.result) for op in starting) > registers:
+            continue
+        last.attrs["remark"] += ", overlapped with the next iteration"
+        steady = skew(loop, late, [value for value in loop.carried if _is_total(loop, value, last)], starting[-1])
+        _convert_last(steady)
+        if take_turns and warps == 8:
+            _take_turns(steady)
+
+
+def _is_total(loop: scf.For, carried: Value, product: nvg.Wgmma) -> bool:
+    return loop.yielded[carried.index - 1] is product.result
+
+
+def _start_early(loop: scf.For, products: list[nvg.Wgmma], registers: int) -> None:
+    previous: Op = products[0]
+    for product in products[1:]:
+        setup = _setup_of(product, previous)
+        if setup is not None and peak_in(loop) + registers_of(product.result) <= registers:
+            for op in (*setup, product):
+                op.move_after(previous)
+                previous = op
+
+
+def _setup_of(product: nvg.Wgmma, previous: Op) -> list[Op] | None:
+    """The ops behind `previous` that `product` needs, if they only name its buffers and it starts from a constant."""
+    between, op = [], previous.next
+    while op is not product:
+        assert op is not None
+        between.append(op)
+        op = op.next
+    needed = set(product.operands)
+    setup = []
+    for op in reversed(between):
+        if not needed.isdisjoint(op.results):
+            setup.append(op)
+            needed.update(op.operands)
+    movable = all(isinstance(op, ttg.View | nvg.Acquire | arith.Constant) for op in setup)
+    return setup[::-1] if movable and isinstance(product.c.op, arith.Constant) else None
+
+
+def _delayable(loop: scf.For, product: nvg.Wgmma) -> set[Op] | None:
+    """All that must move if `product` is delayed: the ops on its accumulator's way round the loop, and its buffers."""
+    totals = [value for value in loop.carried if _is_total(loop, value, product)]
+    if len(totals) != 1 or not product.a.type.shape or not loop.contains(product.a):
+        return None
+    late: set[Op] = set()
+    for op in loop.body:
+        if not op.is_terminator and any(v is totals[0] or v.owner in late for v in (*op.operands, *op.captures())):
+            late.add(op)
+    carried_on = [value for value in loop.yielded if value is totals[0] or value.owner in late]
+    if product not in late or len(carried_on) != 1 or not all(op is product or op.is_pure for op in late):
+        return None
+    for op in reversed(loop.body):
+        users = [user for result in op.results for user in result.users]
+        if isinstance(op, ttg.View | nvg.Acquire | tt.Rearrange) and users and late.issuperset(users):
+            late.add(op)
+    for buffer in buffers_of(product):
+        channel = channel_of(buffer)
+        accesses = [op for op in loop.body if isinstance(op, nvg.ChannelOp) and op.channel is channel]
+        if loop.contains(buffer) and not (accesses and accesses[0] in late):
+            return None
+        late.update(accesses)
+    return late
+
+
+def _convert_last(loop: scf.For) -> None:
+    """The op that computes the delayed product's next operand has to wait for that product, so it goes last."""
+    for product in loop.body.find(nvg.Wgmma):
+        if product.a in loop.carried:
+            op = loop.yielded[product.a.index - 1].op
+            if op is not None and op.is_pure and all(user.is_terminator for user in op.result.users):
+                op.move_before(loop.body.terminator)
+
+
+def _take_turns(loop: scf.For) -> None:
+    ops = list(loop.body)
+    products = [op for op in ops if isinstance(op, nvg.Wgmma)]
+    turn = ops[ops.index(products[0]) : ops.index(products[-1])]
+    # A barrier inside a turn would wait for the warpgroup that is waiting for the turn.
+    quiet = nvg.Wgmma | nvg.ChannelOp | ttg.View | tt.Rearrange | arith.Constant
+    if not all(isinstance(op, quiet) or (op.is_elementwise and op.is_pure) for op in turn):
+        return
+    if any(channel_of(product.b) is None for product in products):
+        return
+    Builder.before(loop).insert(nvg.Turn("open"))
+    Builder.before(products[0]).insert(nvg.Turn("take"))
+    Builder.after(products[-1]).insert(nvg.Turn("pass"))
+    Builder.after(loop).insert(nvg.Turn("close"))

@@ -1,0 +1,139 @@
+"""Places the waits for wgmma as late as they can be, so that other work runs beside the tensor cores.
+
+    for i:                                  for i:
+        s = acquire                             s = acquire
+        c = wgmma(a[s], b[s], c)     =>         c = wgmma(a[s], b[s], c)
+        release                                 wait(pending=1); release if i > first
+                                            c = wait(c, pending=0); release if the loop ran
+
+A product is waited for just before the first op that needs its result. A loop that only accumulates never waits for
+the current iteration's product: it hands back the previous iteration's buffers instead.
+"""
+
+from __future__ import annotations
+
+from tritium.backends.nvidia import nvg
+from tritium.ir.core import Builder, Module, Op, Region, Value, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.run_ahead import runs
+from tritium.ir.tile import arith, scf, tt
+
+
+@register_pass("nvidia-schedule-wgmma")
+def schedule_wgmma(module: Module) -> None:
+    for region in dict.fromkeys(op.parent for op in module.body.find(nvg.Wgmma)):
+        _Schedule(region).run()
+
+
+def channel_of(buffer: Value) -> Value | None:
+    """The channel whose place `buffer` is."""
+    op = buffer.op
+    while isinstance(op, ttg.Reinterpret):
+        op = op.buffer.op
+    return op.slot.op.channel if isinstance(op, ttg.Slot) and isinstance(op.slot.op, nvg.Acquire) else None
+
+
+def buffers_of(product: nvg.Wgmma) -> list[Value]:
+    return [operand for operand in (product.a, product.b) if not operand.type.shape]
+
+
+def is_asynchronous(product: nvg.Wgmma) -> bool:
+    """A 16-bit accumulator is unpacked, and a flushed one added to, as part of the product."""
+    return product.c.type.bits == 32 and not product.flush_every
+
+
+class _Schedule:
+    def __init__(self, region: Region) -> None:
+        self._region = region
+        self._running: list[nvg.Wgmma] = []
+        self._releases: list[nvg.Release] = []
+
+    def run(self) -> None:
+        for op in self._region:
+            if isinstance(op, nvg.Release) and self._is_read(op.channel):
+                self._releases.append(op)
+            elif op.is_terminator and self._only_accumulates():
+                self._wait_one_iteration_late()
+            else:
+                self._wait(self._needed_by(op), op)
+            if isinstance(op, nvg.Wgmma) and is_asynchronous(op):
+                self._running.append(op)
+
+    def _is_read(self, channel: Value) -> bool:
+        return any(channel_of(buffer) is channel for product in self._running for buffer in buffers_of(product))
+
+    def _needed_by(self, op: Op) -> int:
+        """How many of the running products, oldest first, must finish before `op`."""
+        if op.is_terminator or (op.regions and not isinstance(op, tt.Fold)):
+            return len(self._running)
+        if isinstance(op, nvg.Wgmma) and not is_asynchronous(op):
+            return len(self._running)
+        if isinstance(op, nvg.Acquire) and any(release.channel is op.channel for release in self._releases):
+            return len(self._running)
+        accumulates = isinstance(op, nvg.Wgmma) and len(op.c.users) == 1 and op.a is not op.c
+        used = op.operands[:2] if accumulates else op.operands
+        needed = [product.result in used or self._overwrites(op, product) for product in self._running]
+        return max((count for count, is_needed in enumerate(needed, 1) if is_needed), default=0)
+
+    def _overwrites(self, op: Op, product: nvg.Wgmma) -> bool:
+        """Whether `op` computes the next iteration's value of the registers that `product` reads."""
+        loop = self._region.owner
+        carried = isinstance(loop, scf.For) and product.a.owner is self._region
+        return carried and self._region.terminator.operands[product.a.index - 1].owner is op
+
+    def _wait(self, count: int, before: Op) -> None:
+        if not count:
+            return
+        done, self._running = self._running[:count], self._running[count:]
+        # A result that a later product accumulates into lives on in that one's registers.
+        products = [*done, *self._running]
+        values = [product.result for product in done if not any(other.c is product.result for other in products)]
+        held = [operand for product in done for operand in (product.a, product.b)]
+        b = Builder.before(before)
+        wait = b.insert(nvg.WgmmaWait(values, held, len(self._running)))
+        for value, finished in zip(values, wait.results, strict=True):
+            value.replace_with(finished, where=lambda user: user is not wait)
+        for release in [release for release in self._releases if not self._is_read(release.channel)]:
+            self._releases.remove(release)
+            b.insert(release)
+
+    def _only_accumulates(self) -> bool:
+        loop = self._region.owner
+        if not isinstance(loop, scf.For) or self._running != list(loop.body.find(nvg.Wgmma)):
+            return False
+        for product in self._running:
+            carried = product.c
+            if carried not in loop.carried or loop.yielded[carried.index - 1] is not product.result:
+                return False
+            if len(carried.users) > 1 or len(product.result.users) > 1 or loop.yielded.count(product.result) > 1:
+                return False
+            if any(loop.contains(operand) and not _is_in_ring(operand) for operand in (product.a, product.b)):
+                return False
+        return bool(self._running)
+
+    def _wait_one_iteration_late(self) -> None:
+        loop = self._region.owner
+        assert isinstance(loop, scf.For)
+        b = Builder.before(loop.body.terminator)
+        b.insert(nvg.WgmmaWait((), (), len(self._running)))
+
+        after = Builder.after(loop)
+        totals = [loop.result_of(product.c) for product in self._running]
+        held = [operand for op in self._running for operand in (op.a, op.b) if not loop.contains(operand)]
+        wait = after.insert(nvg.WgmmaWait(totals, held, 0))
+        for total, finished in zip(totals, wait.results, strict=True):
+            total.replace_with(finished, where=lambda user: user is not wait)
+
+        for release in self._releases:
+            after.insert(nvg.Release(release.channel, runs(after, loop), release.after_loads))
+            release.condition = b(arith.CmpI("ne", loop.index, loop.lower))
+            b.insert(release)
+        # The copies overwrite the slot of the previous iteration, which every warpgroup must have finished reading.
+        copies = [op for op in loop.body if isinstance(op, ttg.AsyncCopy | ttg.AsyncCommit)]
+        if copies:
+            for op in (tt.Barrier(), *copies):
+                b.insert(op)
+
+
+def _is_in_ring(operand: Value) -> bool:
+    return not operand.type.shape and ttg.buffer_type(ttg.allocation_of(operand).result).slots > 1

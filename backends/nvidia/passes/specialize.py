@@ -1,0 +1,193 @@
+"""Moves every TMA load into a producer warp, which runs ahead of the warps that compute.
+
+    for i:                       producer:                          consumer:
+        a = tma_load(i)              for i:                             for i:
+        use(a)              =>           s = reserve(channel)               s = acquire(channel)
+                                         tma_copy(i, ring[s])               use(ring[s])
+                                                                            release(channel)
+
+The producer is the kernel itself with all else removed, so it follows the same loops and branches, and in a
+persistent kernel it is already fetching the next tile during this one's epilogue. Loads that one op consumes share a
+channel, and so do the loads of loops that run one after the other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tritium.backends.nvidia import nvg
+from tritium.ir.core import Builder, Effect, Module, Op, Region, Value, erase_dead, i64, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.allocate import buffer_users
+from tritium.ir.gpu.layout import SharedLayout
+from tritium.ir.gpu.preferences import ties
+from tritium.ir.gpu.prefetch import read_from, ring_type
+from tritium.ir.gpu.run_ahead import is_stable
+from tritium.ir.tile import arith, scf, tt
+from tritium.ir.tile.passes import dce
+
+
+def dependencies(values: Iterable[Value], site: Op) -> Iterator[Op]:
+    """The ops that decide `values`, and whether and how often `site` runs."""
+    seen: set[Op | Value] = set()
+    pending: list[Op | Value] = [*values, site.parent.owner]
+    while pending:
+        if (item := pending.pop()) in seen:
+            continue
+        seen.add(item)
+        if isinstance(item, Value):
+            op = item.op or item.region.owner
+            pending += [op, *(value for group in ties(op) if item in group for value in group)]
+        elif not isinstance(item, tt.Func):
+            yield item
+            pending += [item.parent.owner, *_control_operands(item)]
+
+
+def _control_operands(op: Op) -> Sequence[Value]:
+    if isinstance(op, scf.For):
+        return op.lower, op.upper, op.step
+    return op.before.terminator.operands[:1] if isinstance(op, scf.While) else op.operands
+
+
+def producer_can_compute(values: Iterable[Value], site: Op, kernel: tt.Func) -> bool:
+    """Whether one thread, at any time, can work out `values` for each time that `site` runs."""
+    for op in dependencies(values, site):
+        if not isinstance(op, scf.For | scf.If | scf.While):
+            is_scalar = not any(value.type.shape for value in (*op.operands, *op.results))
+            if not is_scalar or not (op.is_pure or isinstance(op, tt.Load) and is_stable(op, kernel.body)):
+                return False
+    return True
+
+
+@dataclass
+class _Queue:
+    channel: Value
+    rings: list[Value]
+    regions: list[Region] = field(default_factory=list)
+
+
+@register_pass("nvidia-specialize-warps")
+def specialize_warps(module: Module, num_stages: int = 3, stage_limit: int | None = None) -> None:
+    kernel = tt.kernel_of(module)
+    groups = _groups(kernel)
+    if not groups:
+        return
+    consumer = Region()
+    for op in kernel.body:
+        if not op.is_terminator:
+            consumer.insert(op)
+    consumer.insert(scf.Yield())
+    copies: dict[Value, Value] = {}
+    roles = kernel.body.insert(nvg.Specialize(consumer.clone(copies), consumer), kernel.body.terminator)
+    roles.location = kernel.location
+    for op in roles.producer.walk():
+        if op.own_effects & (Effect.WRITE | Effect.OTHER) or (not op.regions and op.effects & Effect.OTHER):
+            _forget(op)
+
+    queues: dict[tuple[object, ...], list[_Queue]] = {}
+    for loads in groups:
+        slots = _slots(loads[0], num_stages, stage_limit)
+        types = tuple(ring_type(load, slots) for load in loads)
+        region = loads[0].parent
+        queue = next((queue for queue in queues.setdefault(types, []) if _is_free(queue, region)), None)
+        if queue is None:
+            queues[types].append(queue := _declare(Builder.before(roles), types))
+        queue.regions.append(region)
+        _produce([copy for load in loads if isinstance(copy := copies[load.result].op, nvg.TmaLoad)], queue)
+        _consume(loads, queue)
+    for queue in (queue for alike in queues.values() for queue in alike):
+        _end_life(queue, consumer)
+    dce(module)
+
+
+def _forget(op: Op) -> None:
+    """Removes an effect from the producer. Nothing that the producer needs depends on its results."""
+    b = Builder.before(op)
+    op.replace_with(*(b(arith.Poison(result.type)) for result in op.results))
+
+
+def _readers(value: Value) -> Iterator[Op]:
+    """The ops that look at the contents of a tile, be it through a buffer."""
+    for user in value.users:
+        if isinstance(user, ttg.View | ttg.LocalAlloc | ttg.LocalLoad | tt.Trans):
+            yield from _readers(user.result)
+        else:
+            yield user
+
+
+def _in_region(op: Op, region: Region) -> Op:
+    return next(outer for outer in (op, *op.ancestors()) if outer.parent is region)
+
+
+def _groups(kernel: tt.Func) -> list[list[nvg.TmaLoad]]:
+    erase_dead(kernel.body)
+    groups: dict[object, list[nvg.TmaLoad]] = {}
+    for region in dict.fromkeys(load.parent for load in kernel.body.find(nvg.TmaLoad)):
+        position = {op: index for index, op in enumerate(region)}
+        nested = 0  # The producer must not wait for an inner loop's consumers between the loads of one place.
+        for op in region:
+            nested += bool(op.regions)
+            if isinstance(op, nvg.TmaLoad):
+                first = min((_in_region(reader, region) for reader in _readers(op.result)), key=position.__getitem__)
+                groups.setdefault((first, nested), []).append(op)
+    return list(groups.values())
+
+
+def _slots(load: Op, num_stages: int, stage_limit: int | None) -> int:
+    """Only the loads of an innermost loop are worth more than one place."""
+    loop = next((op for op in load.ancestors() if isinstance(op, scf.For | scf.While)), None)
+    if loop is None or any(isinstance(op, scf.For | scf.While) for op in loop.regions[-1].walk()):
+        return 1
+    stages: int = loop.attrs.get("tt.num_stages", num_stages)
+    return max(1, min(stages, stage_limit or stages))
+
+
+def _is_free(queue: _Queue, region: Region) -> bool:
+    """Whether no place of `queue` is ever held while `region` runs, nor taken while one of `region`'s is."""
+    nested = (
+        other.owner.contains(region.terminator) or region.owner.contains(other.terminator) for other in queue.regions
+    )
+    return not any(nested)
+
+
+def _declare(b: Builder, types: Sequence[ttg.BufferType]) -> _Queue:
+    slots = types[0].slots
+    words = 1 << (2 * slots - 1).bit_length()
+    barriers = b(ttg.LocalAlloc(None, ttg.BufferType(i64, SharedLayout.swizzled((words,), 8, 0, 16))))
+    return _Queue(b(nvg.Channel(barriers, slots)), [b(ttg.LocalAlloc(None, type)) for type in types])
+
+
+def _produce(loads: Sequence[nvg.TmaLoad], queue: _Queue) -> None:
+    b = Builder.before(loads[-1])
+    slot = b(nvg.Reserve(queue.channel, sum(load.result.type.size * load.result.type.itemsize for load in loads)))
+    for load, ring in zip(loads, queue.rings, strict=True):
+        b.location = load.location
+        copy = b.insert(nvg.TmaCopy(load.map, load.indices, b(ttg.Slot(ring, slot)), queue.channel, slot))
+        copy.attrs["remark"] = f"copied by TMA from a producer warp, {ttg.buffer_type(ring).slots} stages"
+    for load in loads:
+        _forget(load)
+
+
+def _consume(loads: Sequence[nvg.TmaLoad], queue: _Queue) -> None:
+    region = loads[0].parent
+    b = Builder.before(loads[0])
+    slot = b(nvg.Acquire(queue.channel))
+    buffers = [b(ttg.Slot(ring, slot)) for ring in queue.rings]
+    for load, buffer in zip(loads, buffers, strict=True):
+        read_from(load, buffer)
+    erase_dead(region)
+    users = [user for buffer in buffers if buffer.op for user in buffer_users(buffer.op)]
+    position = {op: index for index, op in enumerate(region)}
+    last = max((_in_region(user, region) for user in users), key=position.__getitem__)
+    Builder.after(last).insert(nvg.Release(queue.channel, None, any(isinstance(op, ttg.LocalLoad) for op in users)))
+
+
+def _end_life(queue: _Queue, consumer: Region) -> None:
+    """Once the consumers have emptied a queue for the last time, all its copies have landed."""
+    releases = [op for op in consumer.find(nvg.Release) if op.channel is queue.channel]
+    b = Builder.after(_in_region(releases[-1], consumer))
+    for ring in queue.rings:
+        b.insert(ttg.LocalDealloc(ring))
+    assert isinstance(queue.channel.op, nvg.Channel)
+    Builder.before(consumer.terminator).insert(ttg.LocalDealloc(queue.channel.op.barriers))

@@ -1,0 +1,170 @@
+"""Hands accesses to the tensor copy engine: those through descriptors, and the plain pointers around a loop of dots.
+
+    %t = tt.load %pointers, %mask      =>      %m = nvg.tensor_map {array = 0}
+                                               %t = nvg.tma_load %m [%indices]
+
+The engine's accesses are not ordered with the threads' own, so a load must be of memory that the kernel leaves alone,
+and a store must be to an argument that only such stores touch.
+"""
+
+from __future__ import annotations
+
+import json
+
+from tritium.backends import launch
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.passes.specialize import producer_can_compute
+from tritium.backends.nvidia.passes.windows import (
+    ALIGNMENT,
+    Window,
+    expression,
+    window_of_descriptor,
+    window_of_pointers,
+)
+from tritium.ir.core import Builder, Effect, Module, Op, Value, register_pass
+from tritium.ir.gpu.annotate import annotate
+from tritium.ir.gpu.machine import threads_of
+from tritium.ir.gpu.preferences import ties
+from tritium.ir.gpu.prefetch import apply_other, fills_with_zeros, stages_of
+from tritium.ir.gpu.run_ahead import is_stable, may_alias, synchronises
+from tritium.ir.tile import scf, tt
+from tritium.ir.tile.access import AccessAnalysis, Term
+
+MAX_WARPS = 16
+"""A block has at most 32 warps, and the producer needs room."""
+MIN_BYTES = 1024
+"""A smaller tile of pointers is not worth a channel."""
+
+
+def arrays_of(module: Module) -> list[launch.TensorMap]:
+    return [launch.from_json(json.loads(text)) for text in module.attrs.get("nvg.arrays", ())]
+
+
+@register_pass("nvidia-use-tma")
+def use_tma(
+    module: Module,
+    num_stages: int = 3,
+    speculate: bool = True,
+    guards: list[Term] | None = None,
+    conditions: list[launch.Expr] | None = None,
+) -> None:
+    """Annotates all accesses, as `annotate-accesses` does, and adds what the engine needs of a launch to `conditions`."""
+    kernel = tt.kernel_of(module)
+    analysis = AccessAnalysis(kernel, speculate)
+    annotate(analysis)
+    windows = _choose(analysis, num_stages) if threads_of(module)[1] <= MAX_WARPS else {}
+    if guards is not None:
+        guards += analysis.guards
+    arrays = list(dict.fromkeys(window.array for window in windows.values()))
+    if arrays:
+        module.attrs["nvg.arrays"] = tuple(json.dumps(launch.to_json(array)) for array in arrays)
+    stores = [op for op in windows if op.effects & Effect.WRITE]
+    for op, window in windows.items():
+        if conditions is not None:
+            conditions += [window.array.is_valid(), *map(expression, window.guards)]
+            if op in stores:  # The engine writes whole 16-byte chunks.
+                conditions.append((window.array.shape[-1] * _stored(op).type.itemsize % ALIGNMENT).eq(0))
+        in_loop = any(isinstance(outer, scf.For | scf.While) for outer in op.ancestors())
+        ordered = in_loop or any(other is not op and may_alias(op, other) for other in stores)
+        _replace(op, window, arrays.index(window.array), ordered)
+    for op in windows:
+        op.erase()
+
+
+def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
+    kernel = analysis.function
+    ops = list(kernel.body.walk())
+    if not any(isinstance(op, tt.Dot | tt.DescriptorAccess) for op in ops):
+        return {}
+
+    def find(op: Op) -> Window | None:
+        if isinstance(op, tt.DescriptorLoad | tt.DescriptorStore):
+            window = window_of_descriptor(op, analysis)
+        else:
+            assert isinstance(op, tt.Load | tt.Store)
+            window = window_of_pointers(op, analysis)
+        if not isinstance(window, str) and op.results:
+            if not is_stable(op, kernel.body):
+                window = "the kernel may change what it reads"
+            elif not producer_can_compute(window.inputs, op, kernel):
+                window = "its place depends on what the kernel computes"
+        if isinstance(window, str):
+            op.attrs["missed"] = f"not done by TMA: {window}"
+            return None
+        return window
+
+    def found(candidates: list[Op]) -> dict[Op, Window]:
+        return {op: window for op in candidates if (window := find(op))}
+
+    loads = found([op for op in ops if isinstance(op, tt.Load) and _is_large(op.result) and _feeds_dot(op.result)])
+    loops = (op.parent.owner for op in loads)
+    if not any(isinstance(loop, scf.For) and stages_of(loop, num_stages, None) > 1 for loop in loops):
+        loads = {}
+    loads |= found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
+    if any(map(synchronises, ops)):
+        return loads
+    products = [op for op in ops if isinstance(op, tt.Store) and _is_large(op.value) and _comes_from_dot(op.value)]
+    stores = found([op for op in ops if isinstance(op, tt.DescriptorStore) or loads and op in products])
+    while True:
+        others = [op for op in ops if not op.regions and op.effects & (Effect.READ | Effect.WRITE) and op not in stores]
+        safe = {op: window for op, window in stores.items() if not any(may_alias(op, other) for other in others)}
+        if len(safe) == len(stores):
+            return loads | stores
+        stores = safe
+
+
+def _is_large(tile: Value) -> bool:
+    return tile.type.rank >= 2 and tile.type.bits >= 8 and tile.type.size * tile.type.itemsize >= MIN_BYTES
+
+
+def _feeds_dot(value: Value) -> bool:
+    seen, pending = {value}, [value]
+    while pending:
+        value = pending.pop()
+        for user in value.users:
+            if isinstance(user, tt.Dot) and value in (user.a, user.b):
+                return True
+            if isinstance(user, tt.Trans | tt.Reshape | tt.Join) or user.is_elementwise:
+                pending += [result for result in user.results if result not in seen]
+                seen.update(user.results)
+    return False
+
+
+def _comes_from_dot(value: Value) -> bool:
+    seen: set[Value] = set()
+    pending = [value]
+    while pending:
+        if (value := pending.pop()) not in seen and value.type.rank >= 2:
+            seen.add(value)
+            op = value.op or value.region.owner
+            if isinstance(op, tt.Dot):
+                return True
+            pending += op.operands if op.is_elementwise or isinstance(op, tt.Trans) else ()
+            pending += [other for group in ties(op) if value in group for other in group]
+    return False
+
+
+def _stored(op: Op) -> Value:
+    assert isinstance(op, tt.Store | tt.DescriptorStore)
+    return op.value
+
+
+def _replace(op: Op, window: Window, array: int, ordered: bool) -> None:
+    if isinstance(op, tt.Load) and not fills_with_zeros(op):
+        apply_other(op)
+    b = Builder.before(op)
+    map, indices = b(nvg.TensorMap(array)), window.indices(b)
+    is_transposed = window.order != tuple(sorted(window.order))
+    access: Op
+    if op.results:
+        tile = op.result.type.with_shape([op.result.type.shape[dim] for dim in window.order])
+        access = b.insert(nvg.TmaLoad(map, indices, tile))
+        whole_rows = (1,) * (tile.rank - 1) + (tile.shape[-1],)
+        access.attrs.update(contiguity=whole_rows, vector_widths=whole_rows)
+        back = tuple(window.order.index(dim) for dim in range(tile.rank))
+        op.result.replace_with(b(tt.Trans(access.result, back)) if is_transposed else access.result)
+    else:
+        value = b(tt.Trans(_stored(op), window.order)) if is_transposed else _stored(op)
+        access = b.insert(nvg.TmaStore(map, indices, value, None, ordered))
+        access.attrs["remark"] = "stored by TMA"
+    access.attrs["arguments"] = op.attrs["arguments"]

@@ -1,0 +1,114 @@
+"""Turns the dots that suit a warpgroup into `nvg.wgmma`, and fences the buffers that it reads.
+
+    %a = tt.load %p                   %a = ttg.local_alloc (tt.load %p)
+    %b = tt.load %q            =>     %b = ttg.local_alloc (tt.load %q)
+    %d = tt.dot %a, %b, %c            %d = nvg.wgmma %a, %b, %c
+
+The right operand must be in shared memory. When it is computed and the left one is only loaded, as with weights
+that are dequantised, the transposed product is formed instead, so that the computed operand stays in registers.
+"""
+
+from __future__ import annotations
+
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.instructions import FP8_PAIRS
+from tritium.ir.core import Builder, Module, Op, Value, bf16, erase_dead, f16, f32, i8, i32, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.allocate import buffer_users
+from tritium.ir.gpu.dots import Operand, allows_reduced_precision, chained_dots, stage
+from tritium.ir.gpu.machine import threads_of
+from tritium.ir.gpu.matrix import spread
+from tritium.ir.tile import scf, tt
+
+TYPES = {
+    (f16, f16, f32),
+    (f16, f16, f16),
+    (bf16, bf16, f32),
+    (f32, f32, f32),
+    (i8, i8, i32),
+    *((a, b, c) for a, b in FP8_PAIRS for c in (f32, f16)),
+}
+ROWS = 64
+DEPTH_BYTES = 32
+"""One instruction multiplies 64 rows of 32 bytes."""
+
+
+@register_pass("nvidia-select-wgmma")
+def select_wgmma(module: Module) -> None:
+    _, warps = threads_of(module)
+    if warps < 4:
+        return
+    chained = chained_dots(module)
+    for dot in module.body.find(tt.Dot):
+        if not _has_instruction(dot):
+            continue
+        rows, columns = dot.c.type.shape
+        if dot not in chained and columns >= ROWS * warps // 4 and rows >= 8 and _prefers_transposed(dot):
+            dot = _transpose(dot)
+        elif rows < ROWS or columns < 8:
+            continue
+        _replace(dot, warps // 4)
+    erase_dead(module.body)
+
+
+def _has_instruction(dot: tt.Dot) -> bool:
+    a = dot.a.type
+    if a.rank != 2 or a.shape[1] * a.itemsize < DEPTH_BYTES or (a.element is f32 and not allows_reduced_precision(dot)):
+        return False
+    return tuple(operand.type.element for operand in dot.operands) in TYPES
+
+
+def _is_invariant(value: Value, dot: Op) -> bool:
+    loop = next((op for op in dot.ancestors() if isinstance(op, scf.For | scf.While)), None)
+    return loop is not None and not loop.contains(value)
+
+
+def _is_readable(operand: Operand, depth_dim: int) -> bool:
+    """Whether wgmma can read the operand as it lies in global memory. Only 16-bit operands may be transposed."""
+    type = operand.value.type
+    swizzle = operand.as_loaded().swizzle(type.itemsize) if operand.is_loaded else None
+    return swizzle is not None and swizzle[1] >= DEPTH_BYTES and (swizzle[0] == depth_dim or type.bits == 16)
+
+
+def _prefers_transposed(dot: tt.Dot) -> bool:
+    return _is_readable(Operand(dot.a), 1) and not _is_readable(Operand(dot.b), 0) and not _is_invariant(dot.b, dot)
+
+
+def _transpose(dot: tt.Dot) -> tt.Dot:
+    b = Builder.before(dot)
+    x, y, c = (b(tt.Trans(operand, (1, 0))) for operand in (dot.b, dot.a, dot.c))
+    swapped = b.insert(tt.Dot(x, y, c, dot.precision, dot.max_num_imprecise_acc))
+    dot.replace_with(b(tt.Trans(swapped.result, (1, 0))))
+    return swapped
+
+
+def _in_shared(value: Value, depth_dim: int) -> Value:
+    operand = Operand(value)
+    return operand.stage_as_loaded() if _is_readable(operand, depth_dim) else stage(value, depth_dim)
+
+
+def _replace(dot: tt.Dot, groups: int) -> None:
+    in_shared = _is_readable(Operand(dot.a), 1) or _is_invariant(dot.a, dot)
+    a = _in_shared(dot.a, 1) if in_shared else dot.a
+    is_fp8 = dot.a.type.bits == 8 and dot.c.type.element is f32
+    limit = dot.max_num_imprecise_acc
+    flush_every = max(limit, DEPTH_BYTES) if is_fp8 and limit <= dot.a.type.shape[1] else 0
+    product = nvg.Wgmma(a, _in_shared(dot.b, 0), dot.c, spread(dot.c.type.shape, (ROWS, 8), groups, True), flush_every)
+    product.attrs["remark"] = f"wgmma, with the left operand in {'shared memory' if in_shared else 'registers'}"
+    dot.replace_with(Builder.before(dot)(product))
+
+
+@register_pass("nvidia-fence-proxies")
+def fence_proxies(module: Module) -> None:
+    """Puts a proxy fence after each write by threads to a buffer that wgmma reads."""
+    for op in module.body.walk():
+        if isinstance(op, ttg.LocalAlloc) and op.src is not None and _feeds_wgmma(op):
+            Builder.after(op).insert(nvg.ProxyFence())
+        elif isinstance(op, ttg.AsyncWait):
+            copies = (inner for inner in op.parent if isinstance(inner, ttg.AsyncCopy))
+            if isinstance(op.next, tt.Barrier) and any(_feeds_wgmma(ttg.allocation_of(c.buffer)) for c in copies):
+                Builder.after(op).insert(nvg.ProxyFence())
+
+
+def _feeds_wgmma(allocation: Op) -> bool:
+    return any(isinstance(user, nvg.Wgmma) for user in buffer_users(allocation))

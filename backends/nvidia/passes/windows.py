@@ -1,0 +1,152 @@
+"""Describes a tile of global memory in the terms of the copy engine: an array that the launcher can build, and indices.
+
+A descriptor is such an array already. A box of plain pointers is not: its mask cuts it where the program says, and
+it starts at any address that the program computes. Both are moved into the indices:
+
+* The array is declared to be exactly as large as the tile. To keep only `n` of its `size` rows, the copy starts at row
+  `size - n`, so that the others fall outside, where the engine reads zeros and writes nothing.
+* Two leading dimensions, with strides of 16 bytes and 16 GiB, carry the rest of the address. The base is lowered by
+  256 GiB to allow for negative offsets; nothing is ever accessed there.
+
+So the array depends only on a pointer argument and on the strides.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tritium.backends import launch
+from tritium.ir.core import Builder, Type, Value, i32, i64
+from tritium.ir.tile import arith, build, tt
+from tritium.ir.tile.access import AccessAnalysis, Box, Polynomial, Term
+
+ALIGNMENT = 16
+MAX_BOX = 256
+MAX_RANK = 5
+_FINE_BITS, _COARSE_STEPS = 30, 32
+_BIAS = _COARSE_STEPS // 2 << _FINE_BITS
+
+
+@dataclass
+class Window:
+    array: launch.TensorMap
+    order: tuple[int, ...]
+    """The tile's dimensions as they lie in the array."""
+    inputs: list[Value]
+    """The scalars from which `indices` computes."""
+    indices: Callable[[Builder], list[Value]]
+    guards: list[Term]
+
+
+def expression(term: Term) -> launch.Expr:
+    return launch.Expr(term.op, term.value, tuple(map(expression, term.operands)))
+
+
+def _can_copy(shape: Sequence[int], element: Type) -> bool:
+    """Only the outermost dimension may be cut into several boxes, as only then is each one contiguous in a buffer."""
+    middle = [size for size in shape[:-1] if size > 1][1:]
+    return element.bits >= 8 and shape[-1] * element.itemsize >= ALIGNMENT and all(size <= MAX_BOX for size in middle)
+
+
+def _name(element: Type) -> str:
+    return str(element) if str(element) in ("f16", "bf16", "f32", "f64") else f"i{element.bits}"
+
+
+def _movable(array: launch.TensorMap) -> launch.TensorMap:
+    shape = (launch.constant(_COARSE_STEPS), launch.constant(1 << _FINE_BITS), *array.shape)
+    strides = (launch.constant(ALIGNMENT << _FINE_BITS), launch.constant(ALIGNMENT), *array.strides)
+    return launch.TensorMap(array.element, array.base - _BIAS * ALIGNMENT, shape, strides, (), fill=array.fill)
+
+
+def _moved_by(b: Builder, elements: Value, itemsize: int) -> list[Value]:
+    steps = build.with_constant(b, arith.ShRSI, elements, (ALIGNMENT // itemsize).bit_length() - 1)
+    steps = build.with_constant(b, arith.AddI, steps, _BIAS)
+    coarse = build.resize(b, build.with_constant(b, arith.ShRSI, steps, _FINE_BITS), i32)
+    fine = build.resize(b, steps, i32)
+    # Where the mask leaves nothing, the address may be anything, but an index still must not be negative.
+    return [
+        build.with_constant(b, arith.AndI, coarse, 2**31 - 1),
+        build.with_constant(b, arith.AndI, fine, 2**_FINE_BITS - 1),
+    ]
+
+
+def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Window | str:
+    """The window that `op` accesses, or the reason why there is none."""
+    tile = op.data_type
+    widths = op.attrs["vector_widths"]
+    inner = max(range(tile.rank), key=widths.__getitem__)
+    order = (*(dim for dim in range(tile.rank) if dim != inner), inner)
+    if widths[inner] * tile.itemsize < ALIGNMENT:
+        return "its rows, or the edges of its mask, are not known to be aligned to 16 bytes"
+    if tile.rank > MAX_RANK - 2 or not _can_copy([tile.shape[dim] for dim in order], tile.element):
+        return "its shape does not suit the copy engine"
+    box = analysis.box(op)
+    if box is None or any(dimension.floors for dimension in box.dimensions) or box.dimensions[inner].stride != 1:
+        return "its pointers and mask do not form a strided box"
+    dimensions = [box.dimensions[dim] for dim in order]
+    strides = [dimension.stride.on_host(analysis.ranges) for dimension in dimensions[:-1]]
+    known = [stride for stride in strides if stride is not None]
+    if box.base.owner is not analysis.function.body or len(known) < len(strides):
+        return "its base or its strides are not known at launch"
+    array = launch.TensorMap(
+        _name(tile.element),
+        launch.argument(box.base.index),
+        tuple(launch.constant(dimension.size) for dimension in dimensions),
+        tuple(expression(stride.low) * tile.itemsize for stride in known),
+        (),
+    )
+    parts = [box.offset, *(part for d in dimensions for part in (d.start, d.stride, *d.limits))]
+    inputs = [*box.conditions, *(value for part in parts for value in part.values)]
+    guards = [*box.guards, *(guard for stride in known for guard in stride.guards)]
+    return Window(_movable(array), order, inputs, functools.partial(_indices, box, order, tile.itemsize), guards)
+
+
+def _indices(box: Box, order: Sequence[int], itemsize: int, b: Builder) -> list[Value]:
+    address, skips = box.offset, []
+    for dim in order:
+        size, start, stride, limits, _ = box.dimensions[dim]
+        skip = arith.constant(b, 0, i64)
+        for limit in limits:
+            skip = b(arith.MaxSI(skip, (start + size - limit).emit(b, i64)))
+        whole = arith.constant(b, size, i64)
+        skip = b(arith.MinSI(skip, whole))
+        for condition in box.conditions if dim == order[0] else ():
+            skip = b(arith.Select(condition, skip, whole))
+        skips.append(build.resize(b, skip, i32))
+        address += (start - Polynomial.of(skips[-1])) * stride
+    return [*_moved_by(b, address.emit(b, i64), itemsize), *skips]
+
+
+def window_of_descriptor(op: tt.DescriptorLoad | tt.DescriptorStore, analysis: AccessAnalysis) -> Window | str:
+    made, tile = op.desc.op, op.block
+    if not isinstance(made, tt.MakeTensorDesc):
+        return "its descriptor is chosen at run time"
+    base, offsets = made.base, []
+    while isinstance(base.op, tt.AddPtr):
+        offsets.append(base.op.offset)
+        base = base.op.ptr
+    sizes = [analysis.ranges.interval(value) for value in (*made.shape, *made.strides[:-1])]
+    known = [size for size in sizes if size is not None and size.is_exact]
+    if base.owner is not analysis.function.body or len(known) < len(sizes):
+        return "its base, shape or strides are not known at launch"
+    moved = op.value.type if isinstance(op, tt.DescriptorStore) else op.result.type
+    if tile.rank > MAX_RANK - 2 * bool(offsets) or not _can_copy(tile.shape, tile.element) or moved.shape != tile.shape:
+        return "its shape does not suit the copy engine"
+    terms = [expression(size.low) for size in known]
+    strides = tuple(stride * tile.itemsize for stride in terms[tile.rank :])
+    array = launch.TensorMap(
+        _name(tile.element), launch.argument(base.index), tuple(terms[: tile.rank]), strides, (), fill=made.padding
+    )
+
+    def indices(b: Builder) -> list[Value]:
+        if not offsets:
+            return list(op.indices)
+        total = sum(map(Polynomial.of, offsets), Polynomial())
+        return [*_moved_by(b, total.emit(b, i64), tile.itemsize), *op.indices]
+
+    guards = [guard for size in known for guard in size.guards]
+    return Window(
+        _movable(array) if offsets else array, tuple(range(tile.rank)), [*offsets, *op.indices], indices, guards
+    )

@@ -1,0 +1,94 @@
+"""The order of the passes that take the tile IR to the layout IR."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from tritium.backends import launch
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.compiler import NvidiaOptions, shared_bytes_of
+from tritium.backends.nvidia.instructions import instructions_of
+from tritium.backends.nvidia.lowering.kernel import patterns
+from tritium.backends.nvidia.passes.overlap import overlap_products
+from tritium.backends.nvidia.passes.persistent import make_persistent
+from tritium.backends.nvidia.passes.registers import divide_registers, tensor_registers
+from tritium.backends.nvidia.passes.schedule import schedule_wgmma
+from tritium.backends.nvidia.passes.specialize import specialize_warps
+from tritium.backends.nvidia.passes.stores import stage_stores
+from tritium.backends.nvidia.passes.tma import use_tma
+from tritium.backends.nvidia.passes.wgmma import fence_proxies, select_wgmma
+from tritium.backends.nvidia.passes.windows import expression
+from tritium.ir.core import Module
+from tritium.ir.gpu import pipeline
+from tritium.ir.gpu.annotate import annotate_accesses
+from tritium.ir.gpu.assign import assign_layouts
+from tritium.ir.gpu.dots import select_dots
+from tritium.ir.gpu.machine import Machine
+from tritium.ir.gpu.prefetch import prefetch_loads
+from tritium.ir.tile import rewrites, tt
+from tritium.ir.tile.access import Term
+from tritium.ir.tile.pipeline import clean_up
+
+HOPPER = 90
+
+
+def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
+    machine = Machine(32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else ())
+    with_tma = arch == HOPPER and options.use_tma and options.maxnreg is None
+    pipeline.simplify(module, options.num_warps, machine.lanes, keep_descriptors=with_tma)
+    _analyse_accesses(module, options, with_tma)
+    if with_tma and options.persistent and not (options.launch_cooperative_grid or options.launch_pdl):
+        make_persistent(module)
+    if arch == HOPPER:
+        select_wgmma(module)
+    select_dots(module, machine=machine)
+
+    def finish(module: Module, choice: tuple[int, int]) -> None:
+        stage_limit, store_slots = choice
+        specialize_warps(module, num_stages=options.num_stages, stage_limit=stage_limit)
+        prefetch_loads(module, machine=machine, num_stages=options.num_stages, stage_limit=stage_limit)
+        assign_layouts(module)
+        if any(module.body.find(nvg.Wgmma)):
+            if options.overlap:
+                overlap_products(module, registers=tensor_registers(options.num_warps), take_turns=options.overlap > 1)
+            schedule_wgmma(module)
+            fence_proxies(module)
+        stage_stores(module, slots=store_slots)
+        pipeline.place_in_shared(module, patterns.scratch_bytes)
+        divide_registers(module)
+
+    return pipeline.fit(module, _choices(module, options.num_stages), finish, machine.shared_bytes)
+
+
+def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool) -> None:
+    """Leaves only pointer accesses with their facts, and TMA accesses. Sets `nvg.guards` to what they assume."""
+    assumptions: list[Term] = []
+    conditions: list[launch.Expr] = []
+    if with_tma:
+        use_tma(module, options.num_stages, options.speculate, guards=assumptions, conditions=conditions)
+        if conditions:
+            clean_up(module)
+    has_descriptors = any(module.body.find(tt.MakeTensorDesc))
+    if has_descriptors:
+        rewrites.lower_descriptors(module)
+        clean_up(module)
+    if has_descriptors or not with_tma:
+        annotate_accesses(module, speculate=options.speculate, guards=assumptions)
+    guards = [
+        launch.Guard(launch.all_of(dict.fromkeys(parts)), fallback)
+        for parts, fallback in (
+            (conditions, {"use_tma": False}),
+            (list(map(expression, assumptions)), {"speculate": False}),
+        )
+        if parts
+    ]
+    if guards:
+        module.attrs["nvg.guards"] = tuple(json.dumps(launch.to_json(guard)) for guard in guards)
+
+
+def _choices(module: Module, num_stages: int) -> Iterator[tuple[int, int]]:
+    """What to give up when shared memory runs out: first the depth of the stores, then stages."""
+    for limit in pipeline.stage_limits(module, num_stages):
+        for slots in (4, 2, 1) if any(module.body.find(nvg.TmaStore)) else (1,):
+            yield limit, slots

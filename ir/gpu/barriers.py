@@ -1,0 +1,141 @@
+"""Inserts a barrier wherever threads of one program could otherwise race.
+
+    %s = ttg.local_alloc %x        %s = ttg.local_alloc %x
+    %y = ttg.local_load %s    =>   gpu.barrier
+                                   %y = ttg.local_load %s
+
+The pass keeps the set of accesses made since the last barrier, and puts one before any access that conflicts with
+a member. It orders shared memory, and also global memory: accesses through one argument happen in program order.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tritium.ir.core import Builder, Module, Op, Region, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.run_ahead import may_alias
+from tritium.ir.tile import scf, tt
+
+
+class _Access(NamedTuple):
+    op: Op
+    writes: bool
+    shared: range | None
+    """The bytes of shared memory, or None for global memory."""
+    behind: Op | None = None
+    """The outermost loop that has gone round since, and may have given its operands other values."""
+
+
+_Pending = frozenset[_Access]
+
+
+@register_pass("insert-barriers")
+def insert_barriers(module: Module) -> None:
+    for function in tt.functions(module):
+        _visit(function.body, frozenset())
+
+
+def _visit(region: Region, pending: _Pending) -> _Pending:
+    for op in region:
+        accesses = _accesses(op)
+        if any(_conflict(earlier, later) for later in accesses for earlier in pending):
+            Builder.before(op).insert(tt.Barrier())
+            pending = frozenset()
+        if isinstance(op, tt.Barrier) or ("shared_offset" in op.attrs and isinstance(op, _SYNCHRONISED_INSIDE)):
+            pending = frozenset()
+        pending = pending.union(accesses)
+        if isinstance(op, scf.For | scf.While):
+            pending = _visit_loop(op, pending)
+        elif op.regions and not isinstance(op, tt.Fold):
+            pending = frozenset().union(*(_visit(inner, pending) for inner in op.regions))
+    return pending
+
+
+_SYNCHRONISED_INSIDE = (tt.Fold, tt.Gather, tt.Histogram)
+"""With scratch space, these ops have a barrier of their own between writing and reading it."""
+
+
+def _visit_loop(loop: Op, entry: _Pending) -> _Pending:
+    while True:
+        pending, leaving = entry, None
+        for region in loop.regions:
+            pending = _visit(region, pending)
+            leaving = pending if leaving is None else leaving
+        # The iterations of an "independent" loop are separate programs, which promise each other no order.
+        lasting = (access for access in pending if access.shared is not None or "independent" not in loop.attrs)
+        again = entry.union(_aged(access, loop) for access in lasting)
+        if again == entry:
+            return entry | (leaving or pending)
+        entry = again
+
+
+def _aged(access: _Access, loop: Op) -> _Access:
+    is_newer = loop.contains(access.op) and (access.behind is None or loop.contains(access.behind))
+    return access._replace(behind=loop) if is_newer else access
+
+
+def _bytes(op: Op) -> range:
+    return range(op.attrs["shared_offset"], op.attrs["shared_offset"] + op.attrs["shared_size"])
+
+
+def _accesses(op: Op) -> list[_Access]:
+    accesses = [_Access(op, True, _bytes(op))] if "shared_offset" in op.attrs else []
+    if isinstance(op, tt.Access | ttg.AsyncCopy):
+        accesses.append(_Access(op, not isinstance(op, tt.Load | ttg.AsyncCopy), None))
+    for operand in op.operands:
+        if isinstance(operand.type, ttg.BufferType) and not isinstance(op, ttg.View):
+            allocation = ttg.allocation_of(operand)
+            if isinstance(op, ttg.LocalDealloc) or allocation.operands:
+                accesses.append(_Access(op, False, _bytes(allocation)))
+    return accesses
+
+
+def _conflict(earlier: _Access, later: _Access) -> bool:
+    if earlier.shared is None or later.shared is None:
+        return earlier.shared is later.shared and _global_conflict(earlier, later)
+    overlap = earlier.shared.start < later.shared.stop and later.shared.start < earlier.shared.stop
+    # The end of a managed buffer's life touches nothing; it stands for the accesses that came before it.
+    return overlap and (earlier.writes or later.writes) and not isinstance(later.op, ttg.LocalDealloc)
+
+
+def _global_conflict(earlier: _Access, later: _Access) -> bool:
+    first, second = earlier.op, later.op
+    # An atomic orders the accesses of the thread that does it. The barrier extends that to the whole program.
+    if _orders(second, "release") and not _commute(first, second) or _orders(first, "acquire") and first.result.users:
+        return not _by_one_thread(earlier, later)
+    if not (earlier.writes or later.writes) or not may_alias(first, second):
+        return False
+    return not (_by_one_thread(earlier, later) or _commute(first, second) or _disjoint(earlier, later))
+
+
+def _orders(op: Op, direction: str) -> bool:
+    return getattr(op, "sem", None) in (direction, "acq_rel")
+
+
+def _commute(first: Op, second: Op) -> bool:
+    """Atomics of one kind whose results nobody looks at leave the same values in any order."""
+    if not (isinstance(first, tt.AtomicRMW) and isinstance(second, tt.AtomicRMW)):
+        return False
+    unseen = not first.result.users and not second.result.users
+    return unseen and first.kind == second.kind != "exch" and first.value.type is second.value.type
+
+
+def _by_one_thread(earlier: _Access, later: _Access) -> bool:
+    """Whether each address that both accesses touch is touched by one and the same thread."""
+    first, second = earlier.op.operands[0], later.op.operands[0]
+    if not first.type.shape and not second.type.shape:
+        return earlier.writes and later.writes  # Every thread does a scalar load, but only one writes.
+    same = first is second and earlier.behind is None and _both(earlier, later, "distinct")
+    return same and (not first.type.layout.copies or earlier.writes and later.writes)
+
+
+def _disjoint(earlier: _Access, later: _Access) -> bool:
+    """Whether these are two iterations' turns at pointers that move on to fresh memory each time."""
+    same = earlier.op.operands[0] is later.op.operands[0]
+    return same and earlier.behind is later.op.parent.owner and _both(earlier, later, "streaming")
+
+
+def _both(earlier: _Access, later: _Access, fact: str) -> bool:
+    masks = [getattr(access.op, "mask", None) for access in (earlier, later)]
+    return masks[0] is masks[1] and fact in earlier.op.attrs and fact in later.op.attrs

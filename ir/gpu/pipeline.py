@@ -1,0 +1,69 @@
+"""The steps from the tile IR to the layout IR. A vendor calls them in this order, with its own passes between:
+
+    simplify(module, warps, lanes)      # only pointers, powers of two and plain dots are left
+    annotate_accesses(module)
+    select_dots(module, machine)
+    prefetch_loads(module, machine, num_stages, stage_limit)
+    assign_layouts(module)
+    place_in_shared(module, scratch_bytes)
+
+`fit` repeats the last steps with fewer stages until the kernel fits in shared memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from tritium.ir.core import Module, Op
+from tritium.ir.gpu.allocate import allocate_shared
+from tritium.ir.gpu.barriers import insert_barriers
+from tritium.ir.gpu.machine import set_threads
+from tritium.ir.tile import rewrites, scf
+from tritium.ir.tile.passes import cse, dce
+from tritium.ir.tile.pipeline import clean_up
+
+Choice = TypeVar("Choice")
+
+
+def simplify(module: Module, warps: int, lanes: int, keep_descriptors: bool = False) -> None:
+    """Rewrites the ops that no GPU lowers directly, and records who will share each tensor."""
+    set_threads(module, warps, lanes)
+    before = list(module.body.walk())
+    rewrites.lower_dot_scaled(module)
+    rewrites.lower_dot_precisions(module)
+    rewrites.lower_map_elementwise(module)
+    rewrites.lower_block_pointers(module)
+    if not keep_descriptors:
+        rewrites.lower_descriptors(module)
+    rewrites.pad_to_powers_of_two(module)
+    rewrites.lower_slices(module)
+    rewrites.carry_offsets(module)
+    if before != list(module.body.walk()):
+        clean_up(module)
+
+
+def place_in_shared(module: Module, scratch_bytes: Callable[[Op], int]) -> None:
+    cse(module)
+    dce(module)
+    allocate_shared(module, scratch_bytes=scratch_bytes)
+    insert_barriers(module)
+
+
+def stage_limits(module: Module, num_stages: int) -> range:
+    """From the most stages that any loop asks for, down to one."""
+    return range(
+        max([1, num_stages, *(loop.attrs.get("tt.num_stages", 1) for loop in module.body.find(scf.For))]), 0, -1
+    )
+
+
+def fit(
+    module: Module, choices: Iterable[Choice], finish: Callable[[Module, Choice], None], shared_bytes: int
+) -> Module:
+    """A copy of `module`, finished with the first choice under which it needs at most `shared_bytes`, or the last."""
+    for choice in choices:
+        attempt = module.clone()
+        finish(attempt, choice)
+        if attempt.attrs["ttg.shared"] <= shared_bytes:
+            break
+    return attempt

@@ -1,0 +1,191 @@
+"""Decides which layout each tensor would best have. `assign` makes any such choice correct.
+
+Matrix products choose first, then memory accesses from the largest down. Each choice floods outwards, forwards and
+backwards, through the ops that can keep a layout, until it meets a tensor that has one already or a load that it
+would slow down. Conversions end up only on those borders. Tensors that are computed from indices alone are no part
+of this: they are recomputed in whatever layout a user wants.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from tritium.ir.core import Op, Region, Type, Value
+from tritium.ir.gpu import accesses, ttg
+from tritium.ir.gpu.layout import Layout, Shape
+from tritium.ir.tile import arith, scf, tt
+
+Transfer = Callable[[Layout], Layout]
+
+_INDEX_OPS = (arith.Constant, arith.Poison, tt.MakeRange, tt.Splat)
+_SHAPE_OPS = (tt.ExpandDims, tt.Reshape, tt.Trans, tt.Broadcast)
+
+
+def tensors(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if value.type.shape]
+
+
+def source_layout(op: Op, result: Layout) -> Layout:
+    """The layout in which a shape op needs its operand, to give `result` without moving data."""
+    shape = op.operands[0].type.shape
+    if isinstance(op, tt.Broadcast):
+        return result.resized(shape)
+    if isinstance(op, tt.Trans):
+        return result.transposed([op.order.index(dim) for dim in range(len(shape))])
+    return result.reshaped(shape)
+
+
+def joined(half: Layout) -> Layout:
+    return half.mapped((*half.shape, 2), lambda index: 2 * index)
+
+
+def halved(pair: Layout) -> Layout:
+    """The halves of `pair`. Threads that told the halves apart take over a register bit, or hold copies."""
+    spare = next((basis for basis in pair.registers if basis != 1), 0)
+    return pair.mapped(pair.shape[:-1], lambda index: (spare if index == 1 else index) // 2)
+
+
+def ties(op: Op) -> Iterator[Sequence[Value]]:
+    """The groups of values that control flow passes into one another."""
+    if isinstance(op, scf.For):
+        yield from zip(op.carried, op.results, op.inits, op.yielded, strict=True)
+    elif isinstance(op, scf.If):
+        yield from zip(op.results, op.then.terminator.operands, op.otherwise.terminator.operands, strict=True)
+    elif isinstance(op, scf.While):
+        yield from zip(op.before.args, op.inits, op.after.terminator.operands, strict=True)
+        yield from zip(op.after.args, op.results, op.before.terminator.operands[1:], strict=True)
+
+
+def _data_type(access: Op) -> Type:
+    return tt.pointee_of(access.operands[0].type)
+
+
+class Preferences:
+    def __init__(self, body: Region, lanes: int, warps: int) -> None:
+        self._lanes, self._warps = lanes, warps
+        self._ops = list(body.walk())
+        self.recomputed: dict[Value, None] = {}
+        self._layouts: dict[Value, Layout] = {}
+        self._edges: dict[Value, list[tuple[Value, Transfer]]] = defaultdict(list)
+        self._folded_axes: dict[Shape, int] = {}
+        for op in self._ops:
+            self._connect(op)
+        self._choose()
+
+    def __getitem__(self, value: Value) -> Layout:
+        return self._layouts.get(value) or self.default(value)
+
+    def default(self, value: Value) -> Layout:
+        shape, op = value.type.shape, value.op
+        inner = len(shape) - 1
+        if isinstance(op, ttg.LocalLoad):
+            swizzle = ttg.buffer_type(op.buffer).placement.swizzle(value.type.itemsize)
+            inner = swizzle[0] if swizzle else inner
+        return self._blocked(shape, inner, min(8, accesses.VECTOR_BYTES // value.type.itemsize))
+
+    def coalesced(self, access: Op) -> Layout:
+        """The best layout for an access, unless a vendor has fixed one in `attrs["layout"]`."""
+        data = _data_type(access)
+        return access.attrs.get("layout") or self._blocked(
+            data.shape, accesses.fastest_dim(access), accesses.vector_width(access, data)
+        )
+
+    def serves(self, layout: Layout, access: Op) -> bool:
+        if "layout" in access.attrs:
+            return layout == self.coalesced(access)
+        return accesses.serves(layout, self.coalesced(access), access, _data_type(access))
+
+    def _blocked(self, shape: Shape, inner: int, vector: int) -> Layout:
+        return accesses.blocked(shape, inner, vector, self._lanes, self._warps, self._folded_axes.get(shape))
+
+    def _edge(self, source: Value, target: Value, transfer: Transfer = lambda layout: layout) -> None:
+        if source not in self.recomputed and target not in self.recomputed:
+            self._edges[source].append((target, transfer))
+
+    def _tie(self, values: Iterable[Value]) -> None:
+        first, *others = [value for value in tensors(values) if value not in self.recomputed] or [None]
+        for other in others:
+            assert first is not None and other is not None
+            self._edge(first, other)
+            self._edge(other, first)
+
+    def _connect(self, op: Op) -> None:
+        operands, results = tensors(op.operands), tensors(op.results)
+        follows = isinstance(op, _SHAPE_OPS) or (op.is_elementwise and op.is_pure and not op.regions)
+        if isinstance(op, _INDEX_OPS) or (follows and all(value in self.recomputed for value in operands)):
+            self.recomputed.update(dict.fromkeys(results))
+        elif op.is_elementwise or isinstance(op, tt.Access | tt.Scan | ttg.AsyncCopy):
+            self._tie(results + operands)
+        elif isinstance(op, _SHAPE_OPS):
+            self._edge(op.result, op.src, lambda layout: source_layout(op, layout))
+            if isinstance(op, tt.Trans):
+                self._edge(op.src, op.result, lambda layout: layout.transposed(op.order))
+            elif not isinstance(op, tt.Broadcast):
+                self._edge(op.src, op.result, lambda layout: layout.reshaped(op.result.type.shape))
+        elif isinstance(op, tt.Reduce):
+            self._tie(operands)
+            for operand in operands:
+                for result in results:
+                    self._edge(operand, result, lambda layout: layout.sliced(op.axis))
+        elif isinstance(op, tt.Join | tt.Split):
+            pairs, halves = (results, operands) if isinstance(op, tt.Join) else (operands, results)
+            for half in halves:
+                self._edge(half, pairs[0], joined)
+                self._edge(pairs[0], half, halved)
+        elif isinstance(op, tt.Gather):
+            self._tie([op.result, op.indices])
+        if isinstance(op, tt.Fold):
+            self._folded_axes.setdefault(operands[0].type.shape, op.axis)
+        for group in ties(op):
+            self._tie(group)
+
+    def _choose(self) -> None:
+        products = [(op, op.layouts()) for op in self._ops if isinstance(op, ttg.MatrixProduct)]
+        for product, (_, _, layout) in products:
+            self._layouts[product.result] = layout
+        for product, (_, _, layout) in products:
+            self._spread(product.result)
+            self._offer(product.c, layout)
+        for product, layouts in products:
+            for operand, wanted in zip((product.a, product.b), layouts, strict=False):
+                if wanted is not None:
+                    self._offer(operand, wanted)
+
+        # Among tensors of one size, accesses choose before the rest, and the widest of them first.
+        seeds: list[tuple[tuple[int, ...], Value, Layout]] = []
+        for op in self._ops:
+            values = tensors((*op.results, *op.operands, *(arg for region in op.regions for arg in region.args)))
+            if isinstance(op, tt.Access | ttg.AsyncCopy) and values:
+                layout = self.coalesced(op)
+                rank = (values[0].type.size, 1, layout.run(accesses.fastest_dim(op)))
+                seeds += [(rank, value, layout) for value in values]
+            else:
+                defined = (value for value in values if value not in op.operands and value not in self.recomputed)
+                seeds += [((value.type.size, 0), value, self.default(value)) for value in defined]
+        for _, value, layout in sorted(seeds, key=lambda seed: seed[0], reverse=True):
+            self._offer(value, layout)
+
+    def _offer(self, value: Value, layout: Layout) -> None:
+        if self._accepts(value, layout, is_small=False):
+            self._layouts[value] = layout
+            self._spread(value)
+
+    def _accepts(self, value: Value, layout: Layout, is_small: bool) -> bool:
+        if value in self._layouts or value in self.recomputed:
+            return False
+        return is_small or not isinstance(value.op, tt.Access) or self.serves(layout, value.op)
+
+    def _spread(self, origin: Value) -> None:
+        pending = deque([origin])
+        while pending:
+            value = pending.popleft()
+            for neighbour, transfer in self._edges[value]:
+                if neighbour in self._layouts:
+                    continue
+                layout = transfer(self._layouts[value])
+                # A row or a column of the tile that chose is cheaper to load badly than to convert.
+                is_small = neighbour.type.size * 8 <= origin.type.size
+                if self._accepts(neighbour, layout, is_small):
+                    self._layouts[neighbour] = layout
+                    pending.append(neighbour)
