@@ -1,0 +1,154 @@
+"""One compilation: the module, the functions in it, and what calling anything from a kernel means."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tritium.compiler.errors import CompilationError
+from tritium.compiler.frontend import limits
+from tritium.compiler.frontend.flow import RETURNED, Exit, run_block
+from tritium.compiler.frontend.frame import Frame
+from tritium.compiler.frontend.parameters import Parameters
+from tritium.compiler.frontend.structure import Flat, flatten, name_values
+from tritium.ir.core import Builder, Module, Region
+from tritium.ir.tile import tt
+from tritium.language.constants import constexpr, unwrap
+from tritium.language.context import is_builtin
+from tritium.language.ops.conversion import constant
+from tritium.language.source import BoundFunction, ConstexprFunction, JITCallable
+from tritium.language.values import base_value, tensor
+
+if TYPE_CHECKING:
+    from tritium.backends.compiler import GPUTarget, Options
+
+
+class _Instance(NamedTuple):
+    """A function, compiled for one combination of argument types and compile-time values."""
+
+    symbol: str
+    arguments: Flat  # Kept because the instance's key may hold their addresses.
+    result: Flat
+    statements: int
+
+
+class Program:
+    """Implements `language.context.Context`."""
+
+    def __init__(self, options: Options, target: GPUTarget | None) -> None:
+        self.options, self.target = options, target
+        self.module = Module(Region())
+        self.builder = Builder(self.module.body)
+        self.frames: list[Frame] = []
+        self.budget = limits.Budget()
+        self._instances: dict[Hashable, _Instance | None] = {}
+        self._symbols: dict[str, int] = {}
+
+    @property
+    def function_name(self) -> str:
+        return self.frames[-1].function.__name__
+
+    def compile_kernel(self, function: JITCallable, parameters: Parameters) -> None:
+        symbol = self._new_symbol(function)
+        with self._frame(function, parameters.region) as frame:
+            frame.variables.update(parameters.bind())
+            run_block(frame, [*frame.definition.body, Exit.RETURN])
+            self.builder.insert(tt.Return())
+            kernel = tt.Func(symbol, parameters.region, arg_attrs=tuple(parameters.arg_attrs))
+            self.module.location = kernel.location = self.builder.location
+        self.module.body.insert(kernel, self.module.body.first)
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if getattr(function, "takes_plain_values", False):
+            return unwrap(function(*args, **kwargs))
+        if isinstance(function, BoundFunction):
+            return self.call(function.func, (*function.args, *args), kwargs)
+        if isinstance(function, JITCallable) and not isinstance(function, ConstexprFunction):
+            return self._call_compiled(function, args, kwargs)
+        if hasattr(function, "fn") and hasattr(function, "run"):
+            raise TypeError("a kernel cannot call a function that is autotuned or has heuristics; call its .fn")
+        if inspect.isfunction(function) or inspect.ismethod(function):
+            code = function.__code__
+            declared = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            if is_builtin(function) or "_semantic" in declared:
+                hidden = {name: self for name in ("_semantic", "_generator") if name in declared}
+                return unwrap(function(*map(_box, args), **{key: _box(kwargs[key]) for key in kwargs}, **hidden))
+        return unwrap(function(*args, **kwargs))
+
+    def _call_compiled(self, function: JITCallable, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            bound = function.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}{function.signature} cannot be called so: {error}") from None
+        bound.apply_defaults()
+        arguments = flatten({name: unwrap(value) for name, value in bound.arguments.items()})
+        known = tuple(leaf.constant if isinstance(leaf.constant, int) else None for leaf in arguments.tensors)
+        key = (id(function), arguments.signature, known)
+        if key not in self._instances:
+            self._instances[key] = None
+            self._instances[key] = self._instantiate(function, arguments)
+        elif (compiled := self._instances[key]) is not None:
+            self.budget.spend(compiled.statements)
+        instance = self._instances[key]
+        if instance is None:
+            raise TypeError(f"{function.__name__} calls itself with the same argument types, which would never end")
+        types = [handle.type for handle in instance.result.handles]
+        call = self.builder.insert(tt.Call(instance.symbol, arguments.handles, types))
+        return instance.result.with_handles(iter(call.results))
+
+    def _instantiate(self, function: JITCallable, arguments: Flat) -> _Instance:
+        limits.check_call_depth(len(self.frames))
+        body = Region([handle.type for handle in arguments.handles])
+        site, spent, symbol = self.builder.location, self.budget.statements, self._new_symbol(function)
+        try:
+            with self._frame(function, body) as frame:
+                frame.variables.update(_parameters(arguments, body))
+                run_block(frame, [*frame.definition.body, Exit.RETURN])
+                result = flatten(frame.variables.get(RETURNED))
+                self.builder.insert(tt.Return(result.handles))
+                returns = tuple(handle.type for handle in result.handles)
+                func = tt.Func(symbol, body, returns, public=False, noinline=bool(function.noinline))
+                func.location = self.builder.location
+        except CompilationError as error:
+            error.location = error.location.called_from(site) if error.location else site
+            raise
+        self.module.body.insert(func)
+        return _Instance(symbol, arguments, result, self.budget.statements - spent)
+
+    @contextlib.contextmanager
+    def _frame(self, function: JITCallable, body: Region) -> Iterator[Frame]:
+        frame = Frame(self, function)
+        self.frames.append(frame)
+        with self.builder.inside(body), frame.at(frame.definition):
+            yield frame
+        self.frames.pop()
+
+    def _new_symbol(self, function: JITCallable) -> str:
+        name = function.__name__
+        count = self._symbols[name] = self._symbols.get(name, 0) + 1
+        return name if count == 1 else f"{name}.{count}"
+
+
+def _parameters(arguments: Flat, body: Region) -> dict[str, Any]:
+    """The callee's view of its arguments. An integer that the caller knows, such as a unit stride, stays known."""
+    handles = iter(body.args)
+
+    def inside(leaf: Any) -> Any:
+        if not isinstance(leaf, tensor):
+            return leaf
+        handle = next(handles)
+        return constant(leaf.constant, leaf.type) if isinstance(leaf.constant, int) else tensor(handle, leaf.type)
+
+    values: dict[str, Any] = Flat(arguments.outline, list(map(inside, arguments.leaves))).assemble()
+    for name, value in values.items():
+        name_values(name, flatten(value).handles)
+    return values
+
+
+def _box(value: Any) -> Any:
+    """An argument as upstream's builtins receive it."""
+    if isinstance(value, tuple) and not hasattr(value, "_fields"):
+        return tuple(map(_box, value))
+    return value if isinstance(value, base_value | tuple) else constexpr(value)

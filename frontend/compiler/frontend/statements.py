@@ -1,0 +1,127 @@
+"""The statements that contain no others."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from typing import Any
+
+from tritium.compiler.frontend.expressions import binary, call
+from tritium.compiler.frontend.flow import RETURNED, leave
+from tritium.compiler.frontend.frame import Exit, Frame, Unusable, handles
+from tritium.compiler.frontend.structure import flatten, name_values
+from tritium.ir.core import CompileError
+from tritium.language.constants import constexpr, rebuild
+from tritium.language.ops.conversion import to_tensor
+from tritium.language.ops.debugging import device_assert
+from tritium.language.promotion import Number
+from tritium.language.values import tensor
+
+
+def _to_run_time(value: Any) -> Any:
+    """What a plain assignment or a `return` makes of a value: numbers become tensors, also inside tuples."""
+    if isinstance(value, tuple):
+        return rebuild(value, [_to_run_time(item) for item in value])
+    return to_tensor(value) if isinstance(value, Number) else value
+
+
+def assign(frame: Frame, target: ast.expr, value: Any, keep_constants: bool = False) -> None:
+    if isinstance(target, ast.Name):
+        frame.variables[target.id] = value = value if keep_constants else _to_run_time(value)
+        name_values(target.id, [value.handle] if isinstance(value, tensor) else flatten(value).handles)
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part, item in zip(target.elts, _unpack(target.elts, value), strict=True):
+            assign(frame, part.value if isinstance(part, ast.Starred) else part, item, keep_constants)
+    elif isinstance(target, ast.Attribute) and frame.function.__name__ == "__init__":
+        raise CompileError("an aggregate's __init__ cannot be @jit", hint="drop the decorator")
+    else:
+        raise CompileError(
+            "only variables can be assigned in a kernel: tensors, tuples and aggregates never change",
+            hint="build a new value, with tl.where or tl.insert_slice; write to memory with tl.store",
+        )
+
+
+def _unpack(targets: list[ast.expr], value: Any) -> list[Any]:
+    items = list(value)
+    star = next((index for index, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is not None and (count := len(items) - len(targets) + 1) >= 0:
+        items[star : star + count] = [tuple(items[star : star + count])]
+    if len(items) != len(targets):
+        raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} variables")
+    return items
+
+
+@handles(ast.Assign)
+def _assign(node: ast.Assign, frame: Frame) -> None:
+    value = frame.visit(node.value)
+    for target in node.targets:
+        assign(frame, target, value)
+
+
+def _says_constexpr(annotation: ast.expr, frame: Frame) -> bool:
+    if isinstance(annotation, ast.Name) and frame.outer.get(annotation.id) is constexpr:
+        return True
+    text = annotation.attr if isinstance(annotation, ast.Attribute) else ast.unparse(annotation)
+    return "constexpr" in text
+
+
+@handles(ast.AnnAssign)
+def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
+    if node.value is not None:
+        assign(frame, node.target, frame.visit(node.value), keep_constants=_says_constexpr(node.annotation, frame))
+
+
+@handles(ast.AugAssign)
+def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
+    assign(frame, node.target, binary(node.op, frame.visit(node.target), frame.visit(node.value)))
+
+
+@handles(ast.Expr)
+def _expression(node: ast.Expr, frame: Frame) -> None:
+    if not isinstance(node.value, ast.Call):
+        frame.visit(node.value)
+        return
+    function = frame.visit(node.value.func)
+    if (advice := getattr(function, "_must_use_result", None)) is not None:
+        raise CompileError(f"The result of {function.__name__} is not being used. {advice}".rstrip())
+    if advice := getattr(function, "warn_if_unused", None):
+        location = frame.locate(node)
+        warnings.warn_explicit(advice, UserWarning, location.file, location.line)
+    call(node.value, frame, function)
+
+
+@handles(ast.Assert)
+def _assert(node: ast.Assert, frame: Frame) -> None:
+    device_assert(frame.visit(node.test), "" if node.msg is None else frame.visit(node.msg))
+
+
+@handles(ast.Delete)
+def _delete(node: ast.Delete, frame: Frame) -> None:
+    for target in node.targets:
+        frame.visit(target)
+        assign(frame, target, Unusable(f"{ast.unparse(target)} was deleted"))
+
+
+@handles(ast.Pass)
+def _nothing(node: ast.stmt, frame: Frame) -> None:
+    pass
+
+
+@handles(ast.Break, ast.Continue)
+def _jump(node: ast.stmt, frame: Frame) -> None:
+    leave(frame, Exit.BREAK if isinstance(node, ast.Break) else Exit.CONTINUE)
+
+
+@handles(ast.Return)
+def _return(node: ast.Return, frame: Frame) -> None:
+    value = None if node.value is None else _to_run_time(frame.visit(node.value))
+    if not frame.is_kernel:  # A launch has nowhere to put a result.
+        returned = flatten(value)
+        first = frame.first_return = frame.first_return or returned
+        if returned.signature != first.signature:
+            raise CompileError(
+                f"Inconsistent return types: {first.assemble()!r} before, and {value!r} here",
+                hint="which return is taken is known only at run time, so all must give the same type and shape",
+            )
+        frame.variables[RETURNED] = value
+    leave(frame, Exit.RETURN)

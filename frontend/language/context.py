@@ -1,0 +1,78 @@
+"""Where the language's functions put their ops.
+
+The builder is ambient, so `x + y` on two tensors is an ordinary Python operator, and the standard library reads like
+the kernels that use it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from tritium.language.constants import unwrap
+
+if TYPE_CHECKING:
+    from tritium.backends.compiler import GPUTarget, Options
+    from tritium.ir.core import Builder, Op, Value
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Context(Protocol):
+    """The compilation in progress."""
+
+    builder: Builder
+    options: Options
+    target: GPUTarget | None
+    function_name: str
+    """The source function that is being compiled."""
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Does what `function(*args, **kwargs)` does in a kernel."""
+
+
+active: ContextVar[Context] = ContextVar("tritium.language.context")
+
+
+def current() -> Context:
+    try:
+        return active.get()
+    except LookupError:
+        raise ValueError("this function can only be called inside a kernel. Did you forget @triton.jit?") from None
+
+
+def emit(op: Op) -> Value:
+    """Appends an op that has one result, and gives that result."""
+    return current().builder.insert(op).results[0]
+
+
+def emit_all(op: Op) -> list[Value]:
+    """Appends any op, and gives its results."""
+    return current().builder.insert(op).results
+
+
+def builtin(fn: _F) -> _F:
+    """Marks a Python function that kernels may call. It runs while they are compiled, on tensors and plain values.
+
+    A function that declares `_semantic` follows upstream's protocol instead: it receives `constexpr` boxes, and hands
+    `_semantic` on to the builtins that it calls.
+    """
+    code = fn.__code__
+    if "_semantic" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        fn.__triton_builtin__ = True  # type: ignore[attr-defined]
+        return fn
+
+    @functools.wraps(fn)
+    def entry(*args: Any, _semantic: object = None, _generator: object = None, **kwargs: Any) -> Any:
+        if _semantic is None:
+            return fn(*args, **kwargs)
+        return fn(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
+
+    vars(entry).update(__triton_builtin__=True, takes_plain_values=True)
+    return entry  # type: ignore[return-value]
+
+
+def is_builtin(fn: object) -> bool:
+    return getattr(fn, "__triton_builtin__", False)

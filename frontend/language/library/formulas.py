@@ -1,0 +1,51 @@
+"""Small formulas that many kernels need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tritium.language.context import builtin
+from tritium.language.library import reductions
+from tritium.language.ops.arithmetic import minimum
+from tritium.language.ops.conversion import to_tensor
+from tritium.language.ops.elementary import exp, fdiv
+from tritium.language.values import Operand, method, static_int, tensor
+
+
+@method
+def cdiv(x: Any, div: Any) -> Any:
+    """`x / div` rounded up, for positive integers. It is known at compile time if both operands are."""
+    return (x + (div - 1)) // div
+
+
+@method
+def sigmoid(x: Operand) -> tensor:
+    """The logistic function."""
+    return 1 / (1 + exp(-x))
+
+
+@method
+def softmax(x: tensor, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False) -> tensor:
+    """The softmax along `dim`, by default the first dimension. The result has the shape of `x`."""
+    axis = 0 if dim is None else dim
+    powers = exp(x - reductions.max(x, axis, keep_dims=True))
+    return fdiv(powers, reductions.sum(powers, axis, keep_dims=True), ieee_rounding)
+
+
+@builtin
+def swizzle2d(i: Operand, j: Operand, size_i: Any, size_j: Any, size_g: Any) -> tuple[tensor, tensor]:
+    """Maps a row-major position in a grid to one that walks down the columns of `size_g` rows at a time."""
+    position, group_size = to_tensor(i) * size_j + j, size_g * size_j
+    first_row = position // group_size * size_g
+    rows, within = minimum(size_i - first_row, size_g), position % group_size
+    return first_row + within % rows, within // rows
+
+
+@builtin
+def _log2(i: int) -> int:
+    return max(static_int(i, "the argument of _log2").bit_length() - 1, 0)
+
+
+@builtin
+def _is_power_of_two(i: int) -> bool:
+    return i > 0 and i & (i - 1) == 0

@@ -1,0 +1,148 @@
+"""Atomic accesses. Each takes an ordering (`sem`) and the set of threads that it synchronises with (`scope`)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tritium.ir.core import Region
+from tritium.ir.tile import scf, tt
+from tritium.language.context import current, emit_all
+from tritium.language.ops.arithmetic import compare, where
+from tritium.language.ops.conversion import cast, convert, result, to_mask
+from tritium.language.ops.memory import pointee, spread_pointer
+from tritium.language.types import dtype, get_int_dtype, int1, int64, pointer_type
+from tritium.language.values import Operand, ir_type, method, one_of, tensor
+
+_ORDERINGS = ("acquire", "release", "acq_rel", "relaxed")
+_NANOSECONDS_PER_ATTEMPT = 200  # A round trip to the L2 cache of a GPU.
+
+# The IR's kind for each category of element. A float's maximum and minimum are built from the integer ones.
+_KINDS: dict[str, dict[str, Any]] = {
+    "add": {"signed": "add", "unsigned": "add", "float": "fadd"},
+    "max": {"signed": "max", "unsigned": "umax", "float": None},
+    "min": {"signed": "min", "unsigned": "umin", "float": None},
+    "and": {"signed": "and", "unsigned": "and"},
+    "or": {"signed": "or", "unsigned": "or"},
+    "xor": {"signed": "xor", "unsigned": "xor"},
+    "xchg": {"signed": "exch", "unsigned": "exch", "float": "exch"},
+}
+
+
+def _ordering(sem: str | None, scope: str | None, allowed: tuple[str, ...] = _ORDERINGS) -> tuple[Any, Any]:
+    default = "acq_rel" if "acq_rel" in allowed else allowed[0]
+    return one_of("sem", sem or default, allowed), one_of("scope", scope or "gpu", ("gpu", "cta", "sys"))
+
+
+def _bits(pointer: tensor, element: dtype, signed: bool = True) -> tuple[tensor, dtype]:
+    """The same memory, seen as integers."""
+    integer = get_int_dtype(element.primitive_bitwidth, signed)
+    return cast(pointer, pointer_type(integer)), integer
+
+
+def _update(name: str, pointer: tensor, val: Operand, mask: Operand | None, sem: Any, scope: Any) -> tensor:
+    element = pointee(f"atomic_{name}", pointer, writes=True)
+    narrowest = 16 if name == "add" and element.is_floating() else 32
+    if element.category not in _KINDS[name] or element.primitive_bitwidth < narrowest:
+        raise TypeError(f"tl.atomic_{name} does not support {element}")
+    pointer = spread_pointer(pointer, mask, val)
+    value = convert(val, element, pointer.shape)
+    active = None if mask is None else to_mask(mask, pointer.shape)
+    kind = _KINDS[name][element.category]
+    if kind is None:
+        return _float_extremum(name, pointer, value, active, sem, scope)
+    op = tt.AtomicRMW(pointer.handle, value.handle, active.handle if active is not None else None, kind, sem, scope)
+    return result(op, value.type)
+
+
+def _float_extremum(name: str, pointer: tensor, value: tensor, mask: tensor | None, sem: Any, scope: Any) -> tensor:
+    """As integers, floats without the sign bit are in order when signed, and those with it in reverse when unsigned.
+
+    The sign bit decides, not a comparison with zero: -0.0 belongs to the second kind.
+    """
+    signed_pointer, signed = _bits(pointer, value.dtype)
+    unsigned_pointer, _ = _bits(pointer, value.dtype, signed=False)
+    bits = cast(value, signed, bitcast=True)
+    negative = bits < 0
+    masks = (~negative, negative) if mask is None else (~negative & mask, negative & mask)
+    in_order = _update(name, signed_pointer, bits, masks[0], sem, scope)
+    in_reverse = _update("min" if name == "max" else "max", unsigned_pointer, bits, masks[1], sem, scope)
+    return cast(where(negative, in_reverse, in_order), value.dtype, bitcast=True)
+
+
+def _define(name: str, effect: str) -> Callable[..., tensor]:
+    def atomic(
+        pointer: tensor, val: Operand, mask: Operand | None = None, sem: str | None = None, scope: str | None = None
+    ) -> tensor:
+        return _update(name, pointer, val, mask, *_ordering(sem, scope))
+
+    atomic.__name__ = atomic.__qualname__ = f"atomic_{name}"
+    atomic.__doc__ = f"Atomically {effect}, wherever `mask` is true, and gives what memory held before."
+    return method(atomic)
+
+
+atomic_add = _define("add", "adds `val` to memory")
+atomic_max = _define("max", "keeps the larger of memory and `val`")
+atomic_min = _define("min", "keeps the smaller of memory and `val`")
+atomic_and = _define("and", "ands `val` into memory")
+atomic_or = _define("or", "ors `val` into memory")
+atomic_xor = _define("xor", "xors `val` into memory")
+atomic_xchg = _define("xchg", "writes `val`")
+
+
+@method
+def atomic_cas(pointer: tensor, cmp: Operand, val: Operand, sem: str | None = None, scope: str | None = None) -> tensor:
+    """Atomically writes `val` where memory has the bits of `cmp`, and gives what memory held before."""
+    element = pointee("atomic_cas", pointer, writes=True)
+    if element.is_block() or element.primitive_bitwidth < 16:
+        raise TypeError(f"tl.atomic_cas needs elements of 16, 32 or 64 bits, but got {element}")
+    pointer = spread_pointer(pointer, cmp, val)
+    expected, value = (convert(operand, element, pointer.shape) for operand in (cmp, val))
+    return result(tt.AtomicCAS(pointer.handle, expected.handle, value.handle, *_ordering(sem, scope)), value.type)
+
+
+@method
+def atomic_load(
+    pointer: tensor, mask: Operand | None = None, sem: str | None = None, scope: str | None = None
+) -> tensor:
+    """Reads 32-bit or 64-bit elements atomically. `sem` is "acquire" (the default) or "relaxed"."""
+    element = pointee("atomic_load", pointer)
+    if element.is_block() or element.primitive_bitwidth < 32:
+        raise TypeError(f"tl.atomic_load does not support {element}")
+    ordering = _ordering(sem, scope, ("acquire", "relaxed"))
+    return cast(_update("or", _bits(pointer, element)[0], 0, mask, *ordering), element, bitcast=True)
+
+
+@method
+def atomic_store(
+    pointer: tensor, val: Operand, mask: Operand | None = None, sem: str | None = None, scope: str | None = None
+) -> None:
+    """Writes 32-bit or 64-bit elements atomically. `sem` is "release" (the default) or "relaxed"."""
+    _update("xchg", pointer, val, mask, *_ordering(sem, scope, ("release", "relaxed")))
+
+
+@method
+def atomic_poll(
+    pointer: tensor,
+    expected_value: Operand,
+    sem: str | None = None,
+    scope: str | None = None,
+    timeout_ns: Operand | None = None,
+) -> tensor:
+    """Reads one integer until it equals `expected_value`, and gives whether it did before `timeout_ns` had passed."""
+    element = pointee("atomic_poll", pointer)
+    if pointer.shape or not element.is_int() or element.int_bitwidth < 16:
+        raise TypeError(f"tl.atomic_poll needs one pointer to an integer of 16 bits or more, but got {pointer.type}")
+    sem, scope = _ordering(sem, scope, ("acquire", "relaxed"))
+    expected, builder = convert(expected_value, element), current().builder
+    # Targets share no clock, so the timeout is a number of attempts, each of which takes at least this long.
+    attempts = cast(0 if timeout_ns is None else timeout_ns, int64) // _NANOSECONDS_PER_ATTEMPT
+    counter = ir_type(int64)
+    with builder.inside(Region([counter])) as attempt:
+        left = tensor(attempt.args[0], int64)
+        seen = compare("eq", atomic_cas(pointer, expected, expected, sem, scope), expected)
+        again = ~seen if timeout_ns is None else ~seen & (left > 0)
+        emit_all(scf.Condition(again.handle, [left.handle, seen.handle]))
+    with builder.inside(Region([counter, ir_type(int1)])) as retry:
+        emit_all(scf.Yield([(tensor(retry.args[0], int64) - 1).handle]))
+    return tensor(emit_all(scf.While([attempts.handle], attempt, retry))[1], int1)

@@ -1,0 +1,66 @@
+"""Making tensors, and asking where in the grid a program is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tritium.ir.tile import tt
+from tritium.language import types
+from tritium.language.context import builtin
+from tritium.language.ops.conversion import convert, result, to_tensor
+from tritium.language.ops.shapes import item
+from tritium.language.promotion import fits
+from tritium.language.types import block_type, int32
+from tritium.language.values import Operand, static_int, static_ints, tensor
+
+
+def _grid_axis(name: str, axis: Any) -> int:
+    index = static_int(axis, f"the axis of tl.{name}")
+    if index not in (0, 1, 2):
+        raise ValueError(f"{name} axis must be 0, 1, or 2 but got {index}")
+    return index
+
+
+@builtin
+def program_id(axis: int) -> tensor:
+    """This program's index along one axis of the grid."""
+    return result(tt.ProgramId(_grid_axis("program_id", axis)), int32)
+
+
+@builtin
+def num_programs(axis: int) -> tensor:
+    """The size of the grid along one axis."""
+    return result(tt.NumPrograms(_grid_axis("num_programs", axis)), int32)
+
+
+@builtin
+def arange(start: int, end: int) -> tensor:
+    """The int32 numbers from `start` up to, and without, `end`. The length need not be a power of two."""
+    start, end = static_int(start, "the start of tl.arange"), static_int(end, "the end of tl.arange")
+    if end <= start:
+        raise ValueError(f"tl.arange needs an end above its start, but got {start} and {end}")
+    if not (fits(start, int32) and fits(end - 1, int32)):
+        raise ValueError(f"tl.arange({start}, {end}) does not fit in int32")
+    return result(tt.MakeRange(start, end), block_type(int32, (end - start,)))
+
+
+@builtin
+def full(shape: Any, value: Operand, dtype: types.dtype) -> tensor:
+    """A tensor filled with one value."""
+    if not isinstance(dtype, types.dtype):
+        raise TypeError(f"expected a type such as tl.float32, but got {dtype!r}")
+    filling = item(value) if isinstance(value, tensor) else value
+    return convert(filling, dtype.scalar, static_ints(shape, "a tensor's size"))
+
+
+@builtin
+def zeros(shape: Any, dtype: types.dtype) -> tensor:
+    """A tensor of zeros."""
+    return full(shape, 0, dtype)
+
+
+@builtin
+def zeros_like(input: Operand) -> tensor:
+    """Zeros of the same shape and type."""
+    x = to_tensor(input)
+    return full(x.shape, 0, x.dtype)

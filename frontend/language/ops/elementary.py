@@ -1,0 +1,97 @@
+"""Elementary functions, element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tritium.ir.core import Op
+from tritium.ir.tile import arith, math, tt
+from tritium.language.context import builtin
+from tritium.language.ops.arithmetic import unify_all, where
+from tritium.language.ops.conversion import cast, result, to_tensor, unify
+from tritium.language.types import float32, int8
+from tritium.language.values import Operand, method, tensor
+
+
+def _on_floats(name: str, build: Callable[..., Op], *values: tensor) -> tensor:
+    """Floats narrower than 32 bits are computed in float32 and rounded back."""
+    element = values[0].dtype
+    if not element.is_floating():
+        raise TypeError(f"tl.{name} needs floats, but got {element}; cast with .to(tl.float32)")
+    wide = [cast(value, float32) if element.primitive_bitwidth < 32 else value for value in values]
+    return cast(result(build(*(value.handle for value in wide)), wide[0].type), element)
+
+
+def _as_float(value: Operand) -> tensor:
+    return to_tensor(float(value) if isinstance(value, int) else value)
+
+
+def _define(name: str, op: Callable[..., Op], summary: str) -> Callable[[Operand], tensor]:
+    def function(x: Operand) -> tensor:
+        return _on_floats(name, op, _as_float(x))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return method(function)
+
+
+exp = _define("exp", math.Exp, "e to the power of x.")
+exp2 = _define("exp2", math.Exp2, "2 to the power of x.")
+log = _define("log", math.Log, "The natural logarithm.")
+log2 = _define("log2", math.Log2, "The logarithm to base 2.")
+sin = _define("sin", math.Sin, "The sine, of radians.")
+cos = _define("cos", math.Cos, "The cosine, of radians.")
+erf = _define("erf", math.Erf, "The error function.")
+floor = _define("floor", math.Floor, "Rounds down.")
+ceil = _define("ceil", math.Ceil, "Rounds up.")
+sqrt = _define("sqrt", math.Sqrt, "The square root, fast and approximate.")
+sqrt_rn = _define("sqrt_rn", tt.PreciseSqrt, "The square root, correctly rounded.")
+rsqrt = _define("rsqrt", math.Rsqrt, "One over the square root.")
+
+
+@method
+def abs(x: Operand) -> tensor:
+    """The magnitude. The lowest signed integer stays as it is."""
+    value = to_tensor(x)
+    if value.dtype.is_fp8():
+        bits = cast(value, int8, bitcast=True)
+        # In the formats without a negative zero, the sign bit alone is the NaN.
+        keeps = bits < -127 if value.dtype.name in ("fp8e4b8", "fp8e5b16") else False
+        return cast(where(keeps, bits, bits & 0x7F), value.dtype, bitcast=True)
+    if value.dtype.is_int_unsigned():
+        return value
+    if value.dtype.is_ptr():
+        raise TypeError("tl.abs needs numbers, but got a pointer")
+    return result((math.AbsF if value.dtype.is_floating() else math.AbsI)(value.handle), value.type)
+
+
+@builtin
+def fdiv(x: Operand, y: Operand, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """`x / y` for floats, in their own type: within 2 ulps, or correctly rounded with `ieee_rounding`."""
+    if ieee_rounding and approx:
+        raise ValueError("tl.fdiv cannot be both ieee_rounding and approx")
+    return _on_floats("fdiv", tt.PreciseDivF if ieee_rounding else arith.DivF, *unify(_as_float(x), _as_float(y)))
+
+
+@builtin
+def div_rn(x: Operand, y: Operand) -> tensor:
+    """`x / y` for floats, correctly rounded."""
+    return _on_floats("div_rn", tt.PreciseDivF, *unify(_as_float(x), _as_float(y)))
+
+
+@builtin
+def fma(x: Operand, y: Operand, z: Operand) -> tensor:
+    """`x * y + z`, rounded once."""
+    a, b, c = unify_all([to_tensor(operand) for operand in (x, y, z)])
+    if a.dtype.is_standard_floating():
+        return result(math.Fma(a.handle, b.handle, c.handle), a.type)
+    return a * b + c if a.dtype.is_int() else _on_floats("fma", math.Fma, a, b, c)
+
+
+@builtin
+def umulhi(x: Operand, y: Operand) -> tensor:
+    """The upper half of the double-width product of two 32-bit or 64-bit integers, read as unsigned."""
+    a, b = unify(to_tensor(x), to_tensor(y))
+    if not a.dtype.is_int() or a.dtype.int_bitwidth < 32:
+        raise TypeError(f"tl.umulhi needs integers of 32 or 64 bits, but got {a.dtype}")
+    return result(tt.MulHiUI(a.handle, b.handle), a.type)

@@ -1,0 +1,211 @@
+"""Loads and stores, through tensors of pointers and through block pointers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tritium.ir.core import CompileError, Value
+from tritium.ir.tile import tt
+from tritium.language.context import builtin, emit_all
+from tritium.language.ops.conversion import (
+    cast,
+    check_supported,
+    common_shape,
+    convert,
+    result,
+    stretch,
+    to_mask,
+    to_tensor,
+)
+from tritium.language.ops.shapes import item
+from tritium.language.promotion import fits
+from tritium.language.types import block_type, dtype, int1, int8, int32, int64, pointer_type, shaped
+from tritium.language.values import (
+    Operand,
+    Shape,
+    as_sequence,
+    ir_type,
+    method,
+    one_of,
+    show_shape,
+    static_ints,
+    tensor,
+)
+
+
+def pointee(name: str, pointer: Any, *, writes: bool = False) -> dtype:
+    """What `pointer`, the first operand of `tl.name`, points to."""
+    type = to_tensor(pointer).dtype
+    if not isinstance(type, pointer_type):
+        raise CompileError(
+            f"tl.{name} needs a pointer, but got a value of type {type}",
+            hint="a tensor that is passed to a kernel is a pointer to its first element; add offsets to that",
+        )
+    if writes and type.const:
+        raise ValueError("Cannot store to a constant pointer")
+    check_supported(type.element_ty.scalar)
+    return type.element_ty
+
+
+def _addressable(pointer: tensor) -> tuple[tensor, dtype]:
+    """The pointer and the type that memory holds: a boolean takes a byte."""
+    assert isinstance(pointer.dtype, pointer_type)
+    element = pointer.dtype.element_ty
+    return (cast(pointer, pointer_type(int8)), int8) if element is int1 else (pointer, element)
+
+
+def spread_pointer(pointer: tensor, *operands: Any) -> tensor:
+    """A tensor of pointers in the shape that it has in common with the other operands of an access."""
+    shape = pointer.shape
+    for operand in operands:
+        other = getattr(operand, "shape", ())
+        if other and not pointer.shape:
+            raise CompileError(
+                f"one pointer cannot take a mask or a value of shape {show_shape(other)}",
+                hint="give each element a pointer of its own: pointer + tl.arange(0, n)",
+            )
+        shape = common_shape(shape, other)
+    return stretch(pointer, shape)
+
+
+def _cache_policy(cache_modifier: Any, allowed: tuple[str, ...], eviction_policy: Any) -> tuple[Any, Any]:
+    cache = one_of("cache_modifier", cache_modifier, allowed)[1:] if cache_modifier else "none"
+    policies = ("evict_first", "evict_last", "evict_normal")
+    return cache, one_of("eviction_policy", eviction_policy or "evict_normal", policies)
+
+
+def padding(option: Any, element: dtype) -> Any:
+    if one_of("padding_option", option, ("zero", "nan")) == "nan" and not element.is_floating():
+        raise ValueError(f"padding_option='nan' needs floats, but the elements are {element}")
+    return option
+
+
+def _checked_dimensions(boundary_check: Any, block: dtype) -> Shape:
+    dims = static_ints(() if boundary_check is None else boundary_check, "a dimension in boundary_check")
+    if dims and not block.is_block():
+        raise ValueError("boundary_check is for block pointers; a tensor of pointers takes a mask")
+    if any(not 0 <= dim < len(block.shape) for dim in dims):
+        raise ValueError(f"boundary_check={dims} names a dimension that {block} does not have")
+    return tuple(sorted(set(dims)))
+
+
+@builtin
+def load(
+    pointer: tensor,
+    mask: Operand | None = None,
+    other: Operand | None = None,
+    boundary_check: Any = (),
+    padding_option: str = "",
+    cache_modifier: str = "",
+    eviction_policy: str = "",
+    volatile: bool = False,
+) -> tensor:
+    """Reads memory. Where `mask` is false nothing is read, and the result is `other`, or zero.
+
+    A block pointer takes no mask: outside its tensor, along the dimensions in `boundary_check`, it gives the padding.
+    """
+    element = pointee("load", pointer)
+    cache, evict = _cache_policy(cache_modifier, (".ca", ".cg", ".cs", ".cv"), eviction_policy)
+    checked = _checked_dimensions(boundary_check, element)
+    if element.is_block():
+        if mask is not None or other is not None:
+            raise ValueError("a block pointer takes boundary_check and padding_option, not mask and other")
+        fill = padding(padding_option, element.scalar) if padding_option else None
+        return result(tt.Load(pointer.handle, None, None, cache, evict, bool(volatile), checked, fill), element)
+    if padding_option:
+        raise ValueError("padding_option is for block pointers; a tensor of pointers takes `other`")
+    if mask is None and other is not None:
+        raise ValueError("`other` cannot be provided without `mask`")
+    pointer, stored = _addressable(spread_pointer(pointer, mask, other))
+    shape = pointer.shape
+    active = None if mask is None else to_mask(mask, shape).handle
+    fallback = None if other is None else cast(convert(other, element, shape), stored).handle
+    loaded = result(tt.Load(pointer.handle, active, fallback, cache, evict, bool(volatile)), shaped(stored, shape))
+    return cast(loaded, element)
+
+
+@method
+def store(
+    pointer: tensor,
+    value: Operand,
+    mask: Operand | None = None,
+    boundary_check: Any = (),
+    cache_modifier: str = "",
+    eviction_policy: str = "",
+) -> None:
+    """Writes `value`, converted to the type that the pointer points to, wherever `mask` is true."""
+    element = pointee("store", pointer, writes=True)
+    cache, evict = _cache_policy(cache_modifier, (".wb", ".cg", ".cs", ".wt"), eviction_policy)
+    checked = _checked_dimensions(boundary_check, element)
+    if element.is_block():
+        if mask is not None:
+            raise ValueError("a block pointer takes boundary_check, not a mask")
+        block = convert(value, element.scalar, element.shape)
+        emit_all(tt.Store(pointer.handle, block.handle, None, cache, evict, checked))
+        return
+    pointer, stored = _addressable(spread_pointer(pointer, mask, value))
+    data = cast(convert(value, element, pointer.shape), stored)
+    active = None if mask is None else to_mask(mask, pointer.shape).handle
+    emit_all(tt.Store(pointer.handle, data.handle, active, cache, evict))
+
+
+def coordinates(what: str, values: Any, element: dtype, rank: int) -> list[tensor]:
+    """One scalar integer for each dimension, as `element`."""
+    given = [item(to_tensor(value)) for value in as_sequence(values)]
+    if len(given) != rank:
+        raise ValueError(f"expected {rank} {what}, one for each dimension, but got {len(given)}")
+    for value in given:
+        if not value.dtype.is_int():
+            raise TypeError(f"{what} must be integers, but one has type {value.dtype}")
+        if value.constant is not None and not fits(int(value.constant), element):
+            raise ValueError(f"{what} must fit in {element}, but one is {value.constant}")
+    return [cast(value, element) for value in given]
+
+
+def handles(values: list[tensor]) -> list[Value]:
+    return [value.handle for value in values]
+
+
+def _block_offsets(offsets: Any, rank: int) -> list[Value]:
+    for offset in as_sequence(offsets):
+        if isinstance(offset, tensor) and offset.constant is None and offset.dtype.primitive_bitwidth > 32:
+            raise CompileError(
+                f"block pointers only support 32 bit offsets, but one has type {offset.dtype}",
+                hint="add the large part to the base pointer, or cast with .to(tl.int32)",
+            )
+    return handles(coordinates("offsets", offsets, int32, rank))
+
+
+def base_pointer(name: str, base: Any) -> tuple[tensor, dtype]:
+    if pointee(name, base).is_block() or base.shape:
+        raise TypeError(f"the base of tl.{name} must be a single pointer, but has type {base.type}")
+    return _addressable(base)
+
+
+@builtin
+def make_block_ptr(base: tensor, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any) -> tensor:
+    """Points at the block of `block_shape` that starts at `offsets` in a strided tensor.
+
+    `order` lists the dimensions from the fastest to the slowest.
+    """
+    pointer, element = base_pointer("make_block_ptr", base)
+    block = block_type(element, static_ints(block_shape, "a size in block_shape"))
+    rank, axes = len(block.shape), static_ints(order, "a dimension in order")
+    if sorted(axes) != list(range(rank)):
+        raise ValueError(f"order must be a permutation of the {rank} dimensions, but got {list(axes)}")
+    sizes, steps = coordinates("sizes", shape, int64, rank), coordinates("strides", strides, int64, rank)
+    type = pointer_type(block, const=base.dtype.is_const())
+    starts = _block_offsets(offsets, rank)
+    return result(tt.MakeTensorPtr(pointer.handle, handles(sizes), handles(steps), starts, axes, ir_type(type)), type)
+
+
+@method
+def advance(base: tensor, offsets: Any) -> tensor:
+    """A block pointer moved by `offsets` elements. The old one does not change."""
+    block = pointee("advance", base)
+    if not block.is_block():
+        raise TypeError(f"tl.advance needs a block pointer, but got {base.type}")
+    return result(tt.Advance(base.handle, _block_offsets(offsets, len(block.shape))), base.type)
+
+
+vars(advance)["warn_if_unused"] = "tl.advance has no side effect: assign its result, as in p = tl.advance(p, ...)"

@@ -1,0 +1,166 @@
+"""Rearranging the elements of tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tritium.ir.tile import tt
+from tritium.language.context import builtin, emit_all
+from tritium.language.ops.conversion import insert_axis, result, stretch, stretch_together, to_tensor, unify
+from tritium.language.types import int32, shaped
+from tritium.language.values import (
+    Operand,
+    as_sequence,
+    axis_index,
+    ir_type,
+    method,
+    show_shape,
+    spread,
+    static_ints,
+    tensor,
+)
+
+
+@builtin
+def broadcast(input: Operand, other: Operand) -> tuple[tensor, ...]:
+    """Both operands in their common shape."""
+    return tuple(stretch_together([input, other]))
+
+
+@method
+def broadcast_to(input: Operand, *dims: Any, shape: Any = None) -> tensor:
+    """Repeats along new leading dimensions, and those of size 1."""
+    return stretch(to_tensor(input), static_ints(spread(dims) if shape is None else shape, "a tensor's size"))
+
+
+@method
+def expand_dims(input: Operand, axis: Any) -> tensor:
+    """Inserts dimensions of size 1, at one or several positions of the result."""
+    x, given = to_tensor(input), as_sequence(axis)
+    axes = [axis_index(position, len(x.shape) + len(given)) for position in given]
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"tl.expand_dims got duplicate axes, normalized axes = {axes}")
+    for position in sorted(axes):
+        x = insert_axis(x, position)
+    return x
+
+
+@method
+def unsqueeze(x: Operand, dim: int) -> tensor:
+    """Inserts one dimension of size 1."""
+    return expand_dims(x, dim)
+
+
+@method
+def squeeze(x: tensor, dim: int) -> tensor:
+    """Removes one dimension of size 1."""
+    dim = axis_index(dim, len(x.shape))
+    if x.shape[dim] != 1:
+        raise ValueError(f"tl.squeeze needs a dimension of size 1, but dimension {dim} of {x.type} is larger")
+    return reshape(x, x.shape[:dim] + x.shape[dim + 1 :])
+
+
+@method
+def item(input: tensor) -> tensor:
+    """The only element of a tensor, as a scalar."""
+    if input.numel != 1:
+        raise ValueError(f"expected a single value, but got a tensor of shape {show_shape(input.shape)}")
+    return result(tt.Unsplat(input.handle), input.dtype) if input.shape else input
+
+
+@method
+def reshape(input: Operand, *dims: Any, shape: Any = None, can_reorder: bool = False) -> tensor:
+    """The same elements, in row-major order, in another shape. One size may be -1. The order is always kept."""
+    x, sizes = to_tensor(input), static_ints(spread(dims) if shape is None else shape, "a tensor's size")
+    if sizes.count(-1) == 1 and 0 not in sizes:
+        sizes = tuple(x.numel // -math.prod(sizes) if size == -1 else size for size in sizes)
+    if math.prod(sizes) != x.numel:
+        raise ValueError(
+            f"cannot reshape {show_shape(x.shape)} ({x.numel} elements) to {show_shape(sizes)} ({math.prod(sizes)})"
+        )
+    if not x.shape or sizes == x.shape:
+        return stretch(x, sizes)
+    type = shaped(x.dtype, sizes)
+    return result(tt.Reshape(x.handle, ir_type(type), bool(can_reorder)), type) if sizes else item(x)
+
+
+@method
+def view(input: Operand, *shape: Any) -> tensor:
+    """An older name of `reshape`."""
+    return reshape(input, *shape, can_reorder=True)
+
+
+@method
+def ravel(x: Operand, can_reorder: bool = False) -> tensor:
+    """All elements in one dimension."""
+    return reshape(x, -1, can_reorder=can_reorder)
+
+
+@method
+def permute(input: tensor, *order: Any, dims: Any = None) -> tensor:
+    """Reorders dimensions: dimension `i` of the result is the `i`th one that is named."""
+    x = to_tensor(input)
+    axes = tuple(axis_index(axis, len(x.shape)) for axis in as_sequence(spread(order) if dims is None else dims))
+    if sorted(axes) != list(range(len(x.shape))):
+        raise ValueError(f"{list(axes)} is not a permutation of the {len(x.shape)} dimensions of {x.type}")
+    if list(axes) == sorted(axes):
+        return x
+    return result(tt.Trans(x.handle, axes), shaped(x.dtype, tuple(x.shape[axis] for axis in axes)))
+
+
+@method
+def trans(input: tensor, *order: Any, dims: Any = None) -> tensor:
+    """`permute`; with no order given, it swaps the last two dimensions. Also written `x.T`."""
+    if order or dims is not None:
+        return permute(input, *order, dims=dims)
+    rank = len(to_tensor(input).shape)
+    if rank < 2:
+        raise ValueError(f"transposing needs two or more dimensions, but got {input!r}")
+    return permute(input, *range(rank - 2), rank - 1, rank - 2)
+
+
+tensor.T = property(trans)  # type: ignore[attr-defined]
+
+
+@builtin
+def join(a: Operand, b: Operand) -> tensor:
+    """Stacks two tensors along a new last dimension of size 2."""
+    left, right = unify(to_tensor(a), to_tensor(b))
+    if not left.shape:
+        return ravel(join(insert_axis(left, 0), insert_axis(right, 0)))
+    return result(tt.Join(left.handle, right.handle), shaped(left.dtype, (*left.shape, 2)))
+
+
+@method
+def split(a: tensor) -> tuple[tensor, ...]:
+    """The inverse of `join`: the two halves of a last dimension of size 2."""
+    if to_tensor(a).shape[-1:] != (2,):
+        raise ValueError(f"tl.split needs a last dimension of size 2, but got {a!r}")
+    if len(a.shape) == 1:
+        return tuple(map(item, split(insert_axis(a, 0))))
+    return tuple(tensor(half, shaped(a.dtype, a.shape[:-1])) for half in emit_all(tt.Split(a.handle)))
+
+
+@builtin
+def interleave(a: Operand, b: Operand) -> tensor:
+    """Alternates the elements of two tensors along the last dimension."""
+    pairs = join(a, b)
+    return reshape(pairs, (*pairs.shape[:-2], -1))
+
+
+@method
+def gather(src: tensor, index: tensor, axis: int) -> tensor:
+    """`result[..., i, ...] = src[..., index[..., i, ...], ...]` along `axis`."""
+    src, index = to_tensor(src), to_tensor(index)
+    if not index.dtype.is_int():
+        raise TypeError(f"tl.gather needs integer indices, but got {index.dtype}")
+    axis = axis_index(axis, len(src.shape))
+    others = [shape[:axis] + shape[axis + 1 :] for shape in (src.shape, index.shape)]
+    if len(src.shape) != len(index.shape) or others[0] != others[1]:
+        raise ValueError(
+            f"tl.gather needs shapes that differ only along axis {axis}, "
+            f"but got {show_shape(src.shape)} and {show_shape(index.shape)}"
+        )
+    index = index.to(int32) if index.dtype.int_bitwidth < 32 else index
+    return result(tt.Gather(src.handle, index.handle, axis), shaped(src.dtype, index.shape))

@@ -1,0 +1,52 @@
+"""Compile-time questions about the target."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tritium.language.context import active, builtin
+
+if TYPE_CHECKING:
+    from tritium.backends.compiler import GPUTarget
+
+
+@builtin
+def current_target() -> GPUTarget | None:
+    """The target that the calling kernel is compiled for; on the host, that of the active driver."""
+    context = active.get(None)
+    if context is not None:
+        return context.target
+    from tritium.runtime import driver
+
+    return driver.active.get_current_target()
+
+
+def _is(backend: str, *arches: str) -> bool:
+    target = current_target()
+    return target is not None and target.backend == backend and (not arches or target.arch in arches)
+
+
+@builtin
+def is_cuda() -> bool:
+    return _is("cuda")
+
+
+@builtin
+def cuda_capability_geq(major: int, minor: int = 0) -> bool:
+    target = current_target()
+    return target is not None and is_cuda() and int(target.arch) >= 10 * major + minor
+
+
+@builtin
+def is_hip() -> bool:
+    return _is("hip")
+
+
+@builtin
+def is_hip_cdna3() -> bool:
+    return _is("hip", "gfx942")
+
+
+@builtin
+def is_hip_cdna4() -> bool:
+    return _is("hip", "gfx950")
