@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tritium.backends import Backend, Compilation, GPUTarget, Stage
@@ -17,6 +18,10 @@ _CAPABILITIES = frozenset(
     "raw_pointers".split()
 )
 _USAGE = {"vgpr_count": "vector registers", "sgpr_count": "scalar registers", "vgpr_spill_count": "spilled registers"}
+
+
+def _lazy(stage: str) -> Callable[[Any, Compilation[AmdOptions]], Any]:
+    return lambda *arguments: getattr(importlib.import_module("tritium.backends.amd.pipeline"), stage)(*arguments)
 
 
 class AmdBackend(Backend[AmdOptions]):
@@ -37,14 +42,12 @@ class AmdBackend(Backend[AmdOptions]):
         return _CAPABILITIES
 
     def stages(self) -> Sequence[Stage]:
-        from tritium.backends.amd import pipeline, toolchain
-
         # Each of the last two runs LLVM's code generator. A GPU needs only one of them, and a simulator the other.
         return [
-            Stage("ttgir", pipeline.make_ttgir, "ir"),
-            Stage("llir", pipeline.make_llir),
-            Stage("amdgcn", lambda llir, _: toolchain.assemble(llir, self.chip), tool=True),
-            Stage("hsaco", lambda llir, _: toolchain.link(llir, self.chip), "bytes", tool=True, source="llir"),
+            Stage("ttgir", _lazy("make_ttgir"), "ir"),
+            Stage("llir", _lazy("make_llir")),
+            Stage("amdgcn", _lazy("make_amdgcn"), tool=True),
+            Stage("hsaco", _lazy("make_hsaco"), "bytes", tool=True, source="llir"),
         ]
 
     def hash(self) -> str:

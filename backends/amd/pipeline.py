@@ -1,4 +1,4 @@
-"""The order of the passes from the tile IR to the layout IR, and the step from there to LLVM IR."""
+"""The stages: the order of the passes that lead to the layout IR, and the steps from there to a code object."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from tritium.backends.amd.lowering import AmdThread, patterns
 from tritium.backends.amd.matrix import instructions
 from tritium.backends.amd.ops import BUFFER_LIMIT, BufferAccess
 from tritium.backends.amd.options import AmdOptions
-from tritium.backends.launch import Guard, Launch, all_of, own_parameters, storage_bytes
+from tritium.backends.launch import Expr, Guard, Launch, all_of, own_parameters, storage_bytes
 from tritium.ir.core import Module
-from tritium.ir.gpu.accesses import annotate_accesses
+from tritium.ir.gpu.annotate import annotate_accesses
 from tritium.ir.gpu.assign import assign_layouts
 from tritium.ir.gpu.dots import select_dots
 from tritium.ir.gpu.machine import Machine
@@ -19,6 +19,7 @@ from tritium.ir.gpu.pipeline import place_in_shared, simplify
 from tritium.ir.gpu.prefetch import prefetch_loads
 from tritium.ir.llvm.thread import lower
 from tritium.ir.tile import tt
+from tritium.ir.tile.access import Term
 
 
 def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
@@ -26,7 +27,10 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     chip = chip_named(str(options.arch))
     machine = Machine(chip.lanes, chip.lds_bytes, tuple(instructions(chip).values()))
     simplify(module, options.num_warps, chip.lanes)
-    annotate_accesses(module)
+    assumptions: list[Term] = []
+    annotate_accesses(module, options.speculate, assumptions)
+    if assumptions:
+        module.attrs["amdg.assumptions"] = tuple(dict.fromkeys(assumptions))
     passes.choose_instructions(module, chip.name, options.matrix_instr_nonkdim, options.kpack)
     select_dots(module, machine)
     passes.load_operands_in_patches(module)
@@ -39,17 +43,32 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     return module
 
 
+def _expression(term: Term) -> Expr:
+    return Expr(term.op, term.value, tuple(map(_expression, term.operands)))
+
+
 def make_llir(module: Module, compilation: Compilation[AmdOptions]) -> str:
     options, kernel = compilation.options, tt.kernel_of(module)
     chip = chip_named(str(options.arch))
     buffers = sorted({access.base.index for access in kernel.body.find(BufferAccess)})
-    are_small = all_of(storage_bytes(index) <= BUFFER_LIMIT for index in buffers)
+    conditions = {
+        "speculate": list(map(_expression, module.attrs.get("amdg.assumptions", ()))),
+        "buffer_accesses": [storage_bytes(index) <= BUFFER_LIMIT for index in buffers],
+    }
     compilation.launch = Launch(
         compilation.name,
         own_parameters(compilation.argument_types),
-        guards=(Guard(are_small, {"buffer_accesses": False}),) if buffers else (),
+        guards=tuple(Guard(all_of(parts), {option: False}) for option, parts in conditions.items() if parts),
         threads=options.num_warps * chip.lanes,
         shared_bytes=module.attrs["ttg.shared"],
         cooperative=options.launch_cooperative_grid,
     )
     return toolchain.optimize(lower(AmdThread(kernel, patterns, chip, options)), chip, options.extern_libs)
+
+
+def make_amdgcn(llir: str, compilation: Compilation[AmdOptions]) -> str:
+    return toolchain.assemble(llir, chip_named(str(compilation.target.arch)))
+
+
+def make_hsaco(llir: str, compilation: Compilation[AmdOptions]) -> bytes:
+    return toolchain.link(llir, chip_named(str(compilation.target.arch)))

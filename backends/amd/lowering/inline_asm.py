@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tritium.ir.llvm import Patterns, Registers, Thread, Type, integer
+from tritium.ir.llvm import Patterns, Registers, Type, integer
+from tritium.ir.llvm.thread import Thread
 from tritium.ir.tile import tt
 
 patterns = Patterns()
