@@ -124,6 +124,11 @@ def storage_bytes(index: int) -> Expr:
     return Expr("storage", index)
 
 
+def expression(term: Any) -> Expr:
+    """A tree of the same form from below this layer, such as a guard of the access analysis."""
+    return Expr(term.op, term.value, tuple(map(expression, term.operands)))
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     result = constant(1)
     for condition in conditions:

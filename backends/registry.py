@@ -128,7 +128,10 @@ def parse_target(written: str | GPUTarget) -> GPUTarget:
 @functools.cache
 def make_backend(target: GPUTarget | str) -> Backend[Any]:
     target = parse_target(target)
-    backend: Backend[Any] = find_plugin(target.backend).load("backend")(target)
+    try:
+        backend: Backend[Any] = find_plugin(target.backend).load("backend")(target)
+    except ValueError as error:
+        raise BackendError(f"bad target {str(target)!r}: {error}") from None
     return backend
 
 
@@ -141,7 +144,7 @@ def make_driver(target: str) -> Driver:
 
 @functools.cache
 def make_simulator(target: GPUTarget | str) -> Simulator:
-    target = parse_target(target)
+    target = make_backend(target).target
     simulator: Simulator = find_plugin(target.backend).load("simulator")(target)
     return simulator
 

@@ -9,5 +9,5 @@ plugin = Plugin(
     driver=".driver:CudaDriver",
     simulator=".simulator.driver:PtxSimulator",
     extras={"cuda": ".language"},
-    dialects=(".passes",),
+    dialects=(".pipeline",),
 )

@@ -6,12 +6,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tritium.backends import make_backend as make_backend
     from tritium.compiler.compiler import compile as compile
     from tritium.compiler.errors import CompilationError as CompilationError
     from tritium.compiler.kernel import CompiledKernel as CompiledKernel
     from tritium.compiler.sources import ASTSource as ASTSource
     from tritium.compiler.sources import IRSource as IRSource
+    from tritium.compiler.torch_protocol import make_backend as make_backend
 
 _HOMES = {
     "ASTSource": "sources",
@@ -20,7 +20,7 @@ _HOMES = {
     "IRSource": "sources",
     "LazyDict": "kernel",
     "compile": "compiler",
-    "make_backend": "compiler",
+    "make_backend": "torch_protocol",
 }
 
 __all__ = list(_HOMES)

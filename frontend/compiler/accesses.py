@@ -1,10 +1,11 @@
-"""Which arguments a compiled kernel reads and writes."""
+"""Which arguments a kernel reads and writes."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from tritium.ir.core import Effect, Op, Value
+from tritium.ir.core import Effect
 from tritium.ir.text import parse
 from tritium.ir.tile import pipeline, tt
 from tritium.ir.tile.access import Origins, written_arguments
@@ -20,23 +21,27 @@ class Accesses(NamedTuple):
     writes_elsewhere: bool
 
 
+def list_accesses(kernel: tt.Func) -> Iterator[tuple[Effect, list[int] | None]]:
+    """For each pointer that an op reads or writes through, the parameters it may come from; None for anywhere."""
+    origins = Origins(kernel)
+    for op in kernel.body.walk():
+        for effect in (Effect.READ, Effect.WRITE):
+            if not op.regions and op.effects & effect:
+                for pointer in [op.ptr] if isinstance(op, tt.Access) else filter(is_address, op.operands):
+                    arguments = origins.of(pointer)
+                    yield effect, None if arguments is None else sorted(argument.index for argument in arguments)
+    # Inline assembly may be handed an address as an integer.
+    if written_arguments(kernel) is None and any(not op.is_pure for op in kernel.body.find(tt.Opaque)):
+        yield from ((Effect.READ, None), (Effect.WRITE, None))
+
+
 def find_accesses(ttir: str, is_optimized: bool) -> Accesses:
     module = parse(ttir)
     if not is_optimized:
         pipeline.optimize(module)
-    kernel = tt.kernel_of(module)
-    origins = Origins(kernel)
-    traced: dict[Effect, set[int]] = {Effect.READ: set(), Effect.WRITE: set()}
-    reads_elsewhere = False
-    for op in kernel.body.walk():
-        for effect, indices in traced.items():
-            if not op.regions and op.effects & effect:
-                sources = [origins.of(pointer) for pointer in _pointers(op)]
-                indices.update(argument.index for source in sources for argument in source or ())
-                reads_elsewhere |= effect is Effect.READ and (None in sources or not sources)
-    writes_elsewhere = written_arguments(kernel) is None
-    return Accesses(frozenset(traced[Effect.READ]), frozenset(traced[Effect.WRITE]), reads_elsewhere, writes_elsewhere)
-
-
-def _pointers(op: Op) -> list[Value]:
-    return [op.ptr] if isinstance(op, tt.Access) else [operand for operand in op.operands if is_address(operand)]
+    accesses = list(list_accesses(tt.kernel_of(module)))
+    read, written = (
+        frozenset(index for effect, indices in accesses if effect is wanted for index in indices or ())
+        for wanted in (Effect.READ, Effect.WRITE)
+    )
+    return Accesses(read, written, (Effect.READ, None) in accesses, (Effect.WRITE, None) in accesses)

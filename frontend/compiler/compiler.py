@@ -8,14 +8,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tritium import knobs
+from tritium import backends, knobs
 from tritium.backends import Backend, Compilation, GPUTarget, Options, find_plugin
-from tritium.backends import make_backend as make_backend
 from tritium.compiler.kernel import CompiledKernel as CompiledKernel
 from tritium.compiler.products import Products
 from tritium.compiler.sources import ASTSource as ASTSource
 from tritium.compiler.sources import IRSource as IRSource
 from tritium.compiler.sources import Source
+from tritium.compiler.torch_protocol import make_backend as make_backend
 from tritium.errors import MissingTool
 from tritium.runtime import cache, driver
 
@@ -26,10 +26,10 @@ def compile(
     options: Mapping[str, Any] | None = None,
 ) -> CompiledKernel:
     """Compiles an `ASTSource` or an IR file for `target`, which is by default the active driver's."""
-    backend = make_backend(target or driver.get_active().get_current_target())
+    backend = backends.make_backend(target or driver.get_active().get_current_target())
     source = src if isinstance(src, ASTSource | IRSource) else IRSource(src)
-    given = {"debug": knobs.runtime.debug or None, **(options or {})}
-    kernel = compile_source(source, backend, backend.parse_options(given))
+    given = {**(options or {}), **({"debug": True} if knobs.runtime.debug else {})}
+    kernel = compile_source(source, backend, backend.parse_options(given), knobs.runtime.check and backend.optimizes)
     # Callers such as torch compile in workers and launch elsewhere, so the binary is made now if it can be.
     with contextlib.suppress(MissingTool):
         kernel.asm.assemble()

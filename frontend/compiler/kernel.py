@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from tritium._utils import get_iterable_path
 from tritium.backends import Driver, Program, make_backend
 from tritium.backends.launch import Launch
 from tritium.compiler.products import Products
@@ -110,7 +110,10 @@ class CompiledKernel:
                 raise BackendError(f"these arguments break what {self.name} assumes, and it has no other variant")
             text = _with_wide_parameters(self.asm["ttir"], wide) if wide else self.asm["ttir"]
             source = IRSource(f"{self.name}.ttir", text.encode())
-            self._local.variants[key] = compile_source(source, make_backend(self.compilation.target), options)
+            variant = compile_source(source, make_backend(self.compilation.target), options)
+            if "checked" in self.compilation.metadata:  # The checks are in the text.
+                variant.compilation.metadata["checked"] = self.compilation.metadata["checked"]
+            self._local.variants[key] = variant
         return self._local.variants[key]
 
     @functools.cached_property
@@ -170,6 +173,8 @@ class CompiledKernel:
         source = self.src
         if isinstance(source, IRSource):
             types = [_SIGNATURE_TYPES.get(type, type) for type in self.compilation.argument_types]
+            if "checked" in self.compilation.metadata:  # Two bounds for each pointer, a flag and a report.
+                del types[-2 * (types.count("*i8") - 1) :]
             names, constants, attrs = [f"{index}" for index in range(len(types))], {}, {}
         else:
             names, types = list(source.signature), list(source.signature.values())
@@ -184,7 +189,7 @@ class CompiledKernel:
             raise TypeError(f"{self.name} takes {len(types)} arguments ({', '.join(names)}), but got {len(args)}")
         leaves = []
         for path, type in paths:
-            leaf = make_leaf(names[path[0]], functools.reduce(operator.getitem, path[1:], values[path[0]]), type)
+            leaf = make_leaf(names[path[0]], get_iterable_path(values, path), type)
             for name, number in attrs.get(path, ()) if check_assumptions else ():
                 if (
                     name == "tt.divisibility"

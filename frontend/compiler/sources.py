@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tritium.backends import GPUTarget, Options
+from tritium.compiler.torch_protocol import Summary
 from tritium.runtime.dependencies import Dependencies
 from tritium.runtime.specialize import Path
 
@@ -69,6 +70,11 @@ class ASTSource:
         from tritium.compiler.frontend import build_module
 
         return build_module(self.fn, self.signature, self.constants, self.attrs, options, target=target)
+
+    def make_ir(self, options: Options, context: object) -> Summary:
+        """For `torch.compile`: see `torch_protocol`."""
+        target = GPUTarget(options.backend_name, options.arch, options.warp_size)
+        return Summary(self.name, self.read("ir", target, options))
 
 
 class IRSource:

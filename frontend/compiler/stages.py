@@ -28,10 +28,10 @@ def run_stages(source: Source, backend: Backend[Any], products: Products, check:
 
             widen_addresses(module)
         if check:
-            from tritium.compiler.check import check_bounds
+            from tritium.compiler.check import SITES, check_bounds
 
             check_bounds(module)
-            compilation.metadata["checked"] = module.attrs.pop("checked")
+            compilation.metadata["checked"] = module.attrs.pop(SITES)
         return module
 
     stages = [Stage("ttir", make_ttir, "ir"), *backend.stages()]

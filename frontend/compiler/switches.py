@@ -53,7 +53,7 @@ class Monitor:
         if self.source is not None and (group.explain or "remarks" in (group.diagnostics or "")):
             from tritium.compiler.explain import Explanation
 
-            self.explanation = Explanation()
+            self.explanation = Explanation(self.compilation.options.speculate)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:

@@ -21,6 +21,7 @@ from tritium.runtime.memo import Memo
 from tritium.runtime.plan import Plan, on_warmup
 from tritium.runtime.specialize import EQUALS_ONE, KernelParam
 from tritium.runtime.specialize import mangle_type as mangle_type
+from tritium.runtime.specialize import specialize_impl as specialize_impl
 
 if TYPE_CHECKING:
     from tritium.compiler import ASTSource, CompiledKernel

@@ -63,18 +63,18 @@ def launch(
     facts = kernel.launch_metadata(grid, stream, *args) if enter or leave else None
     if enter:
         enter(facts)
-    with _on_host(leaves) if driver.memory == "cpu" else contextlib.nullcontext(leaves) as leaves:
-        arguments = [value for leaf in leaves for value in leaf.values]
-        regions = [Region(name, buffer.start, buffer.size) for name, buffer in buffers_of(leaves)]
-        storages = [leaf.buffer and leaf.buffer.size or UNKNOWN_STORAGE for leaf in leaves for _ in leaf.values]
-        call = Call(grid, arguments, (), regions, stream)
+    with contextlib.ExitStack() as stack:
+        if driver.memory == "cpu":
+            leaves = stack.enter_context(_on_host(leaves))
         if "checked" in kernel.compilation.metadata:
             from tritium.runtime.checked import checked
 
-            with checked(kernel, driver, device, call, leaves) as call:
-                _start(_select(kernel, driver, device, call, storages), driver, device, call)
-        else:
-            _start(_select(kernel, driver, device, call, storages), driver, device, call)
+            leaves = stack.enter_context(checked(kernel, driver, device, stream, leaves))
+        arguments = [value for leaf in leaves for value in leaf.values]
+        storages = [leaf.buffer and leaf.buffer.size or UNKNOWN_STORAGE for leaf in leaves for _ in leaf.values]
+        regions = [Region(name, buffer.start, buffer.size) for name, buffer in buffers_of(leaves)]
+        call = Call(grid, arguments, (), regions, stream)
+        _start(_select(kernel, driver, device, call, storages), driver, device, call)
     if leave:
         leave(facts)
 

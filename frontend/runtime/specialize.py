@@ -193,6 +193,11 @@ def runtime_paths(types: Sequence[Any], is_fixed: Callable[[Path], bool], at: Pa
             yield path, type
 
 
+def specialize_impl(value: Any, **settings: object) -> tuple[Any, None]:
+    """For `torch.compile`, which passes stand-ins for the arguments: a type, and no assumption about the value."""
+    return mangle_type(value), None
+
+
 def mangle_type(value: Any, specialize: bool = False) -> Any:
     """The type that a signature gives `value`."""
     specialization = Specialization()

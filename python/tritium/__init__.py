@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 __version__ = "3.6.0"
 """The level of Triton's API that Tritium implements, which is what libraries test."""
 
-_SUBMODULES = ("backends", "compiler", "errors", "ir", "knobs", "language", "runtime", "testing", "tools")
+_SUBMODULES = ("_C", "backends", "compiler", "errors", "ir", "knobs", "language", "runtime", "testing", "tools")
 _NAMES = {
     "alias": ("install",),
     "compiler": ("CompilationError", "compile"),

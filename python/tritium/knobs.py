@@ -199,6 +199,7 @@ class runtime_knobs(base_knobs):
 
 class language_knobs(base_knobs):
     fp32_default = text("TRITON_F32_DEFAULT", compiled=True)
+    allow_non_constexpr_globals = flag("TRITON_ALLOW_NON_CONSTEXPR_GLOBALS", compiled=True)
     default_fp_fusion = flag("TRITON_DEFAULT_FP_FUSION", True, compiled=True)
 
 

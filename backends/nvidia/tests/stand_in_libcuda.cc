@@ -1,0 +1,188 @@
+// A libcuda.so.1 for tests: two Hopper devices whose memory is the host's, and which run nothing.
+// It is compiled against the real cuda.h, so its signatures, structures and numbers are the driver's.
+#include <cuda.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+struct Launched {
+  uint64_t grid[3], threads, shared_bytes, stream, device, cluster[3], cooperative, dependent;
+  void** parameters;
+};
+
+// What the stand-in writes as a tensor map.
+struct Encoded {
+  uint64_t base;
+  uint32_t shape[5], strides[4], box[5], rank, is_half, swizzle_bytes, fills_with_nan;
+};
+
+namespace {
+thread_local std::vector<uintptr_t> contexts;  // device + 1
+int dynamic_shared_limit = 48 << 10;
+CUresult in_context() { return contexts.empty() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+
+template <class T, class U>
+CUresult give(T* result, U value) {
+  *result = (T)value;
+  return CUDA_SUCCESS;
+}
+}  // namespace
+
+extern "C" {
+
+void (*on_launch)(const Launched*);
+int encodings, live_allocations;
+uint64_t pinned_address;
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "invalid argument"); }
+CUresult cuDeviceGetCount(int* count) { return give(count, 2); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return give(context, uintptr_t(device + 1)); }
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, contexts.empty() ? 0 : contexts.back()); }
+CUresult cuCtxGetDevice(CUdevice* device) { return in_context() ? in_context() : give(device, contexts.back() - 1); }
+CUresult cuCtxSynchronize() { return in_context(); }
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  contexts.assign(1, uintptr_t(context));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  contexts.push_back(uintptr_t(context));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  cuCtxGetCurrent(context);
+  contexts.pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return give(value, 1024);
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return give(value, 32);
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: return give(value, 65536);
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return give(value, 1980000);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, 132);
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return give(value, 2619000);
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return give(value, 5120);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 50 << 20);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 0);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, 232448);
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
+  if (std::strcmp(static_cast<const char*>(image), "not code")) return in_context() ? in_context() : give(module, contexts.back());
+  if (count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER && options[1] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
+    std::strncpy(static_cast<char*>(values[0]), "line 1: syntax error", uintptr_t(values[1]));
+  return CUDA_ERROR_INVALID_PTX;
+}
+
+// A function is its context's number, and can be launched only there.
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) { return give(function, module); }
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction) {
+  switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return give(value, 768);
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return give(value, 0);
+    case CU_FUNC_ATTRIBUTE_NUM_REGS: return give(value, 80);
+    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return give(value, 12);
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute attribute, int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return give(&dynamic_shared_limit, value);
+  return attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int threads, size_t) {
+  return give(blocks, 256 / threads);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
+  if (in_context() || contexts.back() != uintptr_t(function)) return CUDA_ERROR_INVALID_CONTEXT;
+  if (extra || int(config->sharedMemBytes) > dynamic_shared_limit) return CUDA_ERROR_INVALID_VALUE;
+  Launched launched{{config->gridDimX, config->gridDimY, config->gridDimZ},
+                    config->blockDimX * config->blockDimY * config->blockDimZ,
+                    config->sharedMemBytes, uint64_t(config->hStream), contexts.back() - 1, {1, 1, 1}, 0, 0, parameters};
+  for (unsigned i = 0; i < config->numAttrs; ++i) {
+    const CUlaunchAttributeValue& value = config->attrs[i].value;
+    switch (config->attrs[i].id) {
+      case CU_LAUNCH_ATTRIBUTE_COOPERATIVE: launched.cooperative = value.cooperative; break;
+      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+        launched.dependent = value.programmaticStreamSerializationAllowed;
+        break;
+      case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+        launched.cluster[0] = value.clusterDim.x;
+        launched.cluster[1] = value.clusterDim.y;
+        launched.cluster[2] = value.clusterDim.z;
+        break;
+      default: return CUDA_ERROR_INVALID_VALUE;
+    }
+  }
+  if (on_launch) on_launch(&launched);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* base,
+                                const cuuint64_t* shape, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill fill) {
+  if (uintptr_t(map) % alignof(CUtensorMap) || uintptr_t(base) % 16 || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE)
+    return CUDA_ERROR_INVALID_VALUE;
+  uint32_t swizzle_bytes = swizzle == CU_TENSOR_MAP_SWIZZLE_128B  ? 128
+                           : swizzle == CU_TENSOR_MAP_SWIZZLE_64B ? 64
+                           : swizzle == CU_TENSOR_MAP_SWIZZLE_32B ? 32
+                                                                  : 0;
+  Encoded encoded{uint64_t(base), {}, {}, {}, rank, type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16, swizzle_bytes,
+                  fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA};
+  for (unsigned i = 0; i < rank; ++i) {
+    if (steps[i] != 1 || !shape[i] || box[i] > 256 || (i && strides[i - 1] % 16)) return CUDA_ERROR_INVALID_VALUE;
+    encoded.shape[i] = shape[i];
+    encoded.box[i] = box[i];
+    if (i) encoded.strides[i - 1] = strides[i - 1];
+  }
+  std::memcpy(map, &encoded, sizeof encoded);
+  ++encodings;
+  return in_context();
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (address != pinned_address || attribute != CU_POINTER_ATTRIBUTE_MEMORY_TYPE) return CUDA_ERROR_INVALID_VALUE;
+  return give(static_cast<unsigned*>(value), CU_MEMORYTYPE_HOST);
+}
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) { return give(free, *total = 1 << 20); }
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream) {
+  ++live_allocations;
+  return in_context() ? in_context() : give(address, std::malloc(size));
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
+  --live_allocations;
+  std::free(reinterpret_cast<void*>(address));
+  return in_context();
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream) {
+  std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), size);
+  return in_context();
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr, unsigned, size_t, CUstream) { return in_context(); }
+CUresult cuEventCreate(CUevent* event, unsigned) { return in_context() ? in_context() : give(event, uintptr_t(1)); }
+CUresult cuEventRecord(CUevent, CUstream) { return in_context(); }
+#undef cuEventElapsedTime  // The first version, which drivers before 12.8 have too.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) { return give(milliseconds, 0.25); }
+CUresult cuEventDestroy(CUevent) { return CUDA_SUCCESS; }
+
+}  // extern "C"

@@ -1,0 +1,127 @@
+"""The runtime on a real NVIDIA GPU: streams, graphs, threads, foreign arrays, tuning and checks."""
+
+import threading
+
+import pytest
+
+import tritium
+import tritium.language as tl
+from tritium import knobs
+
+pytestmark = pytest.mark.gpu
+torch = pytest.importorskip("torch")
+
+
+@tritium.jit
+def add(out, x, n, amount, BLOCK: tl.constexpr = 256):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + offsets, tl.load(x + offsets, offsets < n) + amount, offsets < n)
+
+
+def zeros(size=1000, **settings):
+    return torch.zeros(size, device="cuda", **settings)
+
+
+def test_launches_follow_torchs_stream():
+    x, stream = zeros(), torch.cuda.Stream()
+    add[(4,)](x, x, 1000, 0.0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(50_000_000)
+        x.fill_(1)
+        add[(4,)](x, x, 1000, 2.0)
+    torch.cuda.synchronize()
+    assert x.eq(3).all()
+
+
+@pytest.mark.parametrize("block", [256, 512], ids=["warm", "compiled while capturing"])
+def test_a_graph_captures_launches(block):
+    x, graph = zeros(), torch.cuda.CUDAGraph()
+    add[(4,)](x, x, 1000, 0.0)
+    with torch.cuda.graph(graph):
+        add[(4,)](x, x, 1000, 1.0, block)
+        add[(4,)](x, x, 1000, 2.0, block)
+    graph.replay()
+    graph.replay()
+    assert x.eq(6).all()
+
+
+def test_new_threads_compile_and_launch():
+    tensors = [zeros() for _ in range(8)]
+    launch = lambda x, block: [add[(1000 // block + 1,)](x, x, 1000, 1.0, block) for _ in range(100)]  # noqa: E731
+    threads = [threading.Thread(target=launch, args=(x, 32 << i % 3)) for i, x in enumerate(tensors)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert all(x.eq(100).all() for x in tensors)
+
+
+def test_pinned_memory_is_reached_and_other_host_memory_refused():
+    out = zeros()
+    add[(4,)](out, torch.ones(1000).pin_memory(), 1000, 1.0)
+    assert out.eq(2).all()
+    with pytest.raises(ValueError, match="`x` is on cpu"):
+        add[(4,)](out, torch.ones(1000), 1000, 1.0)
+
+
+@pytest.mark.parametrize("protocol", ["__cuda_array_interface__", "__dlpack__"])
+def test_foreign_arrays(protocol):
+    x = zeros()
+    foreign = type("Foreign", (), {protocol: getattr(x, protocol)})()
+    add[(4,)](foreign, foreign, 1000, 5.0)
+    assert x.eq(5).all()
+
+
+@pytest.mark.parametrize("size", [1, 1 << 20])
+def test_tuning_leaves_no_trace(size, monkeypatch):
+    @tritium.autotune([tritium.Config({}, num_warps=warps) for warps in (1, 2, 4)], key=[], rep=2, warmup=1)
+    @tritium.jit
+    def count(cell):
+        tl.atomic_add(cell, 1.0)
+
+    # The larger tensor does not fit in what is said to be free, and so is kept on the host.
+    monkeypatch.setattr(type(tritium.runtime.driver.active), "free_memory", lambda *_: 1 << 20)
+    cell = zeros(size)
+    count[(120,)](cell)
+    assert (cell[0], len(count.configs_timings)) == (120, 3)
+
+
+def test_a_huge_tensor_is_addressed_in_64_bits():
+    @tritium.jit
+    def mark(out, stride):
+        tl.store(out + tl.program_id(0) * stride, 1)
+
+    huge = zeros(2**31 + 1, dtype=torch.int8)
+    narrow = mark[(1,)](zeros(16, dtype=torch.int8), 2**30)
+    for launch in (mark[(3,)], narrow[(3,)]):
+        launch(huge.zero_(), 2**30)
+        assert huge[:: 2**30].tolist() == [1, 1, 1]
+
+
+def test_the_interpreter_takes_gpu_tensors():
+    x = zeros()
+    with knobs.runtime.scope():
+        knobs.runtime.interpret = True
+        add[(4,)](x[1:], x[1:], 999, 1.0)
+    assert (x[0], x.sum()) == (0, 999)
+
+
+def test_checked_mode_names_the_argument():
+    with knobs.runtime.scope(), pytest.raises(RuntimeError, match=r"load of x\[999\] in program \(3, 0, 0\)"):
+        knobs.runtime.check = True
+        add[(4,)](zeros(), zeros(999), 1000, 1.0)
+
+
+@pytest.mark.parametrize("option", ["launch_cooperative_grid", "launch_pdl"])
+def test_launch_attributes(option):
+    x = zeros()
+    add[(4,)](x, x, 1000, 1.0, **{option: True})
+    assert x.eq(1).all()
+
+
+def test_timers():
+    x = zeros()
+    for timer in (tritium.testing.do_bench, tritium.testing.do_bench_cudagraph):
+        low, high = timer(lambda: add[(4,)](x, x, 1000, 1.0), rep=2, quantiles=[0.1, 0.9])
+        assert 0 < low <= high

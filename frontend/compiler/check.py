@@ -1,0 +1,81 @@
+"""`--check`: bounds checks, as a rewrite of the tile IR, so that every backend has them.
+
+The kernel gains parameters: the first and the end address of the storage behind each pointer parameter, then a flag
+and a report (`runtime/checked.py` passes and reads them). An access outside its argument's storage is skipped, and the
+first element to raise the flag fills in the report. Accesses that cannot be traced to an argument are not checked.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tritium.ir.core import Builder, Module, PointerType, Value, i32, i64, register_pass
+from tritium.ir.tile import arith, build, tt
+from tritium.ir.tile.access import Origins
+from tritium.ir.tile.rewrites import lower_block_pointers, lower_descriptors
+from tritium.runtime.checked import REPORT_FIELDS
+
+SITES = "tt.checked_sites"
+"""On the module: `(verb, parameters, shape, element bytes, location)` for each site number that a report may hold."""
+
+_VERBS = {tt.Load: "load", tt.Store: "store"}
+
+
+@register_pass("check-bounds")
+def check_bounds(module: Module) -> None:
+    """Masks every access by the bounds of the argument that it comes from, and reports the first that is outside.
+
+    store(p, v, m)    ->    inside = start <= p < end;  report(m & ~inside);  store(p, v, m & inside)
+    """
+    lower_block_pointers(module)
+    lower_descriptors(module)
+    kernel = tt.kernel_of(module)
+    origins, body = Origins(kernel), kernel.body
+    accesses = [(op, arguments) for op in body.find(tt.Access) if (arguments := origins.of(op.ptr))]
+    pointers = [parameter for parameter in body.args if isinstance(parameter.type, PointerType)]
+    bounds = {pointer: (body.add_arg(i64, "start"), body.add_arg(i64, "end")) for pointer in pointers}
+    flag, report = body.add_arg(PointerType(i32), "flag"), body.add_arg(PointerType(i64), "report")
+    sites: list[tuple[Any, ...]] = []
+    for op, arguments in accesses:
+        ordered = sorted(arguments, key=lambda argument: argument.index)
+        _check(op, len(sites), [bounds[argument] for argument in ordered], flag, report)
+        indices, data = tuple(argument.index for argument in ordered), op.data_type
+        sites.append((_VERBS.get(type(op), "atomic update"), indices, data.shape, data.itemsize, op.location))
+    module.attrs[SITES] = tuple(sites)
+
+
+def _check(op: tt.Access, site: int, bounds: Sequence[tuple[Value, Value]], flag: Value, report: Value) -> None:
+    b, shape = Builder.before(op), op.ptr.type.shape
+
+    def cell(index: int) -> Value:
+        return build.splat(b, b(tt.AddPtr(report, arith.constant(b, index))), shape)
+
+    address = b(tt.PtrToInt(op.ptr, op.ptr.type.with_element(i64)))
+    within = []
+    for start, end in bounds:
+        last = build.with_constant(b, arith.SubI, end, op.data_type.itemsize)
+        low, high = (
+            b(arith.CmpI(way, address, build.splat(b, x, shape))) for way, x in (("sge", start), ("sle", last))
+        )
+        within.append(b(arith.AndI(low, high)))
+    inside = functools.reduce(lambda x, y: b(arith.OrI(x, y)), within)
+    mask = getattr(op, "mask", None)
+    faulty = build.all_of(b, [mask, build.with_constant(b, arith.XOrI, inside, 1)])
+
+    one = arith.constant(b, 1, address.type.with_element(i32))
+    was_raised = b(tt.AtomicRMW(build.splat(b, flag, shape), one, faulty, "exch", "relaxed"))
+    is_first = build.all_of(b, [faulty, build.compare(b, "eq", was_raised, 0)])
+    position = arith.constant(b, 0, one.type)
+    for dim, size in enumerate(shape):
+        position = b(arith.AddI(build.with_constant(b, arith.MulI, position, size), build.indices(b, dim, shape)))
+    program = {name: build.splat(b, b(tt.ProgramId(axis)), shape) for axis, name in enumerate("xyz")}
+    facts = {"site": arith.constant(b, site, one.type), "address": address, "position": position, **program}
+    for index, name in enumerate(REPORT_FIELDS):
+        b.insert(tt.Store(cell(index), build.resize(b, facts[name], i64), is_first))
+
+    if isinstance(op, tt.Load | tt.Store | tt.AtomicRMW):
+        op.mask = build.all_of(b, [mask, inside])
+    else:  # A compare-and-swap has no mask, so it is sent to a spare cell.
+        op.ptr = b(arith.Select(inside, op.ptr, b(tt.Bitcast(cell(len(REPORT_FIELDS)), op.ptr.type))))

@@ -1,0 +1,68 @@
+"""Launching a kernel that was compiled with bounds checks (`compiler/check.py`), and wording what they find."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tritium.backends import Driver
+from tritium.backends.launch import UNKNOWN_STORAGE
+from tritium.runtime.arguments import Buffer
+from tritium.runtime.specialize import Leaf
+
+if TYPE_CHECKING:
+    from tritium.compiler import CompiledKernel
+
+REPORT_FIELDS = ("site", "address", "position", "x", "y", "z")
+_CELLS = ctypes.c_int64 * (1 + len(REPORT_FIELDS) + 1)  # the flag, the report and a spare
+
+
+@contextlib.contextmanager
+def checked(kernel: CompiledKernel, driver: Driver, device: int, stream: int, leaves: Sequence[Leaf]) -> Iterator[Any]:
+    """Gives the leaves to launch with. Afterwards it waits for the kernel, and raises its first fault."""
+    cells = _CELLS()
+    size = ctypes.sizeof(cells)
+    address, owner = driver.allocate(size, device, stream)
+    driver.copy(address, ctypes.addressof(cells), size, stream)
+    bounds = [
+        Leaf("bounds", "i64", (buffer.start, buffer.start + buffer.size) if _is_sized(buffer) else (0, UNKNOWN_STORAGE))
+        for leaf in leaves
+        if leaf.type[0] == "*" or leaf.buffer
+        for buffer in [leaf.buffer]
+    ]
+    storage = Buffer(address, "i64", driver.memory, device, address, size, owner)
+    yield [*leaves, *bounds, Leaf("flag", "*i32", (address,), storage), Leaf("report", "*i64", (address + 8,), storage)]
+    driver.copy(ctypes.addressof(cells), address, size, stream)
+    driver.synchronize()
+    if cells[0]:
+        raise _fault(kernel, dict(zip(REPORT_FIELDS, cells[1:], strict=False)), leaves)
+
+
+def _is_sized(buffer: Buffer | None) -> bool:
+    """An empty tensor has a size too; an object that has only `data_ptr` has not."""
+    return buffer is not None and (buffer.size > 0 or not buffer.address or hasattr(buffer.owner, "shape"))
+
+
+def _fault(kernel: CompiledKernel, report: dict[str, int], leaves: Sequence[Leaf]) -> Exception:
+    from tritium.ir.core import Location
+    from tritium.ir.tile.faults import out_of_bounds
+
+    def locate(parts: Any) -> Location | None:
+        return parts and Location(*parts[:4], locate(parts[4]))
+
+    verb, parameters, shape, itemsize, location = kernel.compilation.metadata["checked"][report["site"]]
+    by_parameter = list(itertools.chain.from_iterable([leaf] * len(leaf.values) for leaf in leaves))
+    candidates = [(leaf.name, leaf.buffer) for index in parameters if (leaf := by_parameter[index]).buffer]
+    name, buffer = min(candidates, key=lambda candidate: abs(report["address"] - candidate[1].address))
+    index, position = [], report["position"]
+    for size in reversed(shape):
+        position, coordinate = divmod(position, size)
+        index.insert(0, coordinate)
+    offset, first, end = (
+        (at - buffer.address) // itemsize for at in (report["address"], buffer.start, buffer.start + buffer.size)
+    )
+    program = report["x"], report["y"], report["z"]
+    return out_of_bounds(verb, name, offset, range(first, end), program, tuple(index), locate(location))
