@@ -24,7 +24,7 @@ def result(op: Op, type: dtype) -> tensor:
 def check_supported(element: dtype) -> None:
     if element.is_fp8() and element.name not in (supported := current().options.supported_fp8_dtypes):
         raise TypeError(
-            f"type {element} is not supported in this architecture, whose fp8 types are {', '.join(supported) or 'none'}"
+            f"type {element} is not supported in this architecture; it has {', '.join(supported) or 'no fp8'}"
         )
 
 

@@ -1,0 +1,109 @@
+"""The pytest plugin of every outside run. It makes `triton` Tritium, samples the cases, and logs each outcome."""
+
+import collections
+import json
+import os
+import sys
+import time
+import traceback
+import zlib
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.outside import sources, suites
+
+settings = SimpleNamespace(**json.loads(os.environ["TRITIUM_OUTSIDE"]))
+
+if not settings.upstream:
+    import tritium
+
+    tritium.install()
+    # The suites switch to upstream's own interpreter protocol when they see TRITON_INTERPRET in the environment.
+    tritium.knobs.propagate_env = False
+    tritium.knobs.runtime.interpret = settings.interpret
+    tritium.knobs.propagate_env = True
+
+import torch  # noqa: E402 (it must find Tritium as `triton`)
+
+if settings.triton:
+    modules = {Path(path).stem: path for path in suites.UPSTREAM.values()} | suites.SUPPORT_MODULES
+    paths = {name: Path(settings.triton, path) for name, path in modules.items()}
+    sys.meta_path.insert(0, sources.Checkout(paths, settings.on_cpu))
+
+if settings.on_cpu:
+    arch = int(settings.simulate[5:]) if (settings.simulate or "").startswith("cuda:") else 0
+    torch.cuda.get_device_capability = lambda device=None: divmod(arch, 10)
+    torch.cuda.synchronize = lambda device=None: None
+
+
+def _log(**record):
+    with open(settings.log, "a") as log:
+        log.write(json.dumps(record) + "\n")
+
+
+def pytest_collection_modifyitems(items):
+    """Takes every function's first case, then every function's second, so that a run that is cut short is a sample."""
+    by_function = collections.defaultdict(list)
+    for item in sorted(items, key=lambda item: zlib.crc32(f"{settings.seed}{item.nodeid}".encode())):
+        by_function[item.nodeid.partition("[")[0]].append(item)
+    ranked = [
+        (rank, item)
+        for cases in by_function.values()
+        for rank, item in enumerate(cases[:: settings.sample][: settings.per_function])
+    ]
+    items[:] = [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
+    if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
+        _log(selected=len(items))
+
+
+def pytest_runtest_setup():
+    sources.text_mismatches.clear()
+
+
+def pytest_runtest_logfinish():
+    if settings.deadline and time.time() > settings.deadline and "PYTEST_XDIST_WORKER" not in os.environ:
+        pytest.exit("the budget is spent", returncode=0)
+
+
+def _describe(error):
+    """The gist of a failure, and the innermost line of Python that raised it."""
+    while error.__cause__ is not None and not hasattr(error, "location"):
+        error = error.__cause__
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    text = getattr(error, "message", None) or str(error).strip() or (frames[-1].line if frames else "")
+    return f"{type(error).__name__}: {' '.join(str(text).split())[:300]}", place
+
+
+def _context_is_poisoned():
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.when == "call" or not report.passed:
+        poisoned = not settings.on_cpu and _context_is_poisoned()
+        message, place = _describe(call.excinfo.value) if call.excinfo else ("the kernel faulted on the device", "")
+        outcome = "failed" if poisoned else report.outcome
+        failure = {"message": message, "place": place} if outcome == "failed" else {}
+        _log(id=item.nodeid, outcome=outcome, text=bool(sources.text_mismatches), seconds=call.duration, **failure)
+        if poisoned:  # Every later test would fail too. xdist starts a new worker.
+            os._exit(1)
+    return report
+
+
+def pytest_handlecrashitem(crashitem):
+    _log(id=crashitem, outcome="failed", message="the process crashed or hung", place="", text=False, seconds=0)
+
+
+def pytest_collectreport(report):
+    if report.failed:
+        message = report.longreprtext.strip().splitlines()[-1]
+        _log(id=f"{report.nodeid}::collection", outcome="failed", message=message, place="", text=False, seconds=0)

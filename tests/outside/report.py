@@ -1,0 +1,62 @@
+"""Counts and a digest of failures, from the log of a run."""
+
+import collections
+import json
+import re
+from pathlib import Path
+
+from tests.outside.suites import LEFT
+
+
+def read_log(path):
+    """The number of cases that were selected, and the record of each that ran. A case's first failure stands."""
+    selected, cases = 0, {}
+    for line in Path(path).read_text().splitlines():
+        record = json.loads(line)
+        if "selected" in record:
+            selected += record["selected"]
+        elif cases.get(record["id"], {}).get("outcome") != "failed":
+            cases[record["id"]] = record
+    return selected, list(cases.values())
+
+
+def _file_and_function(case):
+    path, _, name = case["id"].partition("[")[0].partition("::")
+    return Path(path).stem, name
+
+
+def _counts(cases):
+    outcomes = collections.Counter(case["outcome"] for case in cases)
+    passed, ran = outcomes["passed"], outcomes["passed"] + outcomes["failed"]
+    strictly = sum(case["outcome"] == "passed" and not case["text"] for case in cases)
+    share = f" ({passed / ran:.1%})" if ran else ""
+    return f"{passed}/{ran} pass{share}; {strictly} with text assertions on; {outcomes['skipped']} skipped"
+
+
+def _grouped(cases, key):
+    groups = collections.defaultdict(list)
+    for case in cases:
+        groups[key(case)].append(case)
+    return groups.items()
+
+
+def summarise(path, every_function=False):
+    """The report's lines, and whether every failure is an expected one."""
+    selected, cases = read_log(path)
+    lines = []
+    for file, in_file in sorted(_grouped(cases, lambda case: _file_and_function(case)[0])):
+        lines.append(f"{file}: {_counts(in_file)}")
+        for function, group in sorted(_grouped(in_file, lambda case: _file_and_function(case)[1])):
+            if every_function or any(case["outcome"] == "failed" for case in group):
+                lines.append(f"  {function}: {_counts(group)}{' [left]' if function in LEFT else ''}")
+    failures = [case for case in cases if case["outcome"] == "failed" and _file_and_function(case)[1] not in LEFT]
+    # Failures that differ only in their numbers are usually one fault.
+    kinds = _grouped(
+        failures, lambda case: (re.sub(r"\d+(\.\d+)?(e[-+]?\d+)?", "N", case["message"])[:90], case["place"])
+    )
+    for _, group in sorted(kinds, key=lambda kind: -len(kind[1])):
+        examples = {_file_and_function(case): case["id"].partition("::")[2] for case in group}
+        lines.append(f"{len(group)} x {group[0]['message']} ({group[0]['place']})")
+        lines.append(f"    {' '.join(list(examples.values())[:4])}")
+    lines.append(f"total: {_counts(cases)}; {max(selected - len(cases), 0)} not run")
+    return lines, bool(cases) and not failures

@@ -1,0 +1,73 @@
+"""Loads the checkout's test modules, with the switch for assertions on upstream's PTX and IR text.
+
+Such an assertion still runs. Its failure is noted rather than raised, so that one run gives the counts with the switch
+and without it, and every assertion on values after it runs too.
+"""
+
+import ast
+import builtins
+import importlib.util
+
+text_mismatches = []
+"""The lines of the text assertions that have failed in the current test."""
+
+
+def _reads_text(node, tainted):
+    return any(
+        (isinstance(part, ast.Attribute) and part.attr == "asm") or (isinstance(part, ast.Name) and part.id in tainted)
+        for part in ast.walk(node)
+    )
+
+
+def text_assertions(function):
+    """The assertions of a test function, and its calls to checkers, that read `kernel.asm` or what came from it."""
+    statements = sorted((node for node in ast.walk(function) if isinstance(node, ast.stmt)), key=lambda s: s.lineno)
+    tainted, found = set(), []
+    for statement in statements:
+        if isinstance(statement, ast.Assign) and _reads_text(statement.value, tainted):
+            tainted.update(target.id for target in statement.targets if isinstance(target, ast.Name))
+        elif isinstance(statement, ast.Assert) and _reads_text(statement.test, tainted):
+            found.append(statement)
+        elif isinstance(statement, ast.Expr) and _reads_text(statement, ()):
+            found.append(statement)
+    return found
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, tree, on_cpu):
+        functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+        self.switched = {statement for function in functions for statement in text_assertions(function)}
+        self.on_cpu = on_cpu
+
+    def visit(self, node):
+        if node in self.switched:
+            guard = ast.parse(f"try: pass\nexcept AssertionError: _text_mismatches.append({node.lineno})").body[0]
+            for part in ast.walk(guard):
+                ast.copy_location(part, node)
+            guard.body = [node]
+            return guard
+        if self.on_cpu and isinstance(node, ast.keyword) and node.arg == "device":
+            if isinstance(node.value, ast.Constant) and node.value.value == "cuda":
+                node.value.value = "cpu"
+        return self.generic_visit(node)
+
+
+class Checkout:
+    """An import hook for the named modules."""
+
+    def __init__(self, paths, on_cpu):
+        self.paths, self.on_cpu = paths, on_cpu
+        builtins._text_mismatches = text_mismatches
+
+    def find_spec(self, name, path=None, target=None):
+        if name not in self.paths:
+            return None
+        return importlib.util.spec_from_file_location(name, self.paths[name], loader=self)
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        path = self.paths[module.__name__]
+        tree = ast.parse(path.read_bytes(), str(path))
+        exec(compile(_Rewriter(tree, self.on_cpu).visit(tree), str(path), "exec", dont_inherit=True), vars(module))
