@@ -1,0 +1,171 @@
+"""Ascend NPUs, through torch_npu and CANN's libruntime.so. Launches go through launcher.cc."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from ctypes import byref, c_char_p, c_uint32, c_uint64, c_void_p
+from itertools import count
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from tritium.backends import Compilation, Driver, GPUTarget, Program
+from tritium.backends.ascend import toolchain
+from tritium.backends.ascend.chips import CHIPS, SIMT_SHARED_BYTES, properties
+from tritium.backends.driver import NativeProgram
+from tritium.errors import BackendError
+
+LIBRARY = "libruntime.so"
+
+_VECTOR_MAGIC, _MIXED_MAGIC = 0x41415246, 0x43554245
+_FLUSHED_BYTES = 256 << 20
+
+
+class _Binary(ctypes.Structure):
+    """rtDevBinary_t."""
+
+    _fields_ = (("magic", c_uint32), ("version", c_uint32), ("data", c_char_p), ("length", c_uint64))
+
+
+class Registration(NamedTuple):
+    """What launcher.cc needs of a kernel. A zero means that there is no such thing."""
+
+    device: int
+    stub: int
+    ffts: int
+    lock_bytes: int
+    workspace_bytes: int  # for each block
+    simt_bytes: int
+    allocate: Callable[[int, int, int], tuple[int, object]]
+
+
+def _torch() -> Any:
+    importlib.import_module("torch_npu")
+    return sys.modules["torch"]
+
+
+class AscendDriver(Driver):
+    memory = "npu"
+
+    def __init__(self) -> None:
+        self._serial_numbers = count()
+        self._registered: list[object] = []  # The runtime keeps pointers to what it is given.
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return "torch_npu" in sys.modules and bool(_torch().npu.is_available())
+
+    @functools.cached_property
+    def _library(self) -> ctypes.CDLL:
+        try:
+            return ctypes.CDLL(LIBRARY)
+        except OSError as error:
+            raise BackendError(f"CANN's runtime cannot be loaded ({error}); source its set_env.sh") from None
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        if status := getattr(self._library, name)(*arguments):
+            raise BackendError(f"CANN error {status} in {name}")
+
+    def get_target(self, device: int) -> GPUTarget:
+        name = ctypes.create_string_buffer(64)
+        self._call("rtGetSocVersion", name, c_uint32(len(name)))
+        chip = name.value.decode().partition("-")[0]
+        if chip not in CHIPS:
+            raise BackendError(f"the Ascend backend does not know the chip {chip}")
+        return GPUTarget("npu", chip, 1)
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        cores = c_uint32()
+        self._call("rtGetAiCoreCount", byref(cores))
+        return properties(cores.value)
+
+    def get_aicore_num(self) -> int:
+        return self.get_device_properties(self.get_current_device())["num_aicore"]
+
+    def get_aivector_core_num(self) -> int:
+        return self.get_device_properties(self.get_current_device())["num_vectorcore"]
+
+    def get_current_device(self) -> int:
+        return int(_torch().npu.current_device())
+
+    def set_current_device(self, device: int) -> None:
+        _torch().npu.set_device(device)
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        """Asking torch_npu for the raw stream also sends it the work that is still in torch_npu's own queue."""
+        return int(_torch().npu.current_stream(device).npu_stream)
+
+    def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
+        launch, chip = compilation.launch, CHIPS[str(compilation.target.arch)]
+        assert launch is not None
+        mode, planned = launch.attributes["mode"], asm["hivm"]
+        if launch.attributes["has_output"]:
+            raise BackendError(f"{compilation.name} prints or asserts, which on Ascend works only under --simulate")
+        if toolchain.reported(planned, "sync_block_lock_init"):
+            raise BackendError(f"{compilation.name} wants a lock that does not start at zero")
+        self.launcher = self._bound_launcher()
+        with _torch().npu.device(device):
+            stub = self._register(launch.name, asm["npubin"], _MIXED_MAGIC if mode == "mix" else _VECTOR_MAGIC)
+            ffts, cores = c_uint64(), self.get_device_properties(device)
+            if not chip.is_950:
+                self._call("rtGetC2cCtrlAddr", byref(ffts), byref(c_uint32()))
+        registration = Registration(
+            device,
+            stub,
+            ffts.value,
+            lock_bytes=8 * toolchain.reported(planned, "sync_block_lock_num"),
+            workspace_bytes=toolchain.reported(planned, "workspace_shape"),
+            simt_bytes=SIMT_SHARED_BYTES if mode == "simt" else 0,
+            allocate=self.allocate,
+        )
+        program = NativeProgram(
+            self, compilation, registration, cores["num_aicore" if mode == "mix" else "num_vectorcore"]
+        )
+        program.handle = stub
+        return program
+
+    def _bound_launcher(self) -> ModuleType:
+        try:
+            module = importlib.import_module("tritium.backends.ascend._launcher")
+        except ImportError as error:
+            raise BackendError(f"the Ascend launcher is not built ({error}); run `pip install .`") from None
+        module.bind(self._library._handle)
+        return module
+
+    def _register(self, name: str, image: bytes, magic: int) -> int:
+        """A launch names its kernel by the address of a stub, and each stub needs a name of its own."""
+        binary, handle, stub = _Binary(magic, 0, image, len(image)), c_void_p(), c_uint64()
+        names = f"{name}_{next(self._serial_numbers)}".encode(), name.encode()
+        self._registered.append((binary, stub, names))
+        self._call("rtDevBinaryRegister", byref(binary), byref(handle))
+        self._call("rtFunctionRegister", handle, byref(stub), *names, c_uint32(0))
+        return ctypes.addressof(stub)
+
+    def allocate(self, size: int, device: int, stream: int) -> tuple[int, object]:
+        torch = _torch()
+        if stream != self.get_current_stream(device):
+            raise BackendError("a kernel that needs a workspace must be launched on torch_npu's current stream")
+        tensor = torch.empty(size, dtype=torch.uint8, device=f"npu:{device}")
+        return tensor.data_ptr(), tensor
+
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
+        """The last argument is RT_MEMCPY_DEFAULT, which finds the direction from the addresses."""
+        self._call("rtStreamSynchronize", c_void_p(stream))
+        self._call("rtMemcpy", c_void_p(destination), c_uint64(size), c_void_p(source), c_uint64(size), 8)
+
+    def free_memory(self, device: int) -> int:
+        return int(_torch().npu.mem_get_info(device)[0])
+
+    def synchronize(self) -> None:
+        _torch().npu.synchronize()
+
+    def event(self) -> Any:
+        return _torch().npu.Event(enable_timing=True)
+
+    def cache_flusher(self) -> Callable[[], None]:
+        torch = _torch()
+        flush: Callable[[], None] = torch.empty(_FLUSHED_BYTES, dtype=torch.uint8, device="npu").zero_
+        return flush

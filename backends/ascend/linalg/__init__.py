@@ -1,0 +1,43 @@
+"""Writes a prepared kernel in the form that `bishengir-compile` takes: MLIR 19's linalg, tensor and memref dialects."""
+
+from __future__ import annotations
+
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.linalg import buffers, control, tensors  # noqa: F401 - they register their patterns
+from tritium.backends.ascend.linalg.writer import Writer, spell
+from tritium.ir.core import Module, PointerType, Value
+from tritium.ir.tile import tt
+
+_INPUT, _OUTPUT, _BOTH = range(3)
+
+
+def _parameter(function: tt.Func, value: Value, writer: Writer) -> str:
+    text = f"{writer.define(value)}: {spell(value.type)}"
+    if not isinstance(value.type, PointerType):
+        return text
+    writes = [user for user in value.users if isinstance(user, npu.CopyOut)]
+    reads = len(writes) < len(value.users) or any(write.combine != "none" for write in writes)
+    divisibility = function.arg_attr(value, "tt.divisibility")
+    aligned = f"tt.divisibility = {divisibility} : i32, " if divisibility else ""
+    return f"{text} {{{aligned}tt.tensor_kind = {_BOTH if writes and reads else _OUTPUT if writes else _INPUT} : i32}}"
+
+
+def uses_cube(module: Module) -> bool:
+    return any(module.body.find(tt.Dot))
+
+
+def write_module(module: Module) -> str:
+    function, writer = tt.kernel_of(module), Writer()
+    parameters = [
+        "%lock: memref<?xi8>",
+        "%workspace: memref<?xi8>",
+        *(_parameter(function, value, writer) for value in function.body.args),
+        *(f"%{name}_{axis}: i32" for name in ("programs", "program") for axis in "xyz"),
+    ]
+    attributes = (
+        'SyncBlockLockArgIdx = 0 : i64, WorkspaceArgIdx = 1 : i64, global_kernel = "local", '
+        f'mix_mode = "{"mix" if uses_cube(module) else "aiv"}", parallel_mode = "simd"'
+    )
+    with writer.block(f"func.func @{function.symbol}({', '.join(parameters)}) attributes {{{attributes}}} {{"):
+        writer.write_region(function.body)
+    return "\n".join(["module {", *(f"  {line}" for line in writer.declarations + writer.lines), "}\n"])

@@ -1,0 +1,106 @@
+"""Patterns for control flow, synchronisation and output."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.linalg.writer import Writer, lowers, quoted, spell
+from tritium.ir.core import Op, Value
+from tritium.ir.tile import scf, tt
+
+_LOCK = "%lock_cell : memref<1xi64>"
+
+
+def _types(values: Iterable[Value]) -> str:
+    return f"({', '.join(spell(value.type) for value in values)})"
+
+
+def _bindings(w: Writer, parameters: Sequence[Value], values: Sequence[Value]) -> str:
+    return ", ".join(f"{w.define(parameter)} = {w[value]}" for parameter, value in zip(parameters, values, strict=True))
+
+
+@lowers(scf.For)
+def counted_loop(op: scf.For, w: Writer) -> None:
+    carried = f" iter_args({_bindings(w, op.carried, op.inits)}) -> {_types(op.results)}" if op.inits else ""
+    bounds = f"{w.define(op.index)} = {w[op.lower]} to {w[op.upper]} step {w[op.step]}"
+    with w.block(f"{w.results(op)}scf.for {bounds}{carried} : {op.index.type} {{"):
+        w.write_region(op.body)
+
+
+@lowers(scf.If)
+def branch(op: scf.If, w: Writer) -> None:
+    has_else = bool(op.results) or op.otherwise.first is not op.otherwise.last
+    # With this mark, Huawei's compiler lets the copy that follows do the padding.
+    closing = "} {hivm.unlikely_condition}" if isinstance(op.then.first, npu.Fill) else "}"
+    head = f"{w.results(op)}scf.if {w[op.condition]}{f' -> {_types(op.results)}' if op.results else ''} {{"
+    with w.block(head, None if has_else else closing):
+        w.write_region(op.then)
+    if has_else:
+        with w.block("} else {"):
+            w.write_region(op.otherwise)
+
+
+@lowers(scf.While)
+def conditional_loop(op: scf.While, w: Writer) -> None:
+    signature = f"{_types(op.inits)} -> {_types(op.results)}"
+    with w.block(f"{w.results(op)}scf.while ({_bindings(w, op.before.args, op.inits)}) : {signature} {{", None):
+        w.write_region(op.before)
+    with w.block("} do {"):
+        w.line(f"^bb0({', '.join(f'{w.define(arg)}: {spell(arg.type)}' for arg in op.after.args)}):")
+        w.write_region(op.after)
+
+
+@lowers(scf.Yield)
+def hand_over(op: scf.Yield, w: Writer) -> None:
+    w.line(f"scf.yield {w.typed(op.values)}")
+
+
+@lowers(scf.Condition)
+def condition(op: scf.Condition, w: Writer) -> None:
+    w.line(f"scf.condition({w[op.condition]}) {w.typed(op.values)}")
+
+
+@lowers(tt.Return, tt.Barrier, tt.Assume)
+def plain(op: Op, w: Writer) -> None:
+    if not isinstance(op, tt.Assume):
+        w.line("return" if isinstance(op, tt.Return) else "gpu.barrier")
+
+
+@lowers(tt.GridQuery)
+def grid_query(op: tt.GridQuery, w: Writer) -> str:
+    return f"%{'program' if isinstance(op, tt.ProgramId) else 'programs'}_{'xyz'[op.axis]}"
+
+
+@lowers(npu.Lock)
+def lock(op: npu.Lock, w: Writer) -> None:
+    w.line("%lock_cell = hivm.hir.create_sync_block_lock : memref<1xi64>")
+    w.line(f"hivm.hir.sync_block_lock lock_var({_LOCK})")
+
+
+@lowers(npu.Unlock)
+def unlock(op: npu.Unlock, w: Writer) -> None:
+    w.line(f"hivm.hir.sync_block_unlock lock_var({_LOCK})")
+
+
+def _call(w: Writer, kind: str, values: Sequence[Value], attributes: str) -> None:
+    """Huawei's compiler knows these functions by their names."""
+    name = f"@triton_{kind}_{len(w.declarations)}"
+    w.declarations.append(f"func.func private {name}{_types(values)} attributes {{{attributes}}}")
+    w.line(f"func.call {name}({w.names(values)}) : {_types(values)} -> ()")
+
+
+@lowers(tt.Print)
+def print_operands(op: tt.Print, w: Writer) -> None:
+    hex = f"hex = {str(op.hex).lower()}"
+    if not op.args:
+        _call(w, "print", [], f"{hex}, prefix = {quoted(op.prefix)}")
+    for position, (value, is_signed) in enumerate(zip(op.args, op.is_signed, strict=True)):
+        prefix = op.prefix + (f"(operand {position}) " if len(op.args) > 1 else "")
+        _call(w, "print", [value], f"{hex}, prefix = {quoted(prefix)}, signed = {str(bool(is_signed)).lower()}")
+
+
+@lowers(tt.Assert)
+def check(op: tt.Assert, w: Writer) -> None:
+    function = op.attrs.get("function") or next(f.symbol for f in op.ancestors() if isinstance(f, tt.Func))
+    _call(w, "assert", [op.condition], f"msg = {quoted(f'{op.location}: {function}: Assertion `{op.message}` failed')}")

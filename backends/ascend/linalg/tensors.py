@@ -1,0 +1,197 @@
+"""Patterns for the ops that compute on tensors and rearrange them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.linalg.writer import Index, Writer, listed, lowers, tensor_type
+from tritium.backends.ascend.passes.folds import native_combiner
+from tritium.ir.core import Op, Type, f32
+from tritium.ir.tile import arith, tt
+
+_RENAMED: dict[type[Op], str] = {tt.PreciseDivF: "arith.divf", tt.PreciseSqrt: "math.sqrt", tt.Bitcast: "arith.bitcast"}
+
+
+@lowers(arith.Constant, arith.Poison)
+def constant(op: arith.Constant | arith.Poison, w: Writer) -> str:
+    type = op.result_type
+    scalar = w.constant(op.value if isinstance(op, arith.Constant) else 0, type.element)
+    return w.fill(scalar, type.element, type.shape) if type.shape else scalar
+
+
+@lowers(arith.Uniform, npu.Math)
+def elementwise(op: Op, w: Writer) -> str:
+    name = f"math.{op.function}" if isinstance(op, npu.Math) else _RENAMED.get(type(op), op.name)
+    return w.value(f"{name} {w.names(op.operands)} : {op.result.type}")
+
+
+@lowers(tt.MulHiUI)
+def high_product(op: tt.MulHiUI, w: Writer) -> None:
+    w.line(f"{w.fresh()}, {w.results(op)}arith.mului_extended {w.names(op.operands)} : {op.result.type}")
+
+
+@lowers(arith.CmpI, arith.CmpF)
+def compare(op: arith.CmpI | arith.CmpF, w: Writer) -> str:
+    return w.value(f"{op.name} {op.predicate}, {w.names(op.operands)} : {op.lhs.type}")
+
+
+@lowers(arith.Select)
+def select(op: arith.Select, w: Writer) -> str:
+    condition = f"{op.condition.type}, " if op.condition.type.shape else ""
+    return w.value(f"arith.select {w.names(op.operands)} : {condition}{op.result.type}")
+
+
+@lowers(arith.Cast)
+def cast(op: arith.Cast, w: Writer) -> str:
+    return w.value(f"{_RENAMED.get(type(op), op.name)} {w.typed([op.src])} to {op.result_type}")
+
+
+@lowers(tt.MakeRange)
+def make_range(op: tt.MakeRange, w: Writer) -> str:
+    type, name = op.result.type, w.fresh()
+    maps = 'indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]'
+    with w.block(f"{name} = linalg.generic {{{maps}}} outs({w.empty(type)} : {type}) {{", f"}} -> {type}"):
+        w.line(f"^bb0({w.fresh()}: i32):")
+        index = w.value("linalg.index 0 : index")
+        w.line(f"linalg.yield {w.value(f'arith.index_cast {index} : index to i32')} : i32")
+    if op.start == 0:
+        return name
+    return w.value(
+        f"arith.addi {name}, {w.fill(w.constant(op.start, type.element), type.element, type.shape)} : {type}"
+    )
+
+
+@lowers(tt.Splat)
+def splat(op: tt.Splat, w: Writer) -> str:
+    return w.fill(w[op.src], op.src.type, op.result_type.shape)
+
+
+@lowers(npu.Element)
+def element(op: npu.Element, w: Writer) -> str:
+    return w.value(f"tensor.extract {w[op.src]}{w.indices(op.indices)} : {op.src.type}")
+
+
+def _groups(fine: Sequence[int], coarse: Sequence[int]) -> str | None:
+    """The dimensions of `fine` that merge into each of `coarse`, if they can."""
+    groups: list[list[int]] = []
+    dims = list(range(len(fine)))
+    for size in coarse:
+        groups.append([])
+        while dims and (not groups[-1] or math.prod(fine[dim] for dim in groups[-1]) < size):
+            groups[-1].append(dims.pop(0))
+        if not groups[-1] or math.prod(fine[dim] for dim in groups[-1]) != size:
+            return None
+    if groups:
+        groups[-1] += dims
+    return str(groups)
+
+
+def reshaped(w: Writer, name: str, old: Sequence[int], new: Sequence[int], element: Type) -> str:
+    source, target = tensor_type(old, element), tensor_type(new, element)
+    if source == target:
+        return name
+    if len(old) > len(new) and (groups := _groups(old, new)):
+        return w.value(f"tensor.collapse_shape {name} {groups} : {source} into {target}")
+    if len(old) < len(new) and (groups := _groups(new, old)):
+        return w.value(f"tensor.expand_shape {name} {groups} output_shape {listed(new)} : {source} into {target}")
+    flat = [math.prod(old)]
+    return reshaped(w, reshaped(w, name, old, flat, element), flat, new, element)
+
+
+@lowers(tt.Reshape, tt.ExpandDims)
+def reshape(op: tt.Rearrange, w: Writer) -> str:
+    return reshaped(w, w[op.src], op.src.type.shape, op.result.type.shape, op.src.type.element)
+
+
+@lowers(tt.Broadcast)
+def broadcast(op: tt.Broadcast, w: Writer) -> str:
+    old, type = op.src.type.shape, op.result_type
+    added = [dim for dim, size in enumerate(old) if size != type.shape[dim]]
+    kept = [size for dim, size in enumerate(old) if dim not in added]
+    source = f"{reshaped(w, w[op.src], old, kept, type.element)} : {tensor_type(kept, type.element)}"
+    return w.value(f"linalg.broadcast ins({source}) outs({w.empty(type)} : {type}) dimensions = {added}")
+
+
+@lowers(tt.Trans)
+def transpose(op: tt.Trans, w: Writer) -> str:
+    target = f"{w.empty(op.result.type)} : {op.result.type}"
+    return w.value(f"linalg.transpose ins({w.typed([op.src])}) outs({target}) permutation = {listed(op.order)}")
+
+
+def window(offsets: Sequence[Index], sizes: Sequence[Index], strides: Sequence[Index] = ()) -> str:
+    return f"{listed(offsets)} {listed(sizes)} {listed(strides or [1] * len(sizes))}"
+
+
+@lowers(tt.ExtractSlice)
+def extract_slice(op: tt.ExtractSlice, w: Writer) -> str:
+    place = window([w.index(offset) for offset in op.offsets], op.result_type.shape, op.strides)
+    return w.value(f"tensor.extract_slice {w[op.src]}{place} : {op.src.type} to {op.result_type}")
+
+
+@lowers(tt.InsertSlice)
+def insert_slice(op: tt.InsertSlice, w: Writer) -> str:
+    place = window([w.index(offset) for offset in op.offsets], op.src.type.shape, op.strides)
+    return w.value(f"tensor.insert_slice {w[op.src]} into {w[op.dest]}{place} : {op.src.type} into {op.dest.type}")
+
+
+@lowers(tt.Cat)
+def concatenate(op: tt.Cat, w: Writer) -> str:
+    type = op.lhs.type
+    return w.value(f"tensor.concat dim(0) {w.names(op.operands)} : ({type}, {type}) -> {op.result.type}")
+
+
+def _lane(shape: Sequence[int], lane: int) -> str:
+    """Every other element along the last dimension, which Huawei's compiler knows as a (de)interleaving."""
+    return window([*[0] * len(shape), lane], [*shape, 1], [*[1] * len(shape), 2])
+
+
+@lowers(tt.Join)
+def join(op: tt.Join, w: Writer) -> str:
+    shape, type = op.lhs.type.shape, op.result.type
+    result, column = w.empty(type), type.with_shape([*shape, 1])
+    for lane, value in enumerate(op.operands):
+        part = reshaped(w, w[value], shape, column.shape, type.element) if shape else w.fill(w[value], value.type, [1])
+        result = w.value(f"tensor.insert_slice {part} into {result}{_lane(shape, lane)} : {column} into {type}")
+    return result
+
+
+@lowers(tt.Split)
+def split(op: tt.Split, w: Writer) -> list[str]:
+    type, shape = op.src.type, op.results[0].type.shape
+    if not shape:
+        return [
+            w.value(f"tensor.extract {w[op.src]}[{w.value(f'arith.constant {i} : index')}] : {type}") for i in (0, 1)
+        ]
+    column = type.with_shape([*shape, 1])
+    parts = [w.value(f"tensor.extract_slice {w[op.src]}{_lane(shape, lane)} : {type} to {column}") for lane in (0, 1)]
+    return [reshaped(w, part, column.shape, shape, type.element) for part in parts]
+
+
+def _identity(combiner: Op) -> float:
+    top = 2 ** (combiner.result.type.bits - 1)
+    extremes = {"maxsi": -top, "minsi": top - 1, "maximumf": -math.inf, "minimumf": math.inf}
+    extremes |= {"maxnumf": math.nan, "minnumf": math.nan, "mulf": 1, "addf": 0, "addi": 0}
+    return extremes[combiner.name.removeprefix("arith.")]
+
+
+@lowers(tt.Reduce)
+def reduce(op: tt.Reduce, w: Writer) -> str:
+    combiner, element, shape = native_combiner(op), op.result.type.element, op.result.type.shape
+    assert combiner is not None
+    start, type = w.fill(w.constant(_identity(combiner), element), element, shape), tensor_type(shape, element)
+    name, a, b = w.fresh(), w.fresh(), w.fresh()
+    head = f"linalg.reduce ins({w.typed(op.srcs)}) outs({start} : {type}) dimensions = [{op.axis}]"
+    with w.block(f"{name} = {head} ({a}: {element}, {b}: {element}) {{"):
+        w.line(f"linalg.yield {w.value(f'{combiner.name} {a}, {b} : {element}')} : {element}")
+    return name if shape else w.value(f"tensor.extract {name}[] : {type}")
+
+
+@lowers(tt.Dot)
+def dot(op: tt.Dot, w: Writer) -> str:
+    """The cube unit's reduced float32, hf32, keeps one bit more than tf32."""
+    name = "linalg.matmul" if op.c.type.rank == 2 else "linalg.batch_matmul"
+    precision = "hf32" if op.precision in ("hf32", "tf32") and op.a.type.element is f32 else "ieee"
+    operands = f"ins({w.typed([op.a, op.b])}) outs({w.typed([op.c])})"
+    return w.value(f'{name} {{input_precision = "{precision}"}} {operands} -> {op.c.type}')

@@ -1,0 +1,244 @@
+"""Turns loads, stores and atomics into copies: one for a strided box, else one for each row, else for each element."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.passes import locks, windows
+from tritium.backends.ascend.passes.loops import each_index, sample, when
+from tritium.backends.ascend.passes.pointers import Pointers
+from tritium.backends.ascend.passes.signature import memory_element
+from tritium.backends.ascend.passes.windows import Rows, Window
+from tritium.ir.core import Builder, Module, Region, Type, Value, i1, i8, i64, register_pass
+from tritium.ir.tile import arith, build, scf, tt
+from tritium.ir.tile.access import AccessAnalysis, Box, Term, terms, written_arguments
+from tritium.ir.tile.folds.tensors import is_uniform, uniform_as
+
+
+@dataclass
+class Assumptions:
+    """What the code may assume of a launch, and what it then has assumed."""
+
+    speculate: bool = True
+    positive_strides: bool = True
+    """The copy engine's strides have no sign."""
+    guards: list[Term] = field(default_factory=list)
+    stride_guards: list[Term] = field(default_factory=list)
+    paths: list[tuple[str, str, str]] = field(default_factory=list)
+    """For each access of a tile: its place in the source, its op, and "box", "rows" or "elements"."""
+
+
+class _Plan(NamedTuple):
+    op: tt.Access
+    element: Type
+    argument: Value | None
+    box: Box | None
+    by_rows: bool
+
+
+@register_pass("npu-lower-accesses")
+def lower_accesses(module: Module, assumptions: Assumptions | None = None) -> None:
+    """Replaces every access through pointers by copies between global memory and on-chip buffers.
+
+    load(p + o + arange(64), o + arange(64) < n)    ->    alloc; fill; copy_in p[o], size clamp(n - o, 0, 64); freeze
+    """
+    _Lowering(tt.kernel_of(module), assumptions or Assumptions()).run()
+
+
+class _Lowering:
+    def __init__(self, function: tt.Func, assumptions: Assumptions) -> None:
+        self.function, self.assumptions = function, assumptions
+        self.analysis = AccessAnalysis(function, assumptions.speculate)
+        self.pointers = Pointers(function, self.analysis)
+        self.rows = Rows(self.analysis)
+        self.written = written_arguments(function)
+
+    def run(self) -> None:
+        plans = [self._plan(op) for op in self.function.body.find(tt.Access)]
+        self.assumptions.guards += self.analysis.guards
+        self.pointers.flatten()
+        views = {(plan.argument, plan.element) for plan in plans}
+        # Last first: a plan refers to the results of earlier loads, which lowering them replaces.
+        for plan in reversed(plans):
+            b = Builder.before(plan.op)
+            aliases = [view for view in views if view[0] in (plan.argument, None) or plan.argument is None]
+            if len(aliases) > 1 and self._may_change(plan.argument):
+                # Huawei's compiler orders only the accesses that go through one parameter.
+                b.insert(tt.Barrier())
+            result = self._lower(b, plan)
+            if result is not None:
+                plan.op.result.replace_with(
+                    build.compare(b, "ne", result, 0) if plan.op.result.type.element is i1 else result
+                )
+            plan.op.erase()
+        self.pointers.finish()
+
+    def _may_change(self, argument: Value | None) -> bool:
+        return self.written is None or (argument in self.written if argument else bool(self.written))
+
+    def _plan(self, op: tt.Access) -> _Plan:
+        element, mask = memory_element(op.ptr.type), getattr(op, "mask", None)
+        box = self.analysis.box(op) if op.ptr.type.shape else None
+        box = box if box and self._adopt(op, box) else None
+        by_rows = box is None and not _needs_lock(op) and self.rows.fit(op.ptr, mask, element.itemsize)
+        if op.ptr.type.size > 1:
+            self.assumptions.paths.append(
+                (str(op.location), op.name, "box" if box else "rows" if by_rows else "elements")
+            )
+        if box and box.base in self.pointers.arguments:
+            return _Plan(op, element, box.base, box, by_rows)
+        (argument,) = (None,) if self.pointers.are_addresses else self.analysis.arguments(op.ptr) or ()
+        return _Plan(op, element, argument, box, by_rows)
+
+    def _adopt(self, op: tt.Access, box: Box) -> bool:
+        """Whether one copy can move the box. If so, what that takes is now assumed."""
+        moving = [dimension for dimension in box.dimensions if dimension.size > 1]
+        if _needs_lock(op) and len(moving) > 1:  # Rows that overlap would lose updates.
+            return False
+        guards, stride_guards = list(box.guards), []
+        for dimension in moving:
+            if (number := dimension.stride.constant) is not None:
+                if number < 0 or (number == 0 and not isinstance(op, tt.Load)):
+                    return False
+            elif self.assumptions.positive_strides and (known := dimension.stride.on_host(self.analysis.ranges)):
+                guards += known.guards
+                stride_guards.append(terms.apply("le", 1, known.low))
+            else:
+                return False
+        self.assumptions.guards += guards
+        self.assumptions.stride_guards += stride_guards
+        return True
+
+    def _lower(self, b: Builder, plan: _Plan) -> Value | None:
+        op, memory = plan.op, self.pointers.memory(plan.argument, plan.element)
+        data = [op.expected, op.value] if isinstance(op, tt.AtomicCAS) else [op.value] if hasattr(op, "value") else []
+        data = [_as_stored(b, value) for value in data]
+        if plan.box is not None:
+            return self._by_box(b, plan, plan.box, memory, data)
+        shape, mask = op.ptr.type.shape, getattr(op, "mask", None)
+        has_result = isinstance(op, tt.Load) or _needs_lock(op)
+        if not shape:
+            return self._one(b, plan, memory, op.ptr, mask, data, _padding(b, plan) if has_result else None)
+        buffer = _padded_buffer(b, plan, shape, mask is not None) if has_result else None
+        with each_index(b, (*shape[:-1], 1) if plan.by_rows else shape) as index:
+            position = sample(b, op.ptr, index)
+            if plan.by_rows:
+                window = self.rows.window(b, memory, self.pointers.index(b, position, plan.element), shape, index, mask)
+                _ = window.copy_in(b, buffer) if buffer else _write(b, op, window, data[0])
+            else:
+                with when(b, mask and sample(b, mask, index)):
+                    found = self._one(b, plan, memory, position, None, [sample(b, x, index) for x in data], None)
+                    if buffer and found:
+                        b.insert(npu.SetElement(buffer, index, found))
+        return buffer and _with_other(b, op, b(npu.Freeze(buffer)), always=False)
+
+    def _one(
+        self,
+        b: Builder,
+        plan: _Plan,
+        memory: Value,
+        position: Value,
+        mask: Value | None,
+        data: list[Value],
+        other: Value | None,
+    ) -> Value | None:
+        """Accesses a single element."""
+        op = plan.op
+        if mask is not None:
+            branch = b.insert(scf.If(mask, Region(), Region(), [other.type] if other else []))
+            with b.inside(branch.then):
+                found = self._one(b, plan, memory, position, None, data, None)
+                b.insert(scf.Yield([found] if found else []))
+            branch.otherwise.insert(scf.Yield([other] if other else []))
+            return other and branch.result
+        offset = self.pointers.index(b, position, plan.element)
+        if isinstance(op, tt.Load) and not op.is_volatile and not self._may_change(plan.argument):
+            return b(npu.LoadScalar(memory, offset))
+        tiles = [build.splat(b, value, [1]) for value in data]
+        found = _transfer(b, plan, windows.single(b, memory, offset), (1,), tiles, False)
+        return found and b(npu.Element(found, [arith.constant(b, 0)]))
+
+    def _by_box(self, b: Builder, plan: _Plan, box: Box, memory: Value, data: list[Value]) -> Value | None:
+        start = arith.constant(b, 0, i64)
+        if box.base is not plan.argument:
+            start = self.pointers.index(b, self.pointers.integer(box.base), plan.element)
+        # The copy engine wants the contiguous dimension innermost.
+        dimensions = box.dimensions
+        order = sorted(range(len(dimensions)), key=lambda dim: dimensions[dim].stride == 1 and dimensions[dim].size > 1)
+        shape = tuple(dimensions[dim].size if dimensions[dim].stride else 1 for dim in order)
+        window = windows.of_box(b, memory, start, box).permuted(order)
+        is_cut = bool(box.conditions) or any(dimension.limits or dimension.floors for dimension in dimensions)
+        found = _transfer(b, plan, window, shape, [_permute(b, value, order) for value in data], is_cut)
+        if found is None:
+            return None
+        found = _permute(b, found, [order.index(dim) for dim in range(len(order))])
+        is_repeated = found.type.shape != plan.op.ptr.type.shape
+        return _with_other(b, plan.op, build.broadcast(b, found, plan.op.ptr.type.shape), always=is_repeated)
+
+
+def _needs_lock(op: tt.Access) -> bool:
+    return isinstance(op, tt.Atomic) and not locks.is_native(op)
+
+
+def _as_stored(b: Builder, value: Value) -> Value:
+    return build.resize(b, value, i8, signed=False) if value.type.element is i1 else value
+
+
+def _permute(b: Builder, value: Value, order: list[int]) -> Value:
+    return value if order == sorted(order) else b(tt.Trans(value, tuple(order)))
+
+
+def _padding(b: Builder, plan: _Plan) -> Value:
+    """The scalar that masked elements get, as far as one scalar can say."""
+    other = getattr(plan.op, "other", None)
+    return (
+        _as_stored(b, uniform_as(b, other, ())) if other and is_uniform(other) else arith.constant(b, 0, plan.element)
+    )
+
+
+def _with_other(b: Builder, op: tt.Access, found: Value, always: bool) -> Value:
+    """Puts `other` where the mask is false, unless the buffer's padding has done so."""
+    mask, other = getattr(op, "mask", None), getattr(op, "other", None)
+    if mask is None or not (always or (other and not is_uniform(other))):
+        return found
+    return b(arith.Select(mask, found, _as_stored(b, other) if other else arith.constant(b, 0, found.type)))
+
+
+def _padded_buffer(
+    b: Builder, plan: _Plan, shape: tuple[int, ...], pads: bool, condition: Value | None = None
+) -> Value:
+    buffer = b(npu.Alloc(npu.BufferType(plan.element.with_shape(shape))))
+    if pads:
+        padding = _padding(b, plan)
+        with when(b, condition):
+            b.insert(npu.Fill(buffer, padding))
+    return buffer
+
+
+def _write(b: Builder, op: tt.Access, window: Window, value: Value) -> npu.CopyOut:
+    copy = window.copy_out(b, value)
+    if isinstance(op, tt.AtomicRMW):
+        copy.combine = op.kind  # type: ignore[assignment]
+    return copy
+
+
+def _transfer(
+    b: Builder, plan: _Plan, window: Window, shape: tuple[int, ...], data: list[Value], is_cut: bool
+) -> Value | None:
+    """Does an access on one window, and gives what it read."""
+    op = plan.op
+    if not isinstance(op, tt.Load) and not _needs_lock(op):
+        _write(b, op, window, data[0])
+        return None
+    is_short = None
+    for size, full in zip(window.sizes, shape, strict=True):
+        shorter = build.compare(b, "slt", size, full)
+        is_short = b(arith.OrI(is_short, shorter)) if is_short else shorter
+    buffer = _padded_buffer(b, plan, shape, is_cut, is_short)
+    copy, found = window.copy_in(b, buffer), b(npu.Freeze(buffer))
+    if isinstance(op, tt.Atomic):
+        for part in (copy, window.copy_out(b, locks.updated(b, op, found, data))):
+            part.attrs[locks.NEEDS_LOCK] = True
+    return found

@@ -1,0 +1,164 @@
+"""Rewords the arithmetic that Huawei's compiler lacks, or would give another meaning."""
+
+from __future__ import annotations
+
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.passes.loops import sample
+from tritium.ir.core import (
+    Builder,
+    FloatType,
+    IntType,
+    Module,
+    Op,
+    Type,
+    Value,
+    bf16,
+    f16,
+    f32,
+    i1,
+    i16,
+    i32,
+    i64,
+    register_pass,
+)
+from tritium.ir.tile import arith, build, math, scf, tt
+
+_UNSIGNED = (arith.DivUI, arith.RemUI, arith.ShRUI, arith.MinUI, arith.MaxUI, tt.MulHiUI)
+_LOGIC = (arith.AndI, arith.OrI, arith.XOrI)
+_NATIVE_ON_HALVES = (arith.AddF, arith.SubF, arith.MulF, arith.CmpF, arith.MaximumF, arith.MinimumF)
+_SCALAR_FLOAT = (arith.AddF, arith.SubF, arith.MulF, arith.DivF, arith.CmpF)
+"""All that the scalar unit does with floats, and only with float32."""
+
+
+def _retyped(b: Builder, op: Op, operands: list[Value], result: Type) -> Value:
+    copy = op.clone(dict(zip(op.operands, operands, strict=True)))
+    copy.result.type = result
+    return b(copy)
+
+
+def _in_float32(b: Builder, op: Op) -> Value:
+    wide = [build.convert_float(b, x, f32) for x in op.operands]
+    if isinstance(op, arith.CmpF):
+        return _retyped(b, op, wide, op.result.type)
+    return build.convert_float(b, _retyped(b, op, wide, wide[0].type), op.result.type.element)
+
+
+def _in_int32(b: Builder, op: Op) -> Value:
+    is_signed = op.predicate[0] == "s" if isinstance(op, arith.CmpI) else not isinstance(op, _UNSIGNED)
+    wide = [build.resize(b, x, i32, is_signed) for x in op.operands]
+    if isinstance(op, arith.CmpI):
+        return _retyped(b, op, wide, op.result.type)
+    if isinstance(op, tt.MulHiUI):
+        result = build.with_constant(b, arith.ShRUI, b(arith.MulI(*wide)), op.lhs.type.bits)
+    else:
+        result = _retyped(b, op, wide, wide[0].type)
+    return build.resize(b, result, op.result.type.element)
+
+
+def _toward_zero(b: Builder, value: Value, element: Type) -> Value:
+    """Rounds to nearest, and steps back if that went away from zero."""
+    nearest = build.convert_float(b, value, element)
+    overshot = b(arith.CmpF("ogt", b(math.AbsF(build.convert_float(b, nearest, f32))), b(math.AbsF(value))))
+    bits = b(arith.SubI(build.bitcast(b, nearest, i16), build.resize(b, overshot, i16, signed=False)))
+    return build.bitcast(b, bits, element)
+
+
+def _cast(b: Builder, op: arith.Cast) -> Value | None:
+    source, target = op.src.type.element, op.result_type.element
+    if isinstance(op, tt.FpToFp):
+        wide = build.convert_float(b, op.src, f32)
+        return (
+            _toward_zero(b, wide, target)
+            if op.rounding == "rtz" and target is not f32
+            else build.convert_float(b, wide, target)
+        )
+    if isinstance(op, tt.Bitcast):
+        return op.src if source is target else None
+    if isinstance(op, arith.TruncI) and target is i1:  # Huawei's cast to a boolean asks whether any bit is set.
+        return build.compare(b, "ne", build.with_constant(b, arith.AndI, op.src, 1), 0)
+    if isinstance(op, arith.ExtSI) and source is i1:
+        return b(arith.SubI(arith.constant(b, 0, op.result_type), build.resize(b, op.src, target, signed=False)))
+    if source is bf16 and isinstance(target, IntType):
+        return _retyped(b, op, [build.convert_float(b, op.src, f32)], op.result_type)
+    if target is bf16 and isinstance(source, IntType):
+        return build.convert_float(b, _retyped(b, op, [op.src], op.result_type.with_element(f32)), bf16)
+    return None
+
+
+def _needs_vector_unit(op: Op) -> bool:
+    if not op.is_elementwise or op.results[0].type.shape or isinstance(op, arith.Select | tt.Bitcast):
+        return False
+    floats = {value.type for value in (*op.operands, *op.results) if isinstance(value.type, FloatType)}
+    return bf16 in floats or (bool(floats) and not isinstance(op, (*_SCALAR_FLOAT, arith.Cast)))
+
+
+def _reword(b: Builder, op: Op) -> Value | None:
+    """One step towards legal ops, or None if `op` is legal."""
+    element = op.operands[0].type.element if op.operands else None
+    if isinstance(op, arith.Cast) and (value := _cast(b, op)):
+        return value
+    if isinstance(op, tt.ClampF):
+        above, below = (arith.MaximumF, arith.MinimumF) if op.propagate_nan == "all" else (arith.MaxNumF, arith.MinNumF)
+        return b(below(b(above(op.x, op.min)), op.max))
+    if isinstance(op, arith.Uniform | arith.Compare):
+        if element is bf16 or (element is f16 and not (op.result.type.shape and isinstance(op, _NATIVE_ON_HALVES))):
+            return _in_float32(b, op)
+        if (element is i1 and not isinstance(op, _LOGIC)) or (isinstance(op, tt.MulHiUI) and op.lhs.type.bits < 32):
+            return _in_int32(b, op)
+    if isinstance(op, arith.Select) and op.result.type.shape != op.condition.type.shape:
+        return b(arith.Select(build.splat(b, op.condition, op.result.type.shape), op.true_value, op.false_value))
+    if isinstance(op, tt.Dot) and op.c.type.bits == 16:  # The cube unit accumulates in 32 bits.
+        wide = b(tt.Dot(op.a, op.b, build.convert_float(b, op.c, f32), op.precision))
+        return build.convert_float(b, wide, op.c.type.element)
+    if isinstance(op, tt.Reduce) and element in (f16, bf16):
+        kind = type(op.combiner.first)
+        assert issubclass(kind, arith.Binary)
+        return build.convert_float(b, build.reduce(b, build.convert_float(b, op.srcs[0], f32), op.axis, kind), element)
+    if isinstance(op, tt.Unsplat):
+        return sample(b, op.src, [arith.constant(b, 0)] * op.src.type.rank)
+    if _needs_vector_unit(op):
+        tile = _retyped(b, op, [build.splat(b, x, [1]) for x in op.operands], op.result.type.with_shape([1]))
+        return b(npu.Element(tile, [arith.constant(b, 0)]))
+    return None
+
+
+def _widen_loop(loop: scf.For) -> None:
+    """Loops are signed. Counting in 64 bits also keeps the last step from overflowing."""
+    b, narrow, index = Builder.before(loop), loop.index.type, loop.index
+    bias = -(2**63) if narrow is i64 else 0
+    loop.lower, loop.upper = (
+        build.with_constant(b, arith.XOrI, x, bias) if bias else build.resize(b, x, i64, not loop.unsigned)
+        for x in (loop.lower, loop.upper)
+    )
+    loop.step, loop.unsigned, index.type = build.resize(b, loop.step, i64, signed=False), False, i64
+    b = Builder.at_start(loop.body)
+    value = build.with_constant(b, arith.XOrI, index, bias) if bias else build.resize(b, index, narrow)
+    index.replace_with(value, where=lambda user: user is not value.owner)
+
+
+def _legalize(op: Op) -> None:
+    previous, region = op.previous, op.parent
+    if len(op.results) != 1 or (value := _reword(Builder.before(op), op)) is None:
+        return
+    made, item = [], previous.next if previous else region.first
+    while item is not None and item is not op:
+        made.append(item)
+        item = item.next
+    op.replace_with(value)
+    for item in made:
+        _legalize(item)
+
+
+@register_pass("npu-legalize-arithmetic")
+def legalize_arithmetic(module: Module) -> None:
+    """Computes on bfloat16 and booleans in 32 bits, and takes the math of scalars to the vector unit.
+
+    addf(x, y) : bf16    ->    truncf(addf(extf(x), extf(y)))
+    exp(x) : f32         ->    exp(splat(x))[0]
+    """
+    for op in list(module.body.walk()):
+        if isinstance(op, scf.For) and (op.unsigned or op.index.type.bits < 32):
+            _widen_loop(op)
+    for op in list(module.body.walk()):
+        if op.is_attached and not isinstance(op.parent.owner, tt.Reduce):
+            _legalize(op)

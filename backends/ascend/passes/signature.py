@@ -1,0 +1,84 @@
+"""The kernel's parameters, and the types and ops that no Ascend kernel may have.
+
+Passes add and drop parameters, so each says in the attribute `npu.source` what the launch passes for it.
+"""
+
+from __future__ import annotations
+
+from tritium.ir.core import (
+    Builder,
+    CompileError,
+    FloatType,
+    IntType,
+    Module,
+    PointerType,
+    Type,
+    Value,
+    f32,
+    i32,
+    register_pass,
+)
+from tritium.ir.tile import build, tt
+
+SOURCE = "npu.source"
+
+Source = tuple[str, int]
+"""The `op` and `value` of a launch expression: an "argument", a size of the "grid", or a "constant"."""
+
+
+def source_of(function: tt.Func, parameter: Value) -> Source:
+    source: Source = function.arg_attr(parameter, SOURCE, ("argument", parameter.index))
+    return source
+
+
+def add_parameter(function: tt.Func, type: Type, source: Source, name: str | None = None) -> Value:
+    parameter = function.body.add_arg(type, name)
+    function.set_arg_attr(parameter, SOURCE, source)
+    return parameter
+
+
+def drop_parameters(function: tt.Func, unwanted: list[Value]) -> None:
+    kept = [parameter for parameter in function.body.args if parameter not in unwanted]
+    for parameter in kept:
+        function.set_arg_attr(parameter, SOURCE, source_of(function, parameter))
+    places = {parameter.index: place for place, parameter in enumerate(kept)}
+    function.arg_attrs = tuple((places[i], name, value) for i, name, value in function.arg_attrs if i in places)
+    for parameter in unwanted:
+        function.body.remove_arg(parameter)
+
+
+@register_pass("npu-widen-parameters")
+def widen_parameters(module: Module) -> None:
+    """Passes scalars of less than 32 bits as 32, which is the argument block's smallest unit.
+
+    func(%flag: i1)    ->    func(%wide: i32): %flag = trunci %wide
+    """
+    function = tt.kernel_of(module)
+    b = Builder.at_start(function.body)
+    for parameter in function.body.args:
+        narrow = parameter.type
+        if narrow.bits < 32:
+            parameter.type = i32 if isinstance(narrow, IntType) else f32
+            value = (build.resize if isinstance(narrow, IntType) else build.convert_float)(b, parameter, narrow)
+            parameter.replace_with(value, where=lambda user: user is not value.owner)  # noqa: B023
+
+
+def check_support(module: Module) -> None:
+    """Raises CompileError at the first thing that the backend cannot compile."""
+    for op in tt.kernel_of(module).body.walk():
+        if isinstance(op, tt.InlineAsm):
+            raise CompileError("inline assembly cannot be compiled for Ascend", op.location)
+        if isinstance(op, tt.DotScaled):
+            raise CompileError("tl.dot_scaled cannot be compiled for Ascend", op.location)
+        for value in (*op.results, *op.operands):
+            element = value.type.element
+            if isinstance(element, FloatType) and element.bits in (8, 64):
+                hint = "convert it to float32 on the host" if element.bits == 64 else "use float16 or bfloat16"
+                raise CompileError(f"the Ascend backend has no {element.bits}-bit floats", op.location, hint)
+
+
+def memory_element(pointer: Type) -> Type:
+    """What a pointer's memory holds, once pointers are integers and booleans are bytes."""
+    assert isinstance(pointer.element, PointerType)
+    pointee = pointer.element.pointee
+    return pointee if isinstance(pointee, FloatType) else IntType(8 * pointee.itemsize)
