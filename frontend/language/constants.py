@@ -45,7 +45,7 @@ class constexpr:
         return float(self.value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.value)
+        yield from self.value
 
     def __getitem__(self, index: Any) -> Any:
         return self.value[unwrap(index)]
@@ -90,7 +90,7 @@ def unwrap(value: Any) -> Any:
 
 def rebuild(like: Any, items: list[Any]) -> tuple[Any, ...]:
     """A tuple of `items` that has the field names of `like`, if that is a named tuple."""
-    return like._make(items) if hasattr(like, "_fields") else tuple(items)  # type: ignore[no-any-return]
+    return like._make(items) if hasattr(like, "_fields") else tuple(items)
 
 
 class PropagateNan(enum.Enum):

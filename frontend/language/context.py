@@ -26,14 +26,20 @@ class Context(Protocol):
     builder: Builder
     options: Options
     target: GPUTarget | None
-    function_name: str
-    """The source function that is being compiled."""
+
+    @property
+    def function_name(self) -> str:
+        """The source function that is being compiled."""
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Does what `function(*args, **kwargs)` does in a kernel."""
 
 
 active: ContextVar[Context] = ContextVar("tritium.language.context")
+
+
+on_host: list[Callable[[], GPUTarget]] = []
+"""The runtime adds the function that gives the active driver's target, for `tl.target_info` outside kernels."""
 
 
 def current() -> Context:

@@ -7,6 +7,9 @@ from typing import Any
 
 
 class _Bounds:
+    start: Any
+    end: Any
+
     def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
         self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
         self.step = 1 if step is None else step

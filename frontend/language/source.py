@@ -8,6 +8,7 @@ import inspect
 import linecache
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tritium.language.constants import constexpr, rebuild, unwrap
@@ -33,7 +34,7 @@ class JITCallable:
         self.__name__, self.__qualname__, self.__module__ = fn.__name__, fn.__qualname__, fn.__module__
         self.__doc__ = fn.__doc__
         fn = inspect.unwrap(fn)
-        self.__globals__ = fn.__globals__
+        self.__globals__: dict[str, Any] = fn.__globals__
         self.file_name = fn.__code__.co_filename
         self.raw_src, first_line = _source_lines(fn)
         text = "".join(self.raw_src)
@@ -111,8 +112,15 @@ def _unbox(value: Any) -> Any:
     return rebuild(value, [_unbox(item) for item in value]) if isinstance(value, tuple) else unwrap(value)
 
 
-class BoundFunction(functools.partial[Any]):
+@dataclass(frozen=True)
+class BoundFunction:
     """A compiled function that was reached through an instance, which becomes its first argument."""
+
+    function: Any
+    instance: object
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(self.instance, *args, **kwargs)
 
 
 def constexpr_function(fn: Callable[..., Any]) -> ConstexprFunction:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tritium.language.context import active, builtin
+from tritium.language.context import active, builtin, current, on_host
 
 if TYPE_CHECKING:
     from tritium.backends.compiler import GPUTarget
@@ -14,11 +14,9 @@ if TYPE_CHECKING:
 def current_target() -> GPUTarget | None:
     """The target that the calling kernel is compiled for; on the host, that of the active driver."""
     context = active.get(None)
-    if context is not None:
-        return context.target
-    from tritium.runtime import driver
-
-    return driver.active.get_current_target()
+    if context is None and on_host:
+        return on_host[0]()
+    return current().target
 
 
 def _is(backend: str, *arches: str) -> bool:

@@ -235,12 +235,15 @@ class block_type(dtype):
         return self.numel * self.element_ty.primitive_bitwidth // 8
 
 
+_Block = block_type
+
+
 class tensor_descriptor_type(dtype):
     """The handle through which blocks of `block_type` are copied from and to a strided tensor."""
 
-    block_type: block_type
+    block_type: _Block
 
-    def __new__(cls, block: block_type) -> tensor_descriptor_type:
+    def __new__(cls, block: _Block) -> tensor_descriptor_type:
         self = object.__new__(cls)
         self.block_type, self.scalar, self.name = block, self, f"tensor_descriptor<{block}>"
         return _interned.setdefault(("descriptor", block), self)  # type: ignore[no-any-return]

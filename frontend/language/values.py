@@ -55,6 +55,7 @@ class tensor(base_value):
     __ge__: ClassVar[_Operator]
     __neg__: ClassVar[Callable[[tensor], tensor]]
     __invert__: ClassVar[Callable[[tensor], tensor]]
+    __getitem__: ClassVar[Callable[[tensor, Any], tensor]]
     to: ClassVar[Callable[..., tensor]]
 
     def __init__(self, handle: ir.Value, type: types.dtype, constant: Number | None = None) -> None:
@@ -104,7 +105,9 @@ def method(fn: _F) -> _F:
 def type_of(value: Any) -> types.base_type:
     """What `value.type` is in a kernel."""
     if isinstance(value, builtins.tuple):
-        return types.tuple_type(map(type_of, value), getattr(value, "_fields", None))
+        items = [type_of(item) for item in value]
+        if not all(isinstance(item, types.constexpr_type) for item in items):
+            return types.tuple_type(items, getattr(value, "_fields", None))
     return value.type if isinstance(value, base_value) else types.constexpr_type(value)  # type: ignore[attr-defined]
 
 

@@ -24,6 +24,8 @@ if not settings.upstream:
     tritium.knobs.propagate_env = False
     tritium.knobs.runtime.interpret = settings.interpret
     tritium.knobs.propagate_env = True
+    # Upstream's support module reads its ptxas's version to learn whether that can assemble TMA copies. Ours can.
+    vars(tritium.knobs).setdefault("nvidia", SimpleNamespace(ptxas=SimpleNamespace(version="12.8")))
 
 import torch  # noqa: E402 (it must find Tritium as `triton`)
 

@@ -113,7 +113,7 @@ def _conditional(node: ast.IfExp, frame: Frame) -> Any:
 
 
 def _items(nodes: list[ast.expr], frame: Frame) -> tuple[Any, ...]:
-    items = []
+    items: list[Any] = []
     for node in nodes:
         items += static_items(frame.visit(node.value)) if isinstance(node, ast.Starred) else [frame.visit(node)]
     return tuple(items)
@@ -168,7 +168,7 @@ def _slice(node: ast.Slice, frame: Frame) -> Any:
 def _subscript(node: ast.Subscript, frame: Frame) -> Any:
     container, key = frame.visit(node.value), frame.visit(node.slice)
     if isinstance(container, tensor | tuple):
-        return container[key]  # type: ignore[index]
+        return container[key]
     return frame.program.call(_member(container, "__getitem__"), [key], {})
 
 
@@ -205,7 +205,8 @@ def _call(node: ast.Call, frame: Frame) -> Any:
 def call(node: ast.Call, frame: Frame, function: Any) -> Any:
     if not callable(function):
         raise TypeError(f"{function!r} cannot be called")
-    args, kwargs = _items(node.args, frame), {}
+    args = _items(node.args, frame)
+    kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = frame.visit(keyword.value)
         kwargs.update(value if keyword.arg is None else {keyword.arg: value})

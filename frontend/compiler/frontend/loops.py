@@ -111,7 +111,7 @@ class _Loop:
         self.entry = {name: frame.variables[name] for name in self.initial}
         if self.counter:
             assert isinstance(self.node, ast.For)
-            index = self.counter.index(tensor(state[0], self.counter.lower.type))
+            index = self.counter.variable(tensor(state[0], self.counter.lower.type))
             frame.variables[_index_of(self.node)] = tensor(index.handle, index.type)
             assign(frame, self.node.target, index)
         with _iteration(frame):

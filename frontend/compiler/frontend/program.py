@@ -64,7 +64,7 @@ class Program:
         if getattr(function, "takes_plain_values", False):
             return unwrap(function(*args, **kwargs))
         if isinstance(function, BoundFunction):
-            return self.call(function.func, (*function.args, *args), kwargs)
+            return self.call(function.function, (function.instance, *args), kwargs)
         if isinstance(function, JITCallable) and not isinstance(function, ConstexprFunction):
             return self._call_compiled(function, args, kwargs)
         if hasattr(function, "fn") and hasattr(function, "run"):

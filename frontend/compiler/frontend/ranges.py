@@ -28,7 +28,7 @@ class Counter(NamedTuple):
     lower: tensor
     upper: tensor
     step: tensor
-    index: Callable[[tensor], tensor]
+    variable: Callable[[tensor], tensor]
     first: tensor
 
 

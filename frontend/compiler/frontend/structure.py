@@ -55,6 +55,7 @@ def flatten(value: Any) -> Flat:
 
 
 def _outline(value: Any, leaves: list[Any]) -> Outline | None:
+    kind: type
     names: Iterable[str]
     parts: Iterable[Any]
     if isinstance(value, tuple):
@@ -88,7 +89,7 @@ def leaf_signature(leaf: Any) -> Hashable:
         return leaf.type
     if isinstance(leaf, float):
         return float, leaf.hex()
-    return type(leaf), leaf if isinstance(leaf, Hashable) else _Identity(id(leaf))
+    return id(type(leaf)), leaf if isinstance(leaf, Hashable) else _Identity(id(leaf))
 
 
 def name_values(name: str, handles: Sequence[Value]) -> None:

@@ -280,7 +280,7 @@ def _comparer(name: str) -> Callable[[Operand, Operand], tensor]:
 
 _SPECIAL = {"add": add, "sub": sub, "mul": mul, "truediv": _divide, "rshift": _shift_right, "pow": _power}
 for _name in (*_OPERATORS, "pow"):
-    _install(_name, _SPECIAL.get(_name) or _plain(_name), reflected=True)  # type: ignore[arg-type]
+    _install(_name, _SPECIAL.get(_name) or _plain(_name), reflected=True)
 for _name in _COMPARISONS:
     _install(_name, _comparer(_name), reflected=False)
 tensor.__neg__ = builtin(negate)

@@ -112,7 +112,7 @@ def subscript(x: tensor, key: Any) -> tensor:
     return subscript(x, tuple(None if index is None else slice(None) for index in kept))
 
 
-tensor.__getitem__ = subscript  # type: ignore[attr-defined]
+tensor.__getitem__ = subscript
 
 
 @builtin
