@@ -28,7 +28,7 @@ def run_stages(source: Source, backend: Backend[Any], products: Products, check:
 
             widen_addresses(module)
         if check:
-            from tritium.compiler.check import SITES, check_bounds
+            from tritium.ir.tile.rewrites.bounds import SITES, check_bounds
 
             check_bounds(module)
             compilation.metadata["checked"] = module.attrs.pop(SITES)

@@ -1,4 +1,4 @@
-"""Launching a kernel that was compiled with bounds checks (`compiler/check.py`), and wording what they find."""
+"""Launching a kernel that was compiled with bounds checks, and wording what they find."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from tritium.backends import Driver
 from tritium.backends.launch import UNKNOWN_STORAGE
+from tritium.ir.core import Location
+from tritium.ir.tile.faults import out_of_bounds
+from tritium.ir.tile.rewrites.bounds import REPORT_FIELDS
 from tritium.runtime.arguments import Buffer
 from tritium.runtime.specialize import Leaf
 
 if TYPE_CHECKING:
     from tritium.compiler import CompiledKernel
 
-REPORT_FIELDS = ("site", "address", "position", "x", "y", "z")
 _CELLS = ctypes.c_int64 * (1 + len(REPORT_FIELDS) + 1)  # the flag, the report and a spare
 
 
@@ -27,12 +29,7 @@ def checked(kernel: CompiledKernel, driver: Driver, device: int, stream: int, le
     size = ctypes.sizeof(cells)
     address, owner = driver.allocate(size, device, stream)
     driver.copy(address, ctypes.addressof(cells), size, stream)
-    bounds = [
-        Leaf("bounds", "i64", (buffer.start, buffer.start + buffer.size) if _is_sized(buffer) else (0, UNKNOWN_STORAGE))
-        for leaf in leaves
-        if leaf.type[0] == "*" or leaf.buffer
-        for buffer in [leaf.buffer]
-    ]
+    bounds = [Leaf("bounds", "i64", _bounds(leaf.buffer)) for leaf in leaves if leaf.type[0] == "*" or leaf.buffer]
     storage = Buffer(address, "i64", driver.memory, device, address, size, owner)
     yield [*leaves, *bounds, Leaf("flag", "*i32", (address,), storage), Leaf("report", "*i64", (address + 8,), storage)]
     driver.copy(ctypes.addressof(cells), address, size, stream)
@@ -41,15 +38,14 @@ def checked(kernel: CompiledKernel, driver: Driver, device: int, stream: int, le
         raise _fault(kernel, dict(zip(REPORT_FIELDS, cells[1:], strict=False)), leaves)
 
 
-def _is_sized(buffer: Buffer | None) -> bool:
-    """An empty tensor has a size too; an object that has only `data_ptr` has not."""
-    return buffer is not None and (buffer.size > 0 or not buffer.address or hasattr(buffer.owner, "shape"))
+def _bounds(buffer: Buffer | None) -> tuple[int, int]:
+    # An empty tensor has a size too; a bare address, or an object that has only `data_ptr`, has not.
+    if buffer is None or not (buffer.size or hasattr(buffer.owner, "shape")):
+        return 0, UNKNOWN_STORAGE
+    return buffer.start, buffer.start + buffer.size
 
 
 def _fault(kernel: CompiledKernel, report: dict[str, int], leaves: Sequence[Leaf]) -> Exception:
-    from tritium.ir.core import Location
-    from tritium.ir.tile.faults import out_of_bounds
-
     def locate(parts: Any) -> Location | None:
         return parts and Location(*parts[:4], locate(parts[4]))
 

@@ -1,7 +1,7 @@
-"""`--check`: bounds checks, as a rewrite of the tile IR, so that every backend has them.
+"""Bounds checks for `python -m tritium --check`, as a rewrite of the tile IR, so that every backend has them.
 
 The kernel gains parameters: the first and the end address of the storage behind each pointer parameter, then a flag
-and a report (`runtime/checked.py` passes and reads them). An access outside its argument's storage is skipped, and the
+and a report, which the runtime passes and reads. An access outside its argument's storage is skipped, and the
 first element to raise the flag fills in the report. Accesses that cannot be traced to an argument are not checked.
 """
 
@@ -14,9 +14,9 @@ from typing import Any
 from tritium.ir.core import Builder, Module, PointerType, Value, i32, i64, register_pass
 from tritium.ir.tile import arith, build, tt
 from tritium.ir.tile.access import Origins
-from tritium.ir.tile.rewrites import lower_block_pointers, lower_descriptors
-from tritium.runtime.checked import REPORT_FIELDS
+from tritium.ir.tile.rewrites.blocks import lower_block_pointers, lower_descriptors
 
+REPORT_FIELDS = ("site", "address", "position", "x", "y", "z")
 SITES = "tt.checked_sites"
 """On the module: `(verb, parameters, shape, element bytes, location)` for each site number that a report may hold."""
 
