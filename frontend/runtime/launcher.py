@@ -14,7 +14,7 @@ from tritium.backends import Call, Driver, Region
 from tritium.backends.launch import UNKNOWN_STORAGE, Grid, Scratch
 from tritium.runtime import driver as drivers
 from tritium.runtime._allocation import allocate
-from tritium.runtime.arguments import Buffer
+from tritium.runtime.arguments import Buffer, MockTensor
 from tritium.runtime.specialize import Leaf
 
 if TYPE_CHECKING:
@@ -83,6 +83,9 @@ def _check(kernel: CompiledKernel, driver: Driver, grid: Grid, leaves: Sequence[
     limits = [limit // blocks for limit, blocks in zip(driver.max_grid, kernel.launch.cluster, strict=True)]
     if any(map(operator.gt, grid, limits)):
         raise ValueError(f"the grid {grid} is too large: {kernel.compilation.target} takes at most {tuple(limits)}")
+    for name, buffer in buffers_of(leaves):
+        if isinstance(buffer.owner, MockTensor):
+            raise ValueError(f"argument `{name}` is a MockTensor, which has no memory; it serves only for `warmup`")
     buffers = [buffer for _, buffer in buffers_of(leaves)]
     if any(buffer.readonly for buffer in buffers):
         for index, leaf in zip(first_arguments(leaves), leaves, strict=True):

@@ -1,0 +1,149 @@
+"""`compile`, and the switches that watch or steer it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tritium
+import tritium.language as tl
+from tritium import knobs
+from tritium.backends.nvidia import toolchain
+from tritium.compiler import ASTSource
+from tritium.compiler.errors import InternalError
+from tritium.errors import BackendError, MissingTool
+from tritium.ir.tile.passes import cse
+
+ALIGNED = [["tt.divisibility", 16]]
+
+
+@tritium.jit
+def scale(out, x, n, BLOCK: tl.constexpr = 1024):
+    offsets = tl.arange(0, BLOCK)
+    row = tl.load(x + offsets, mask=offsets < n)
+    tl.store(out + offsets, row * 3)
+
+
+@pytest.fixture(autouse=True)
+def folders(tmp_path):
+    with knobs.cache.scope(), knobs.compilation.scope(), knobs.runtime.scope():
+        for name in ("dir", "dump_dir", "override_dir"):
+            setattr(knobs.cache, name, str(tmp_path / name))
+        knobs.runtime.simulate = "cuda:80"
+        yield
+
+
+def build(target="cuda:80", **options):
+    source = ASTSource(scale, {"out": "*fp32", "x": "*fp32", "n": "i32"}, attrs={(0,): ALIGNED, "x": ALIGNED})
+    return tritium.compile(source, target, options)
+
+
+def factor(kernel):
+    out = np.zeros(1024, np.float32)
+    kernel[(1,)](out, np.ones(1024, np.float32), 5)
+    return out[0]
+
+
+@pytest.mark.parametrize("stage", ["ttir", "ttgir"])
+def test_an_ir_file_compiles_and_launches(tmp_path, stage):
+    path = tmp_path / f"saved.{stage}"
+    path.write_bytes(b"\xef\xbb\xbf" + build().asm[stage].replace("\n", "\r\n").encode())
+    kernel = tritium.compile(path, "cuda:80")
+    assert (kernel.name, factor(kernel)) == ("scale", 3)
+
+
+def test_a_missing_tool_fails_only_its_own_stage(monkeypatch):
+    monkeypatch.setattr(toolchain, "find_tool", lambda name: None)
+    kernel = build()
+    assert "cubin" in kernel.asm and factor(kernel) == 3
+    with pytest.raises(MissingTool, match="ptxas"):
+        kernel.asm["cubin"]
+
+
+@pytest.mark.parametrize("target, text", [("cuda:91", "the choices are"), ("tpu", "unknown target 'tpu'")])
+def test_a_bad_target(target, text):
+    with pytest.raises(BackendError, match=text):
+        build(target)
+
+
+def test_a_dumped_stage_can_be_edited_and_overridden(tmp_path):
+    knobs.compilation.dump_ir = True
+    build()
+    (ttir,) = tmp_path.glob("dump_dir/*/scale.ttir")
+    assert {".ttir", ".ttgir", ".llir", ".ptx"} <= {path.suffix for path in ttir.parent.iterdir()}
+    edited = tmp_path / "override_dir" / ttir.parent.name / ttir.name
+    edited.parent.mkdir(parents=True)
+    edited.write_text(ttir.read_text().replace("3.0", "7.0"))
+    assert factor(build(ir_override=str(edited))) == 7
+    knobs.compilation.override = True
+    assert factor(build()) == 7
+    knobs.compilation.override = knobs.compilation.dump_ir = False
+    assert factor(build()) == 3
+
+
+@pytest.mark.parametrize("chosen, shown", [("1", True), ("scale", True), ("other", False), ("0", False)])
+def test_dumps_of_passes_show_even_for_a_cached_kernel(capsys, chosen, shown):
+    build()
+    knobs.compilation.dump_passes = chosen
+    build()
+    assert ("IR Dump Before cse" in capsys.readouterr().err) == shown
+
+
+def test_timing_lists_stages_and_passes(capsys):
+    knobs.compilation.timing = True
+    build()
+    assert re.search(r"%  ttir\n.*%    inline\n(.|\n)*%  ptx\n", capsys.readouterr().err)
+
+
+def test_locations_can_point_into_a_stage():
+    knobs.compilation.use_ir_loc = "ttir"
+    assert re.search(r'\.file\s+\d+ ".*scale.ttir"', build().asm["ptx"])
+
+
+def test_line_information_can_be_left_out():
+    assert ".loc" in build().asm["ptx"]
+    knobs.compilation.disable_line_info = True
+    assert not re.search(r"\.loc\s", build().asm["ptx"])
+
+
+def test_debug_reaches_compile():
+    knobs.runtime.debug = True
+    assert build().metadata.debug
+
+
+def test_a_switch_with_a_bad_value_is_named(monkeypatch):
+    monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "maybe")
+    with pytest.raises(ValueError, match="TRITON_ALWAYS_COMPILE='maybe'"):
+        build()
+
+
+def test_an_internal_error_leaves_a_reproducer(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(InternalError, match="in the pass cse") as caught:
+        patch.setattr(cse, "function", lambda module: 1 // 0)
+        build(num_warps=2)
+    path = Path(re.search(r"reproducer is in (\S+);", str(caught.value))[1])
+    assert path.read_text().startswith('// target: cuda:80\n// options: {"num_warps": 2}\n')
+    assert factor(tritium.compile(path, "cuda:80")) == 3
+    path.unlink()
+
+
+def test_a_reproducer_can_be_asked_for(tmp_path):
+    knobs.compilation.reproducer_path = str(tmp_path / "again.ttir")
+    build()
+    assert factor(tritium.compile(tmp_path / "again.ttir", "cuda:80")) == 3
+
+
+def test_explain_gives_each_lines_width_and_the_reason_for_a_narrow_one(capsys):
+    knobs.compilation.explain = True
+    build()
+    report = capsys.readouterr().err
+    assert re.search(r"row = tl.load.*\n +load of 1024 f32 in vectors of 1 .*: the mask may change", report)
+    assert re.search(r"tl.store.*\n(.*\n)? +store of 1024 f32 in vectors of \d", report)
+    assert "registers" in report
+
+
+def test_remarks_are_diagnostics(capsys):
+    knobs.compilation.diagnostics = "warnings,remarks"
+    build()
+    assert re.search(r"test_switches.py:\d+:\d+: remark: load of 1024 f32", capsys.readouterr().err)

@@ -1,0 +1,127 @@
+"""A kernel never runs stale: each case changes something that it reads, and launches again."""
+
+import types
+
+import numpy as np
+import pytest
+
+import tritium
+import tritium.language as tl
+
+VALUE = tl.constexpr(123)
+TABLE = tl.constexpr([123])
+UNUSED = 0
+settings = types.ModuleType("settings")
+settings.VALUE = tl.constexpr(123)
+
+
+class Holder:
+    VALUE = tl.constexpr(123)
+
+
+@tritium.jit
+def small():
+    return 123
+
+
+@tritium.jit
+def large():
+    return 1234
+
+
+alias = small
+
+
+def plain():
+    return VALUE.value
+
+
+@tritium.constexpr_function
+def through_python():
+    return plain()
+
+
+@tritium.jit
+def reads_global():
+    return VALUE
+
+
+@tritium.jit
+def reads_alias():
+    return alias()
+
+
+@tritium.jit
+def reads_module():
+    other_name: tl.constexpr = settings
+    return other_name.VALUE
+
+
+@tritium.jit
+def reads_class():
+    return Holder.VALUE
+
+
+@tritium.jit
+def reads_list():
+    return TABLE[0]
+
+
+@tritium.jit
+def reads_python():
+    return through_python()
+
+
+@tritium.jit
+def call(out, FUNCTION: tl.constexpr):
+    tl.store(out, FUNCTION())
+
+
+def result(kernel, *args):
+    out = np.zeros(1, np.int32)
+    kernel[(1,)](out, *args)
+    return out[0]
+
+
+@pytest.mark.parametrize(
+    "function, change",
+    [
+        (reads_global, lambda patch: patch.setitem(globals(), "VALUE", tl.constexpr(1234))),
+        (reads_python, lambda patch: patch.setitem(globals(), "VALUE", tl.constexpr(1234))),
+        (reads_alias, lambda patch: patch.setitem(globals(), "alias", large)),
+        (reads_alias, lambda patch: small._unsafe_update_src(small.src.replace("123", "1234"))),
+        (reads_module, lambda patch: patch.setattr(settings, "VALUE", tl.constexpr(1234))),
+        (reads_class, lambda patch: patch.setattr(Holder, "VALUE", tl.constexpr(1234))),
+        (reads_list, lambda patch: TABLE.value.insert(0, 1234)),
+    ],
+)
+def test_a_change_gives_the_new_result(function, change, monkeypatch):
+    @tritium.jit
+    def direct(out):
+        tl.store(out, function())
+
+    source = small.src
+    assert result(call, function) == result(direct) == 123
+    try:
+        change(monkeypatch)
+        assert result(call, function) == result(direct) == 1234
+    finally:
+        small._unsafe_update_src(source)
+
+
+def test_closures_of_one_source_differ():
+    def make(value):
+        @tritium.jit
+        def kernel(out):
+            tl.store(out, value)
+
+        return kernel
+
+    assert [result(make(tl.constexpr(value))) for value in (123, 1234)] == [123, 1234]
+
+
+def test_what_a_kernel_does_not_read_leaves_its_key_alone(monkeypatch):
+    key = call.cache_key
+    monkeypatch.setitem(globals(), "UNUSED", 1)
+    monkeypatch.setitem(globals(), "out", object())
+    assert call.cache_key == key

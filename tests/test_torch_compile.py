@@ -1,0 +1,71 @@
+"""Inductor compiles and launches through Tritium. Each case is a process, since `import triton` must give Tritium."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("torch")
+
+PROGRAM = """
+import logging, sys, torch, triton
+import triton.language as tl
+
+@triton.autotune([triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})], key=[])
+@triton.jit
+def double(x, y, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + offsets, 2 * tl.load(x + offsets, offsets < n), offsets < n)
+
+def model(x):
+    y = torch.empty_like(x)
+    double[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x.sin(), y, x.numel())
+    return (y + 1).softmax(-1)
+
+if __name__ == "__main__":
+    from torch._higher_order_ops.triton_kernel_wrap import identify_accessed_tensors
+
+    x = torch.randn(8, 33, device=sys.argv[1])
+    accesses = identify_accessed_tensors(double, {"x": x, "y": x, "n": 5}, {}).read_writes
+    assert [[dep.name for dep in deps] for deps in (accesses.reads, accesses.writes)] == [["x"], ["y"]]
+    torch._inductor.config.cpu_backend = "triton"
+    compiled = torch.compile(model, fullgraph=True, mode=sys.argv[2])
+    for _ in range(3):
+        torch.testing.assert_close(compiled(x), (2 * x.sin() + 1).softmax(-1))
+    print({module.__name__.partition(".")[0] for name, module in sys.modules.items() if name.startswith("triton")})
+"""
+
+
+def run(tmp_path, *args, workers=1):
+    environment = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCHINDUCTOR_COMPILE_THREADS": str(workers)}
+    done = subprocess.run(
+        [sys.executable, "-m", "tritium", *args], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "device, mode, workers",
+    [
+        ("cpu", "default", 1),
+        pytest.param("cpu", "default", 2, marks=pytest.mark.full),
+        *(
+            pytest.param("cuda", mode, 2, marks=pytest.mark.gpu)
+            for mode in ("default", "reduce-overhead", "max-autotune")
+        ),
+    ],
+)
+def test_generated_and_users_kernels(tmp_path, device, mode, workers):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    assert run(tmp_path, tmp_path / "program.py", device, mode, workers=workers) == "{'tritium'}\n"
+
+
+@pytest.mark.full
+def test_the_transformer_example_learns(tmp_path):
+    output = run(tmp_path, Path(__file__).parent.parent / "examples" / "gpt2.py", "--steps", "3")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert losses[0] > losses[1] > losses[2]
