@@ -38,7 +38,7 @@ _SWITCHES = {
     "show-dialects": "List every op, by dialect.",
     "split-input-file": "Treat the parts between `// -----` lines as separate inputs.",
     "verify-diagnostics": "Succeed if the errors are those that `// expected-error {{text}}` comments announce.",
-    "run-reproducer": "Run the passes that the input's `// pipeline:` line names.",
+    "run-reproducer": "Run the passes, or the compilation, that the input's first lines name.",
     "show-layouts": "Print a table of warps, lanes and registers for each layout, in place of the IR.",
     "print-debuginfo": "Print source locations.",
     "print-ir-before-all": "Print the IR to standard error before every pass.",
@@ -139,8 +139,12 @@ def _optimize(argv: Sequence[str]) -> int:
     text = decode(command.read_input(path), file)
     if values["run-reproducer"].value:
         recorded = reproducer_pipeline(text)
+        if recorded is None and not text.startswith("// target:"):
+            raise command.UsageError(f"{file} names neither a pipeline nor a target, so it is no reproducer")
         if recorded is None:
-            raise command.UsageError(f"{file} has no `// pipeline:` line, so it is no reproducer")
+            from tritium.tools.translate import translate
+
+            return translate([argv[0], path or "-"], text.encode())
         steps = recorded + steps
 
     outputs, failed, timing = [], False, Timing()

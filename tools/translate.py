@@ -40,7 +40,7 @@ def _define_flags() -> flags.FlagValues:
     values = flags.FlagValues()
     for name, text in {
         "target": "=TARGET: cpu, cuda:90, hip:gfx942, npu:Ascend910B3, or that of another installed backend.",
-        "emit": "=STAGE: what to write; `launch` for the launch as JSON. By default, the last stage that needs no tool.",
+        "emit": "=STAGE: what to write; `launch` gives JSON. By default, the last stage that needs no tool.",
         "from": "=STAGE: what the input is, or `py`, if its suffix does not say. By default ttir.",
         "kernel": "=NAME: the jit function to compile, if the Python file has several.",
         "signature": "=ENTRY,...: the arguments of a Python kernel.",
@@ -99,7 +99,8 @@ def launch_json(kernel: CompiledKernel) -> str:
     return json.dumps(facts, indent=2)
 
 
-def _translate(argv: Sequence[str]) -> int:
+def translate(argv: Sequence[str], content: bytes = b"") -> int:
+    """Runs a command line. `content` is the input, if that has been read already."""
     values = _define_flags()
     listed = [values[name] for name in values]
     values["h"] = values["help"]
@@ -107,7 +108,8 @@ def _translate(argv: Sequence[str]) -> int:
     if values["help"].value:
         print(f"{__doc__}\nflags:\n{command.describe_flags(listed)}")
         return 0
-    content = b"" if values["show-stages"].value else command.read_input(path)
+    if not content and not values["show-stages"].value:
+        content = command.read_input(path)
     header = {key.decode(): text.decode(errors="replace") for key, text in _HEADER.findall(content)}
     if not (target := values["target"].value or header.get("target")):
         raise UsageError("--target is required")
@@ -136,7 +138,7 @@ def _translate(argv: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str]) -> int:
-    return command.run_reporting_errors("triton-translate", lambda: _translate(argv))
+    return command.run_reporting_errors("triton-translate", lambda: translate(argv))
 
 
 def run() -> None:

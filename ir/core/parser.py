@@ -54,6 +54,8 @@ class Parser(TermReader):
         else:
             module = Module(body)
             module.location = self.locate(0)
+        if (last := module.body.last) is not None:
+            last.require(not last.is_terminator, "must be inside a function")
         for inner in module.body.find(Module):
             raise VerifyError("a text holds one module", inner.location, "separate several with `// -----` lines")
         return module
