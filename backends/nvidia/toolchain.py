@@ -84,7 +84,7 @@ def _read_library(name: str, path: str) -> bytes | str:
 def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), ptx_version: int | None = None) -> str:
     from tritium.backends.nvidia.lowering.thread import TRIPLE, UNCHECKED
     from tritium.ir.core import CompileError
-    from tritium.ir.llvm import codegen
+    from tritium.ir.llvm import bitcode, codegen
 
     machine = codegen.Machine(TRIPLE, processor(arch), f"+ptx{ptx_version or _NEWER_PTX.get(arch, _PTX_VERSION)}")
     program = codegen.Program(llir, machine)
@@ -98,7 +98,7 @@ def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), pt
         path = dict(extern_libs).get("libdevice") or find_libdevice()
         if path is None or not os.path.isfile(path):
             raise MissingTool(f"this kernel needs NVIDIA's libdevice for {min(missing())}: {_INSTALL}")
-        program.link([codegen.excerpt(_libdevice(path), missing())])
+        program.link([bitcode.excerpt(_libdevice(path), missing())])
     if missing():
         hint = "name the bitcode file that defines it with the option extern_libs={name: path}"
         raise CompileError(f"no library defines the function {min(missing())}", hint=hint)

@@ -14,7 +14,7 @@ import operator
 from collections.abc import Callable
 
 from tritium.ir.llvm.types import I1, Type, signed
-from tritium.ir.llvm.values import Sum, Value
+from tritium.ir.llvm.values import Comparison, Sum, Value
 
 Rule = Callable[[Value, Value], Value]
 
@@ -216,7 +216,18 @@ def _bounds(value: Value, is_signed: bool) -> tuple[int, int]:
     return (-limit - 1, limit) if is_signed else (0, limit)
 
 
+def _block_start(value: Value, bound: Value) -> Value:
+    """All of an aligned block lies on one side of a multiple of its size, so one comparison serves the block."""
+    base, offset = value.split()
+    alignment = (base.ones | bound.ones) & -(base.ones | bound.ones)
+    return _plus(base, offset & -alignment) if offset & alignment - 1 else value
+
+
 def compare(predicate: str, left: Value, right: Value) -> Value:
+    if predicate[1:] in ("lt", "ge"):
+        left = _block_start(left, right)
+    elif predicate[1:] in ("gt", "le"):
+        right = _block_start(right, left)
     (low, high), (other_low, other_high) = _bounds(left, predicate[0] == "s"), _bounds(right, predicate[0] == "s")
     if predicate in ("eq", "ne"):
         if high < other_low or other_high < low or low == high == other_low == other_high:
@@ -225,7 +236,10 @@ def compare(predicate: str, left: Value, right: Value) -> Value:
         holds = getattr(operator, predicate[1:])
         if (outcome := holds(low, other_high)) == holds(high, other_low):
             return left.emitter.encoded(I1, outcome)
-    return left.emitter.pure(I1, f"icmp {predicate} {left}, {right.text}", max(left.depth, right.depth))
+    known, key = left.emitter.comparisons, (predicate, *left.split(), *right.split())
+    if key not in known:
+        known[key] = Comparison(predicate, left, right)
+    return known[key]
 
 
 def resize(opcode: str, value: Value, type: Type) -> Value:

@@ -64,8 +64,8 @@ class Program:
         self._context = llvm.create_context()
         if "target datalayout" not in text:
             text = f'target datalayout = "{self._machine.target_data}" {text}'
-        self.module = _checked(llvm.parse_assembly, text, self._context)
-        _checked(self.module.verify)
+        self.module = checked(llvm.parse_assembly, text, self._context)
+        checked(self.module.verify)
 
     def __str__(self) -> str:
         return str(self.module)
@@ -81,13 +81,13 @@ class Program:
         own = {function.name for function in self.module.functions if not function.is_declaration}
         for library in libraries:
             parse = llvm.parse_bitcode if isinstance(library, bytes) else llvm.parse_assembly
-            other = _checked(parse, library, self._context)
+            other = checked(parse, library, self._context)
             other.triple, other.data_layout = self.module.triple, self.module.data_layout
             # The linker takes a `linkonce` function only if it is called.
             for function in other.functions:
                 if not function.is_declaration and function.linkage == llvm.Linkage.external:
                     function.linkage = "linkonce_odr"
-            _checked(self.module.link_in, other)
+            checked(self.module.link_in, other)
         for function in self.module.functions:
             if not function.is_declaration and function.name not in own:
                 function.linkage = "internal"
@@ -116,22 +116,8 @@ class Program:
         return bytes(self._machine.emit_object(self.module))
 
 
-@functools.lru_cache(maxsize=256)
-def excerpt(library: bytes, symbols: frozenset[str]) -> bytes:
-    """The part of a large bitcode library that some symbols need, which is much quicker to link again."""
-    context = llvm.create_context()
-    module = _checked(llvm.parse_bitcode, library, context)
-    for function in module.functions:
-        if not function.is_declaration and function.name not in symbols:
-            function.linkage = "internal"
-    manager = llvm.create_new_module_pass_manager()
-    manager.add_global_dead_code_eliminate_pass()
-    machine = Machine(module.triple, "").create()
-    manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return bytes(module.as_bitcode())
-
-
-def _checked(function: Callable[..., Any], *arguments: Any) -> Any:
+def checked(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function of llvmlite that rejects bad input."""
     try:
         return function(*arguments)
     except RuntimeError as error:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 
-from tritium.ir.gpu.layout import Layout, log2, span, stride
+from tritium.ir.gpu.layout import Layout, log2, span
 from tritium.ir.llvm.patterns import Registers
 from tritium.ir.llvm.shared import (
     BANK_BYTES,
@@ -18,6 +18,7 @@ from tritium.ir.llvm.shared import (
     VECTOR_BYTES,
     Offsets,
     load_shared,
+    packing_order,
     store_shared,
     widest_access,
 )
@@ -67,20 +68,11 @@ def exchange_bytes(source: Layout, target: Layout, itemsizes: Sequence[int]) -> 
     return sum(_region_bytes(itemsize, bits) for itemsize in itemsizes)
 
 
-def _natural_order(layout: Layout) -> list[int]:
-    """The register bits, starting with those just below the first lane's, along which narrow elements are packed."""
-    run, bit = [], layout.lanes[0]
-    starts = [stride(layout.shape, dim) for dim in range(len(layout.shape))]
-    while bit not in starts and (bit := bit >> 1) in layout.registers:
-        run.append(bit)
-    return list(dict.fromkeys([*reversed(run), *layout.registers]))
-
-
 def _runs(side: Layout, other: Layout, itemsize: int, matrices: bool) -> Iterator[list[int]]:
     """The runs that suit `side`, each starting with what `other` can share."""
     length = log2(VECTOR_BYTES // itemsize)
-    common = [bit for bit in _natural_order(side) if bit in other.registers]
-    own = sorted((bit for bit in _natural_order(side) if bit not in common), key=lambda bit: bit not in other.lanes)
+    common = [bit for bit in packing_order(side) if bit in other.registers]
+    own = sorted((bit for bit in packing_order(side) if bit not in common), key=lambda bit: bit not in other.lanes)
     for count in range(min(len(common), length), length + 1):
         yield (common + own)[:count]
     if matrices and all(side.lanes) and itemsize <= BANK_BYTES:
@@ -103,7 +95,7 @@ def placement(source: Layout, target: Layout, itemsize: int, matrix_stores: bool
             access = widest_access(layout, run, itemsize, matrices)
             phases.append([bit for bit in access.phase if bit and bit not in run])
             cycles = max(1, (itemsize << len(access.registers)) // BANK_BYTES) << max(0, len(phases[-1]) - room)
-            repacks = itemsize < BANK_BYTES and list(access.registers[:1]) != _natural_order(layout)[:1]
+            repacks = itemsize < BANK_BYTES and list(access.registers[:1]) != packing_order(layout)[:1]
             cost += (1 + cycles + repacks) << (len(layout.registers) - len(access.registers))
         storing, loading = phases
         order = list(dict.fromkeys([*run, *storing, *loading, *bits]))

@@ -33,11 +33,11 @@ _LOG_SERIES = (-0.5, 0.3333321, -0.24999717, 0.20010747, -0.16682306, 0.14001161
 
 
 def convert(value: Value, source: FloatType, target: FloatType, rounding: str = "rtne") -> Value:
-    """Rounds once, to nearest even or towards zero. Overflow to fp8 saturates."""
+    """Rounds a scalar or a vector once, to nearest even or towards zero. Overflow to fp8 saturates."""
     if source is target:
         return value
     if source is core.f8e5m2:
-        return convert((value.zext(I16) << 8).bitcast(F16), core.f16, target, rounding)
+        return convert(_view(_cast("zext", value, I16) << 8, F16), core.f16, target, rounding)
     if source.bits == 8:
         return convert(_widen_byte(value, source), core.f32, target, "rtne" if target.bits > 8 else rounding)
     if source.bits == 16:
@@ -48,7 +48,7 @@ def convert(value: Value, source: FloatType, target: FloatType, rounding: str = 
         return _widen(value, F64)
     if rounding == "rtz":
         return _truncate(value, _NATIVE[target])
-    return value.emitter.cast("fptrunc", value, _NATIVE[target])
+    return _cast("fptrunc", value, _NATIVE[target])
 
 
 def byte_of(number: float, type: FloatType) -> int:
@@ -69,11 +69,11 @@ def byte_of(number: float, type: FloatType) -> int:
 def round_to_odd(value: Value) -> Value:
     """An f64 as an f32 whose last bit says whether it is inexact, so that rounding it again is like rounding once."""
     truncated = _truncate(value, F32)
-    return (truncated.bitcast(I32) | _widen(truncated, F64).compare("one", value).zext(I32)).bitcast(F32)
+    return _view(_view(truncated, I32) | _cast("zext", _widen(truncated, F64).compare("one", value), I32), F32)
 
 
-def logarithm(x: Value) -> Value:
-    """The natural logarithm of an f32, within 1 ulp. It is common enough to be worth not linking a library for."""
+def logarithm(x: Value, binary: bool = False) -> Value:
+    """`log` of an f32 within 1 ulp, or `log2` within 2. They are common enough to be worth not linking a library."""
     emitter = x.emitter
 
     def fma(a: Value, b: Value | float, c: Value | float) -> Value:
@@ -88,13 +88,24 @@ def logarithm(x: Value) -> Value:
     series = emitter.constant(F32, _LOG_SERIES[-1])
     for coefficient in reversed(_LOG_SERIES[:-1]):
         series = fma(series, f, coefficient)
-    result = fma(exponent, math.log(2), fma(series * f, f, f))
+    if binary:
+        result = exponent + fma(f, math.log2(math.e), series * f * f * math.log2(math.e))
+    else:
+        result = fma(exponent, math.log(2), fma(series * f, f, f))
     result = bits.compare("uge", 0x7F800000).select(fma(x, math.inf, math.inf), result)  # negative, infinite or NaN
     return x.eq(0).select(-math.inf, result)
 
 
-def _widen(value: Value, type: Type) -> Value:
-    return value.emitter.cast("fpext", value, type)
+def _cast(opcode: str, value: Value, element: Type) -> Value:
+    return value.emitter.cast(opcode, value, value.type.with_element(element))
+
+
+def _view(value: Value, element: Type) -> Value:
+    return value.bitcast(value.type.with_element(element))
+
+
+def _widen(value: Value, element: Type) -> Value:
+    return _cast("fpext", value, element)
 
 
 def _magnitude(value: Value) -> Value:
@@ -103,17 +114,17 @@ def _magnitude(value: Value) -> Value:
 
 def _truncate(value: Value, type: Type) -> Value:
     """Rounds to nearest, and steps back if that went away from zero."""
-    nearest = value.emitter.cast("fptrunc", value, type)
-    overshot = _magnitude(_widen(nearest, value.type)) > _magnitude(value)
+    nearest = _cast("fptrunc", value, type)
+    overshot = _magnitude(_widen(nearest, value.type.element)) > _magnitude(value)
     bits = integer(type.bits)
-    return (nearest.bitcast(bits) - overshot.zext(bits)).bitcast(type)
+    return _view(_view(nearest, bits) - _cast("zext", overshot, bits), type)
 
 
 def _widen_byte(byte: Value, source: FloatType) -> Value:
-    code = byte.zext(I32)
+    code = _cast("zext", byte, I32)
     # With the fields in an f32's places, only the bias is wrong; a multiplication mends it, for subnormals too.
     placed = (code & 0x80) << 24 | (code & 0x7F) << (23 - source.mantissa_bits)
-    value = placed.bitcast(F32) * 2.0 ** (127 - source.bias)
+    value = _view(placed, F32) * 2.0 ** (127 - source.bias)
     nan = _CODES[source].nan
     return value if nan is None else (code if nan == 0x80 else code & 0x7F).eq(nan).select(float("nan"), value)
 
@@ -121,18 +132,18 @@ def _widen_byte(byte: Value, source: FloatType) -> Value:
 def _narrow_to_byte(value: Value, target: FloatType, rounding: str) -> Value:
     emitter, (largest, nan) = value.emitter, _CODES[target]
     dropped, rebias = 23 - target.mantissa_bits, (127 - target.bias) << 23
-    bits = value.bitcast(I32)
-    magnitude = emitter.intrinsic("umin", bits & 0x7FFFFFFF, emitter.i32((largest << dropped) + rebias))
+    bits = _view(value, I32)
+    magnitude = emitter.intrinsic("umin", bits & 0x7FFFFFFF, emitter.constant(bits.type, (largest << dropped) + rebias))
     quantum = 2.0 ** (1 - target.bias - target.mantissa_bits)
     if rounding == "rtz":
         normal = (magnitude - rebias) >> dropped
-        subnormal = emitter.cast("fptoui", magnitude.bitcast(F32) * (1 / quantum), I32)
+        subnormal = _cast("fptoui", _view(magnitude, F32) * (1 / quantum), I32)
     else:
         normal = (magnitude + (magnitude >> dropped & 1) + ((1 << dropped - 1) - 1 - rebias)) >> dropped
         # The last place of this sum is worth one quantum, so the addition itself rounds.
-        subnormal = (magnitude.bitcast(F32) + quantum * 2**23).bitcast(I32) - float_bits(F32, quantum * 2**23)
+        subnormal = _view(_view(magnitude, F32) + quantum * 2**23, I32) - float_bits(F32, quantum * 2**23)
     code = (magnitude < rebias + (1 << 23)).select(subnormal, normal)
     signed = code | bits >> 24 & 0x80
     if nan == 0x80:
         signed = code.eq(0).select(0, signed)
-    return value.ne(value).select(nan or largest, signed).trunc(I8)
+    return _cast("trunc", value.ne(value).select(nan or largest, signed), I8)

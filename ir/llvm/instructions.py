@@ -43,6 +43,7 @@ class Instructions:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.float_flags = ""  # fast-math flags of float arithmetic, each followed by a space: "contract "
+        self.comparisons: dict[tuple[str, Value, int, Value, int], Value] = {}
         self._blocks = [Block("entry")]
         self._scopes = [Scope(self._blocks[0], 0)]
         self._numbered: dict[str, tuple[Value, Scope]] = {}

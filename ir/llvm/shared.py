@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from tritium.ir.gpu.layout import Layout, SharedLayout, log2, span
+from tritium.ir.gpu.layout import Layout, SharedLayout, log2, span, stride
 from tritium.ir.llvm.patterns import Registers
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import I1, I8, I32, I64, Type, integer, vector
@@ -32,6 +32,15 @@ class Access(NamedTuple):
         return self.lanes[: log2(LINE_BYTES // max(BANK_BYTES, self.row_bytes))]
 
 
+def packing_order(layout: Layout) -> list[int]:
+    """The register bits, starting with those just below the first lane's, along which narrow elements are packed."""
+    run, bit = [], layout.lanes[0]
+    starts = [stride(layout.shape, dim) for dim in range(len(layout.shape))]
+    while bit not in starts and (bit := bit >> 1) in layout.registers:
+        run.append(bit)
+    return list(dict.fromkeys([*reversed(run), *layout.registers]))
+
+
 def widest_access(layout: Layout, run: tuple[int, ...], itemsize: int, matrices: bool) -> Access:
     """The best instruction for memory in which the index bits `run` count through neighbouring elements."""
     held = tuple(itertools.takewhile(layout.registers.__contains__, run))
@@ -43,7 +52,7 @@ def widest_access(layout: Layout, run: tuple[int, ...], itemsize: int, matrices:
     if run == held + columns:
         kind, word, addresses = "matrix", held, rows
     elif itemsize == 2 and run == rows and layout.registers:
-        word = (columns[0] >> 1 if columns[0] >> 1 in layout.registers else layout.registers[0],)
+        word = (packing_order(layout)[0],)
         kind, addresses = "transposed", word + columns
     else:
         return best

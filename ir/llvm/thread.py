@@ -89,7 +89,11 @@ class Thread(Emitter, ABC):
 
     def kernel_parameter(self, argument: core.Value) -> Value:
         type = self.type_of(argument.type)
-        return self.parameter(I8).ne(0) if type is I1 else self.parameter(type)
+        if type is I1:
+            return self.parameter(I8).ne(0)
+        value, divisor = self.parameter(type), self.kernel.arg_attr(argument, "tt.divisibility", 1)
+        value.ones &= -(divisor & -divisor)
+        return value
 
     def map(self, function: Callable[..., Value], *operands: Registers) -> Registers:
         """Applies a pure function register by register, once to each distinct combination. Scalars are repeated."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from tritium.ir.llvm.types import Type, signed
+from tritium.ir.llvm.types import I1, Type, signed
 
 if TYPE_CHECKING:
     from tritium.ir.llvm.instructions import Instructions
@@ -215,6 +215,21 @@ class Element(Deferred):
 
     def instruction(self) -> str:
         return f"extractelement {self.vector}, i32 {self.index}"
+
+
+class Comparison(Deferred):
+    """An `icmp`. Predicate registers are few, and a mask is often needed only on a path that is rarely taken."""
+
+    __slots__ = ("predicate", "left", "right")
+
+    def __init__(self, predicate: str, left: Value, right: Value) -> None:
+        super().__init__(I1, left if left.depth > right.depth else right)
+        self.predicate = predicate
+        self.left = left
+        self.right = right
+
+    def instruction(self) -> str:
+        return f"icmp {self.predicate} {self.left}, {self.right.text}"
 
 
 class Bitcast(Deferred):

@@ -57,6 +57,16 @@ def _in_pairs(thread: PtxThread, values: Registers, source: FloatType, target: F
     return [half for both in pairs for half in thread.unpack(both)][: len(values)]
 
 
+def divide(thread: PtxThread, x: Value, y: Value) -> Value:
+    """What `div.full.f32` does, written out so that all the quotients of one divisor share all but two products."""
+    if y.constant is not None:
+        return thread.nvvm("div.full", F32, x, y)
+    size = thread.intrinsic("fabs", y)
+    # Scaling keeps both the divisor and its reciprocal normal.
+    scale = (size > 2.0**126).select(0.25, (size < 2.0**-126).select(2.0**24, thread.constant(F32, 1)))
+    return x * scale * thread.nvvm("rcp.approx.ftz.f", F32, y * scale)
+
+
 def elementary(thread: PtxThread, name: str, x: Value) -> Value:
     """f32 `exp` and `exp2` give 0 where the result would be subnormal, which saves three instructions in five."""
     if x.type is F64:
@@ -65,4 +75,4 @@ def elementary(thread: PtxThread, name: str, x: Value) -> Value:
         return thread.nvvm("ex2.approx.ftz.f32", F32, x if name == "exp2" else x * math.log2(math.e))
     if name in ("sqrt", "rsqrt"):
         return thread.nvvm(f"{name}.approx.f", F32, x)
-    return floats.logarithm(x) if name == "log" else thread.library(f"__nv_{name}f", F32, x)
+    return floats.logarithm(x, name == "log2") if name in ("log", "log2") else thread.library(f"__nv_{name}f", F32, x)

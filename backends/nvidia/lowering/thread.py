@@ -147,7 +147,7 @@ class NvidiaThread(PtxThread):
     # Arithmetic
 
     def divide(self, x: Value, y: Value) -> Value:
-        return self.nvvm("div.full", F32, x, y)
+        return floats.divide(self, x, y)
 
     def math(self, name: str, x: Value) -> Value:
         return floats.elementary(self, name, x)

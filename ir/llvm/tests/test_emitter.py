@@ -41,6 +41,8 @@ STEPS = [
     (lambda a, b: a.emitter.binary("sdiv", a, (b & 7) + 1), lambda a, b: int(s32(a) / ((b & 7) + 1))),
     (lambda a, b: (a < b).zext(I32), lambda a, b: s32(a) < s32(b)),
     (lambda a, b: a.compare("uge", b).sext(I32), lambda a, b: -(a >= b)),
+    (lambda a, b: (a & -16 > b).zext(I32), lambda a, b: s32(a & -16) > s32(b)),
+    (lambda a, b: (a < b << 4).zext(I32), lambda a, b: s32(a) < s32(b << 4 & MASK)),
     (lambda a, b: a.eq(b).select(a, 5), lambda a, b: a if a == b else 5),
     (lambda a, b: a.trunc(I8).sext(I32), lambda a, b: signed(a & 255, 8)),
     (lambda a, b: (a.trunc(I8) + b.trunc(I8)).zext(I32), lambda a, b: (a + b) & 255),

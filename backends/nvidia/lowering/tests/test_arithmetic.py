@@ -102,15 +102,29 @@ def test_float_arithmetic(arch):
         np.testing.assert_array_equal(got.astype(float), expected.astype(float), message)
 
 
-def test_log_is_within_an_ulp():
+@pytest.mark.parametrize("kind, function, ulps", [(math.Log, np.log, 1), (math.Log2, np.log2, 2)])
+def test_logarithms(kind, function, ulps):
     program = Program(90, 32)
     x = samples(f32)
-    got = program.store(program.add(math.Log(program.load(x, f32, LAYOUT))))
+    got = program.store(program.add(kind(program.load(x, f32, LAYOUT))))
     program.run()
-    exact = np.log(x.astype(float))
+    exact = function(x.astype(float))
     finite = np.isfinite(exact)
     np.testing.assert_array_equal(got[~finite], exact[~finite])
-    assert (np.abs(got - exact) <= np.spacing(np.abs(got)))[finite].all()
+    assert (np.abs(got - exact) <= ulps * np.spacing(np.abs(got)))[finite].all()
+
+
+def test_division_is_within_two_ulps_over_the_whole_range():
+    program = Program(90, 32)
+    x = samples(f32)
+    y = np.where(np.arange(SIZE) % 2, np.roll(x, 1237), x * np.float32(0.7))
+    y[:4], x[:4] = [3e38, 1e-44, 0, np.inf], [2e38, 3e-44, 1, 1]
+    got = program.store(program.add(arith.DivF(program.load(x, f32, LAYOUT), program.load(y, f32, LAYOUT))))
+    program.run()
+    exact = x / y
+    finite = np.isfinite(exact)
+    np.testing.assert_array_equal(got[~finite], exact[~finite])
+    assert (np.abs(got - exact) <= 2 * np.spacing(np.abs(exact)))[finite].all()
 
 
 @pytest.mark.parametrize("type", BYTES, ids=str)

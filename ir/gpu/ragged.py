@@ -1,0 +1,85 @@
+"""Wide accesses where the length or the alignment of a row is known only at run time.
+
+An access that is marked `ragged` is lowered as vectors that are each checked when they run; one that is not whole is
+moved element by element. So it is right whatever this pass believes, and fast if nearly all its vectors are whole.
+
+- `masked`: the addresses are aligned, and only a mask such as `column < 1001` cuts one vector in two.
+- `rotated`: the row starts anywhere, and `rotate` has turned the tile so that all but one of its vectors are aligned.
+
+    %x = tt.load %p, %m {vector_widths = [1]}    =>    %x = tt.load %p, %m {vector_widths = [8], ragged = "masked"}
+"""
+
+from __future__ import annotations
+
+from tritium.ir.core import Module, Op, Value, erase_dead, register_pass
+from tritium.ir.gpu.accesses import VECTOR_BYTES, fastest_dim
+from tritium.ir.gpu.machine import threads_of
+from tritium.ir.gpu.rotate import Rotation
+from tritium.ir.tile import arith, tt
+from tritium.ir.tile.access import AccessAnalysis
+
+_SHORTEST_ROW = 1024
+"""A warp with one broken vector runs the narrow accesses too, so most warps of a row must have none."""
+
+
+@register_pass("widen-ragged-accesses")
+def widen_ragged_accesses(module: Module) -> None:
+    """Vectorises the accesses that a mask or an unknown alignment keeps narrow. It runs after `annotate-accesses`."""
+    lanes, warps = threads_of(module)
+    for function in tt.functions(module):
+        ops = list(function.body.walk())
+        narrow = [op for op in ops if isinstance(op, tt.Load | tt.Store) and _is_narrow(op, lanes * warps)]
+        if not narrow or any(map(_copies_ahead, ops)):
+            continue
+        analysis, unaligned = AccessAnalysis(function), {}
+        for op in narrow:
+            dim = fastest_dim(op)
+            width = min(analysis.facts(op.ptr).aligned_run(dim), VECTOR_BYTES // op.data_type.itemsize)
+            if width == 1:
+                unaligned[op.data_type.shape] = None
+            elif _is_prefix(op.mask, dim, width, analysis):  # any other mask may well cut most vectors
+                _mark(op, "masked", dim, width)
+        rotations = [Rotation.plan(shape, analysis, lanes * warps) for shape in unaligned if len(shape) == 1]
+        rotations = [
+            rotation
+            for rotation in rotations
+            if rotation and all(_is_prefix(op.mask, 0, rotation.size, analysis) for op in rotation.accesses)
+        ]
+        for rotation in filter(None, rotations):
+            rotation.apply()
+            for access in rotation.accesses:
+                _mark(access, "rotated", 0, rotation.width)
+            erase_dead(function.body)
+
+
+def _is_narrow(op: tt.Load | tt.Store, threads: int) -> bool:
+    data = op.data_type
+    if data.size < 4 * threads or data.itemsize > 4 or getattr(op, "is_volatile", False):
+        return False
+    dim = fastest_dim(op)
+    return bool(data.shape[dim] >= _SHORTEST_ROW and op.attrs["vector_widths"][dim] == 1)
+
+
+def _copies_ahead(op: Op) -> bool:
+    """Whether loads may become asynchronous copies, which take `vector_widths` at their word."""
+    return isinstance(op, tt.Dot) or op.attrs.get("tt.num_stages", 1) > 1
+
+
+def _mark(op: tt.Load | tt.Store, kind: str, dim: int, width: int) -> None:
+    widths = tuple(width if other == dim else 1 for other in range(op.data_type.rank))
+    op.attrs.update(vector_widths=widths, ragged=kind, remark="vectors are checked at run time, and split if ragged")
+
+
+def _is_prefix(mask: Value | None, dim: int, length: int, analysis: AccessAnalysis) -> bool:
+    """Whether, in each run of `length` along `dim`, no true element follows a false one."""
+    if mask is None or analysis.facts(mask).constancy[dim] >= length:
+        return True
+    op = mask.op
+    if isinstance(op, arith.AndI | arith.OrI | tt.Broadcast):
+        return all(_is_prefix(operand, dim, length, analysis) for operand in op.operands)
+    if isinstance(op, tt.ExpandDims):
+        return _is_prefix(op.src, dim - (dim > op.axis), length, analysis)
+    if not isinstance(op, arith.CmpI) or op.predicate in ("eq", "ne"):
+        return False
+    index, bound = (op.lhs, op.rhs) if op.predicate[1] == "l" else (op.rhs, op.lhs)
+    return analysis.facts(index).aligned_run(dim) >= length <= analysis.facts(bound).constancy[dim]
