@@ -56,13 +56,9 @@ def _reachable(region: Region, functions: Mapping[str, tt.Func]) -> list[Op]:
     return ops
 
 
-def _polls(op: Op) -> bool:
-    return isinstance(op, tt.Atomic) or (isinstance(op, tt.Load) and op.is_volatile)
-
-
 @defines(scf.While)
 def conditional_loop(op: scf.While, program: Program) -> list[Array]:
-    polls = any(_polls(inner) for region in op.regions for inner in _reachable(region, program.functions))
+    polls = any(tt.polls(inner) for region in op.regions for inner in _reachable(region, program.functions))
     carried, rounds = program.each(op.inits), 0
     while True:
         holds, *forwarded = program.run(op.before, carried)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,18 +36,24 @@ def _texts(x: Array, type: Type, is_signed: bool, hex: bool) -> list[str]:
     return [str(int(number)) for number in np.ravel(_visible(x, type, is_signed)).tolist()]
 
 
+def write_elements(id: tuple[int, ...], prefix: str, operands: Sequence[tuple[Array, Type, bool]], hex: bool) -> None:
+    """What `tt.print` writes. An operand is its elements, their type, and whether they are signed."""
+    lines = [] if operands else [f"pid {id}{prefix}\n"]
+    for position, (x, type, is_signed) in enumerate(operands):
+        operand = f"(operand {position}) " if len(operands) > 1 else ""
+        widths = [len(str(size - 1)) for size in x.shape]
+        for index, text in zip(np.ndindex(x.shape), _texts(x, type, is_signed, hex), strict=True):
+            place = ", ".join(f"{i:{width}}" for i, width in zip(index, widths, strict=True))
+            lines.append(f"pid {id} idx ({place}){prefix}{operand}{text}\n")
+    sys.stdout.write("".join(lines))
+
+
 @defines(tt.Print)
 def print_elements(op: tt.Print, program: Program) -> None:
-    lines = [] if op.args else [f"pid {program.id}{op.prefix}\n"]
     shapes = op.attrs.get("tt.extents") or [value.type.shape for value in op.args]
-    for position, (value, is_signed, shape) in enumerate(zip(op.args, op.is_signed, shapes, strict=True)):
-        operand = f"(operand {position}) " if len(op.args) > 1 else ""
-        widths = [len(str(size - 1)) for size in shape]
-        texts = _texts(program[value][tuple(map(slice, shape))], value.type, bool(is_signed), op.hex)
-        for index, text in zip(np.ndindex(tuple(shape)), texts, strict=True):
-            place = ", ".join(f"{i:{width}}" for i, width in zip(index, widths, strict=True))
-            lines.append(f"pid {program.id} idx ({place}){op.prefix}{operand}{text}\n")
-    sys.stdout.writelines(lines)
+    rows = zip(op.args, op.is_signed, shapes, strict=True)
+    operands = [(program[x][tuple(map(slice, shape))], x.type, bool(is_signed)) for x, is_signed, shape in rows]
+    write_elements(program.id, op.prefix, operands, op.hex)
 
 
 @defines(tt.Assert, tt.Assume)

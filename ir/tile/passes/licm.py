@@ -52,5 +52,5 @@ def licm(module: Module) -> None:
     for i in range(n): y += x * 2    ->    t = x * 2; for i in range(n): y += t
     """
     for op in reversed(list(module.walk())):
-        if isinstance(op, scf.For | scf.While):
+        if isinstance(op, scf.For | scf.While) and not op.attrs.get("tt.disable_licm"):
             _hoist(op)

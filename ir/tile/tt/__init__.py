@@ -54,6 +54,7 @@ from tritium.ir.tile.tt.memory import (
     Semantic,
     Store,
     pointee_of,
+    polls,
 )
 from tritium.ir.tile.tt.program import (
     Assert,
@@ -96,5 +97,5 @@ __all__ = [
     "PreciseDivF", "PreciseSqrt", "Precision", "Print", "ProgramId", "PtrToInt", "Rearrange", "Reduce",
     "ReduceReturn", "RegionReturn", "Reshape", "Return", "Rounding", "ScaledFormat", "Scan", "ScanReturn", "Scope",
     "Semantic", "Splat", "Split", "Store", "Trans", "Unsplat", "functions", "kernel_of", "pointee_of",
-    "ExtractSlice", "InsertSlice", "Inspect", "Slice",
+    "ExtractSlice", "InsertSlice", "Inspect", "Slice", "polls",
 ]  # fmt: skip

@@ -138,6 +138,11 @@ class AtomicCAS(Atomic, name="tt.atomic_cas"):
         self.check(None, self.expected, self.value)
 
 
+def polls(op: Op) -> bool:
+    """Whether an op can see what another program does meanwhile, so that a loop round it may be waiting."""
+    return isinstance(op, Atomic) or (isinstance(op, Load) and op.is_volatile)
+
+
 class MakeTensorPtr(Op, name="tt.make_tensor_ptr"):
     """A block pointer. `shape` and `strides` are i64, and `offsets` i32."""
 

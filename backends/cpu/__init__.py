@@ -1,0 +1,7 @@
+"""The CPU backend: native code for the host's vector unit, or for `cpu:avx512`, `cpu:avx2`, `cpu:sse4`, `cpu:neon`."""
+
+from tritium.backends import Plugin
+
+plugin = Plugin(
+    interface=1, target="cpu", backend=".compiler:CpuBackend", driver=".driver:CpuDriver", dialects=(".passes",)
+)

@@ -1,0 +1,67 @@
+"""The stages of the CPU backend: tile IR, LLVM IR, an object file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tritium.backends import Backend, Compilation, GPUTarget, Options, Stage
+from tritium.backends.cpu import machines
+from tritium.backends.launch import Launch, own_parameters
+
+_CAPABILITIES = frozenset(
+    "fp64 fp8 dot dot_int8 dot_fp8 dot_fp64 dot_scaled atomics atomics_16bit atomics_64bit print assert libdevice "
+    "raw_pointers".split()
+)
+
+
+class CpuBackend(Backend[Options]):
+    options_type = Options
+
+    @classmethod
+    def parse_target(cls, name: str, arch: str) -> GPUTarget:
+        return GPUTarget(name, arch and machines.choose(arch), cls.warp_size)
+
+    @property
+    def isa(self) -> machines.InstructionSet:
+        return machines.INSTRUCTION_SETS[machines.choose(self.target.arch)]
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return _CAPABILITIES
+
+    def hash(self) -> str:
+        return machines.choose(self.target.arch)
+
+    def stages(self) -> Sequence[Stage]:
+        return [
+            Stage("cpuir", self._prepare, form="ir"),
+            Stage("llir", self._lower),
+            Stage("object", self._generate, form="bytes"),
+            Stage("asm", self._disassemble, tool=True, source="llir"),
+        ]
+
+    def _prepare(self, module: Any, compilation: Compilation[Options]) -> Any:
+        from tritium.backends.cpu.passes import prepare
+
+        prepare(module)
+        return module
+
+    def _lower(self, module: Any, compilation: Compilation[Options]) -> str:
+        from tritium.backends.cpu.lowering import lower
+
+        text, needs = lower(module, self.isa, compilation.options.enable_fp_fusion)
+        needs["isa"] = machines.choose(self.target.arch)
+        compilation.launch = Launch(compilation.name, own_parameters(compilation.argument_types), attributes=needs)
+        return text
+
+    def _program(self, text: str) -> Any:
+        from tritium.ir.llvm.codegen import Machine, Program
+
+        return Program(text, Machine(self.isa.triple, self.isa.cpu, self.isa.features, relocation="pic")).optimize()
+
+    def _generate(self, text: str, compilation: Compilation[Options]) -> Any:
+        return self._program(text).object()
+
+    def _disassemble(self, text: str, compilation: Compilation[Options]) -> Any:
+        return self._program(text).assembly()

@@ -1,0 +1,69 @@
+"""Loads compiled kernels into this process, for the native launcher."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from tritium.backends import Compilation, Driver, GPUTarget, Program
+from tritium.backends.cpu import machines
+from tritium.backends.driver import NativeProgram
+from tritium.errors import BackendError
+
+_libraries = itertools.count()
+
+
+@functools.cache
+def _linker() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler(use_jit_link=True)
+
+
+def _link(code: bytes) -> Any:
+    """The code stays loaded for as long as the result lives."""
+    import llvmlite.binding as llvm
+
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(machines.ENTRY)
+    return library.link(_linker(), f"kernel{next(_libraries)}")
+
+
+def _serve(sites: Sequence[Mapping[str, Any]], number: int, scratch: int, program: tuple[int, int, int]) -> None:
+    from tritium.backends.cpu.services import serve
+
+    serve(sites[number], scratch, program)
+
+
+def _launcher() -> ModuleType:
+    try:
+        return importlib.import_module("tritium.backends.cpu._launcher")
+    except ImportError as error:
+        raise BackendError(f"the CPU launcher is not built ({error}); install Tritium with pip") from error
+
+
+class CpuDriver(Driver):
+    def __init__(self) -> None:
+        self.launcher = _launcher()
+
+    def get_target(self, device: int) -> GPUTarget:
+        return GPUTarget("cpu", "", 1)
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        """A tile's size is not limited by a shared memory, so this one is larger than any GPU's."""
+        return {"max_shared_mem": 2**30, "multiprocessor_count": machines.thread_count()}
+
+    def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
+        assert compilation.launch is not None
+        needs = compilation.launch.attributes
+        if needs["isa"] not in machines.runnable():
+            raise BackendError(
+                f"this processor cannot run {needs['isa']} code; it has {', '.join(machines.runnable())}"
+            )
+        library, serve = _link(asm["object"]), functools.partial(_serve, needs["sites"])
+        return NativeProgram(self, compilation, (library[machines.ENTRY], library, serve, machines.thread_count))

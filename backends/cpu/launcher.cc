@@ -1,0 +1,177 @@
+// Runs a grid on the host's cores, without the GIL.
+#include "tritium/launcher.h"
+
+#include <cstdlib>
+
+#include "pool.h"
+
+namespace {
+
+namespace py = pybind11;
+using namespace std::chrono_literals;
+using tritium::Clock;
+
+class Job;
+
+// What a kernel knows of its program. lowering/kernel.py and lowering/host.py read the first four fields.
+struct Context {
+  int (*serve)(Context*, int site);
+  int (*pause)(Context*, int);
+  int32_t id[3], grid[3];
+  Job* job;
+  char* scratch;
+  uint64_t pauses;
+  Clock::time_point last_check, waiting_since;
+};
+
+struct Code {
+  void (*entry)(void* parameters, char* scratch, Context*);
+  size_t scratch_bytes;
+  bool polls;
+  py::object library, serve, thread_count;
+};
+
+char* scratch_of_thread(size_t bytes) {
+  constexpr size_t kPage = 4096;
+  thread_local std::unique_ptr<char, decltype(&std::free)> memory(nullptr, &std::free);
+  thread_local size_t size = 0;
+  if (size <= bytes) {
+    size_t larger = (bytes / kPage + 1) * kPage;
+    void* block = std::aligned_alloc(kPage, larger);
+    if (!block) throw std::runtime_error("cannot allocate " + std::to_string(bytes) + " bytes for a kernel's tiles");
+    memory.reset(static_cast<char*>(block));
+    size = larger;
+  }
+  return memory.get();
+}
+
+// One launch. Threads claim its programs in order.
+class Job {
+ public:
+  Job(const Code& code, const tritium::Start& start)
+      : code_(code), start_(start), count_(start.grid[0] * start.grid[1] * start.grid[2]) {}
+
+  int64_t count() const { return count_; }
+
+  void run(int threads) {
+    threads_ = threads;
+    if (threads > 1) {
+      tritium::Pool::get().run(threads - 1, [this] { work(); });
+    } else {
+      work();
+    }
+    while (extra_threads_) std::this_thread::yield();
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  void work(bool just_one = false) {
+    attempt([&] {
+      auto [x, y, z] = start_.grid;
+      Context context{&serve, &pause, {}, {int32_t(x), int32_t(y), int32_t(z)}, this, scratch_of_thread(code_.scratch_bytes)};
+      do {
+        // Claims shrink towards the end. A program that may wait for another must not hold that one back.
+        int64_t size = code_.polls ? 1 : std::max<int64_t>(1, (count_ - next_) / (threads_ == 1 ? 1 : 4 * threads_));
+        int64_t first = next_.fetch_add(size);
+        if (first >= count_) return;
+        context.id[0] = first % x, context.id[1] = first / x % y, context.id[2] = first / x / y;
+        for (int64_t left = std::min(size, count_ - first); left && !has_failed_; --left) {
+          context.pauses = 0;
+          code_.entry(start_.packed, context.scratch, &context);
+          for (int axis = 0; axis < 3 && ++context.id[axis] == context.grid[axis]; ++axis) context.id[axis] = 0;
+        }
+      } while (!just_one && !has_failed_);
+    });
+  }
+
+  // Keeps the first exception for the caller, and says whether the launch has failed.
+  template <class Action>
+  int attempt(Action action) {
+    try {
+      action();
+    } catch (const std::exception&) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+    return has_failed_;
+  }
+
+  static int serve(Context* context, int site) {
+    return context->job->attempt([&] {
+      py::gil_scoped_acquire locked;
+      auto [x, y, z] = context->id;
+      context->job->code_.serve(site, reinterpret_cast<uintptr_t>(context->scratch), py::make_tuple(x, y, z));
+    });
+  }
+
+  // A program that does nothing but poll may be waiting for one that has not started, which then gets a new thread.
+  static int pause(Context* context, int) {
+    constexpr uint64_t kRounds = 256;
+    Job& job = *context->job;
+    if (++context->pauses % kRounds) return 0;
+    auto now = Clock::now();
+    if (context->pauses == kRounds || now - context->last_check > 1ms) context->waiting_since = now;
+    return job.attempt([&] {
+      if (now - context->waiting_since > 200us) {
+        if (job.next_ < job.count_) job.add_thread();
+        std::this_thread::sleep_for(50us);
+        context->waiting_since = Clock::now();
+      }
+      std::this_thread::yield();
+      context->last_check = Clock::now();
+    });
+  }
+
+  void add_thread() {
+    ++extra_threads_;
+    try {
+      std::thread([this] { work(true), --extra_threads_; }).detach();
+    } catch (const std::system_error&) {
+      --extra_threads_;
+      throw std::runtime_error("too many programs of this kernel wait for each other: each needs a thread");
+    }
+  }
+
+  const Code& code_;
+  const tritium::Start& start_;
+  const int64_t count_;
+  int threads_ = 1;
+  std::atomic<int> extra_threads_ = 0;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+  alignas(64) std::atomic<int64_t> next_ = 0;
+};
+
+class Device {
+ public:
+  // `handles` is (entry point, its owner, the function that serves sites, the function that gives the thread count).
+  Device(py::handle launch, py::handle handles) {
+    py::tuple parts = py::reinterpret_borrow<py::tuple>(handles);
+    py::object needs = launch.attr("attributes");
+    code_ = {reinterpret_cast<decltype(Code::entry)>(parts[0].cast<uintptr_t>()),
+             needs["scratch"].cast<size_t>(), needs["polls"].cast<bool>(), parts[1], parts[2], parts[3]};
+  }
+
+  void launch(const tritium::Start& start) const {
+    Job job(code_, start);
+    int threads = 1;
+    if (job.count() > 1 && job.count() * seconds_per_program_ > kWorthSharing) {
+      py::gil_scoped_acquire locked;
+      threads = std::min(job.count(), code_.thread_count().cast<int64_t>());
+    }
+    if (job.count() == 1) return job.run(1);
+    auto begin = Clock::now();
+    job.run(threads);
+    seconds_per_program_ = std::chrono::duration<double>(Clock::now() - begin).count() * threads / job.count();
+  }
+
+ private:
+  // Waking threads takes longer than a launch of fewer seconds than this, as judged by the kernel's last launch.
+  static constexpr double kWorthSharing = 30e-6;
+
+  Code code_;
+  mutable std::atomic<double> seconds_per_program_ = 1;
+};
+
+}  // namespace
+
+PYBIND11_MODULE(_launcher, module) { tritium::define_launcher<Device>(module); }

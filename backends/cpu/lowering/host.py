@@ -1,0 +1,87 @@
+"""Calls from a kernel to its launcher: to print, to fail an assertion, to wait, or to have Python compute something.
+
+Each place that calls is a *site*, which the launch describes as data. Its operands lie in the scratch memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tritium.backends.cpu.lowering import places, vectors
+from tritium.backends.cpu.lowering.buffers import Buffer
+from tritium.backends.cpu.lowering.kernel import Kernel, pieces, wholes
+from tritium.backends.cpu.lowering.places import Coordinate, Place
+from tritium.ir import core
+from tritium.ir.core import Op
+from tritium.ir.llvm.types import I1, I32, PTR
+from tritium.ir.llvm.values import Value
+from tritium.ir.tile import tt
+from tritium.ir.tile.rewrites.padding import EXTENTS
+
+_SERVE, _PAUSE = 0, 8
+"""Where the launcher's functions are in its `Context`."""
+
+
+def _call(kernel: Kernel, function: int, site: int = 0) -> None:
+    """The program ends if the launcher says that the launch has failed."""
+    target = kernel.load(PTR, kernel.context + function)
+    with kernel.when(kernel.effect(I32, f"call i32 {target.text}({kernel.context}, i32 {site})").ne(0)):
+        kernel.statement("ret void")
+
+
+def _serve(kernel: Kernel, op: Op, buffers: Sequence[Buffer], **site: Any) -> None:
+    kernel.sites.append({"operands": [buffer.describe() for buffer in buffers], "location": op.location, **site})
+    _call(kernel, _SERVE, len(kernel.sites) - 1)
+
+
+def pause(kernel: Kernel) -> None:
+    """Lets other programs run, in a loop that may be waiting for them."""
+    kernel.polls = True
+    _call(kernel, _PAUSE)
+
+
+def _spill(kernel: Kernel, value: Value, type: core.Type) -> Buffer:
+    width = value.type.count
+    buffer = kernel.arena.allocate(type.with_shape([width] * (width > 1)))
+    buffer.write(_all_lanes(kernel, width), value)
+    return buffer
+
+
+def _all_lanes(kernel: Kernel, width: int) -> Place:
+    return (Coordinate.of(kernel.i32(0), range(width)),) * (width > 1)
+
+
+def evaluate(kernel: Kernel, op: tt.ExternElementwise, operands: Sequence[Value]) -> Value:
+    width = vectors.width_of(*operands)
+    buffers = [_spill(kernel, operand, arg.type) for operand, arg in zip(operands, op.args, strict=True)]
+    buffers.append(kernel.arena.allocate(op.result_type.with_shape([width] * (width > 1))))
+    _serve(kernel, op, buffers, kind="function", symbol=op.symbol)
+    kernel.arena.release(*buffers)
+    return buffers[-1].read(_all_lanes(kernel, width))
+
+
+@wholes.on(tt.Print)
+def print_elements(kernel: Kernel, op: tt.Print) -> None:
+    spilled = {arg: _spill(kernel, kernel.scalars[arg], arg.type) for arg in op.args if not arg.type.shape}
+    buffers = [spilled[arg] if arg in spilled else kernel.buffers[arg] for arg in op.args]
+    extents = op.attrs.get(EXTENTS) or [arg.type.shape for arg in op.args]
+    _serve(kernel, op, buffers, kind="print", prefix=op.prefix, signed=op.is_signed, hex=op.hex, extents=extents)
+    kernel.arena.release(*spilled.values())
+
+
+@pieces.on(tt.Assert)
+def check(kernel: Kernel, op: tt.Assert, place: Place) -> list[Value]:
+    holds, shape = kernel.elements(op.condition, place), op.condition.type.shape
+    with kernel.when(~vectors.every(holds)):
+        lane = kernel.intrinsic("cttz", ~vectors.bits_of(holds), kernel.constant(I1, 0)).resize(I32)
+        index = _spill(kernel, places.flatten(kernel, place, places.row_major(shape)).base + lane, core.i32)
+        function = op.attrs.get("function") or kernel.function.symbol
+        _serve(kernel, op, [index], kind="assert", message=op.message, function=function, shape=shape)
+        kernel.arena.release(index)
+    return []
+
+
+@pieces.on(tt.Assume, tt.Barrier)
+def nothing(kernel: Kernel, op: Op, place: Place) -> list[Value]:
+    return []

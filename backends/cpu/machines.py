@@ -1,0 +1,83 @@
+"""The instruction sets that the CPU backend compiles for, and its switches."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import sys
+from typing import NamedTuple
+
+from tritium import knobs
+
+ENTRY = "tritium_kernel"
+"""The symbol of every kernel. Its own name might be that of a function of the C library."""
+
+
+class InstructionSet(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    lanes: int
+    """The float32 elements of a vector register."""
+    registers: int
+    has_masks: bool
+    """Whether a masked access costs no more than a plain one."""
+    flags: str
+    """What /proc/cpuinfo must list."""
+
+
+_X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+_V3 = "avx2 fma f16c bmi1 bmi2 movbe abm"
+
+INSTRUCTION_SETS = {
+    "avx512": InstructionSet(
+        _X86, "x86-64-v4", "-prefer-256-bit", 16, 32, True, f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
+    ),
+    "avx2": InstructionSet(_X86, "x86-64-v3", "", 8, 16, False, _V3),
+    "sse4": InstructionSet(_X86, "x86-64-v2", "", 4, 16, False, "sse4_2 popcnt"),
+    "neon": InstructionSet(_ARM, "generic", "+neon,-outline-atomics", 4, 32, False, "asimd"),
+}
+"""The best of each family comes first."""
+
+
+def _instruction_set(name: str) -> str:
+    if name not in INSTRUCTION_SETS:
+        raise ValueError(f"the CPU's instruction set must be one of {', '.join(INSTRUCTION_SETS)}, but is {name!r}")
+    return name
+
+
+def _count(written: str) -> int:
+    if int(written) < 1:
+        raise ValueError("expected a positive number")
+    return int(written)
+
+
+class cpu_knobs(knobs.base_knobs):
+    isa: knobs.Knob[str | None] = knobs.Knob("TRITIUM_CPU_ISA", _instruction_set, lambda: None, compiled=True)
+    threads: knobs.Knob[int | None] = knobs.Knob("TRITIUM_CPU_THREADS", _count, lambda: None)
+
+
+switches = cpu_knobs()
+
+
+@functools.cache
+def runnable() -> tuple[str, ...]:
+    """The instruction sets of this machine, best first."""
+    with open("/proc/cpuinfo") as info:
+        flags = next(set(line.split()) for line in info if line.startswith(("flags", "Features")))
+    return tuple(name for name, entry in INSTRUCTION_SETS.items() if flags.issuperset(entry.flags.split()))
+
+
+def choose(arch: int | str) -> str:
+    """The instruction set of a target: the one that it names, else the switch's, else this machine's best."""
+    name = str(arch or switches.isa or next(iter(runnable()), ""))
+    if not name:
+        raise ValueError(f"the CPU backend does not support this {platform.machine()} processor")
+    return _instruction_set(name)
+
+
+def thread_count() -> int:
+    """The switch, or else the cores that this process may use, and no more than torch was told to."""
+    cores, torch = len(os.sched_getaffinity(0)), sys.modules.get("torch")
+    return switches.threads or (min(cores, torch.get_num_threads()) if torch else cores)
