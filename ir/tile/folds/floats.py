@@ -6,7 +6,7 @@ import math
 import operator
 
 from tritium.ir.core import Builder, FloatType, Outcome, Type, Value, i1
-from tritium.ir.tile import arith
+from tritium.ir.tile import arith, tt
 from tritium.ir.tile.arith import constant
 from tritium.ir.tile.folds.integers import integer_of
 from tritium.ir.tile.folds.matching import Folds, producer
@@ -66,11 +66,30 @@ def resize(op: arith.Cast, b: Builder) -> Outcome:
     return inner.src if inner and inner.src.type is op.result_type and inner.src.type.bits > 8 else None
 
 
+def _holds(type: Type, number: float) -> bool:
+    """Whether a format surely has this number: any fp8 has those below 2 that need few enough bits."""
+    element = type.element
+    assert isinstance(element, FloatType)
+    if element.bits > 8:
+        return rounded(number, element) == number
+    return abs(number) <= 1.75 and (number * 2**element.mantissa_bits).is_integer()
+
+
+@rules.on(tt.FpToFp)
+def convert_exactly(op: tt.FpToFp, b: Builder) -> Outcome:
+    number = arith.constant_of(op.src)
+    if isinstance(number, float) and _holds(op.src.type, number) and _holds(op.result_type, number):
+        return None if is_exactly(op.src, -0.0) else constant(b, number, op.result_type)
+    return None
+
+
 @rules.on(arith.SIToFP, arith.UIToFP)
 def from_integer(op: arith.Cast, b: Builder) -> Outcome:
     number, is_signed = integer_of(op.src), isinstance(op, arith.SIToFP)
-    if number is None or abs(number) > 2**53 or op.result_type.bits == 8:
+    if number is None or abs(number) > 2**53:
         return None
+    if op.result_type.bits == 8:
+        return constant(b, 0, op.result_type) if number == 0 else None
     if (op.src.type.element is i1 and is_signed) or (number < 0 and not is_signed):
         return None
     return constant(b, rounded(float(number), op.result_type), op.result_type)
