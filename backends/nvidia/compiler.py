@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tritium import knobs
 from tritium.backends import Backend, Compilation, GPUTarget, Options, Stage
 from tritium.backends.nvidia import toolchain
+from tritium.errors import OutOfResources
 
 if TYPE_CHECKING:
     from tritium.ir.core import Module
@@ -46,7 +47,7 @@ class NvidiaOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.num_warps > 32:
-            raise ValueError(f"a block has at most 32 warps, but num_warps is {self.num_warps}")
+            raise OutOfResources(32 * self.num_warps, 1024, "threads")
 
 
 def _make_ttgir(module: Module, compilation: Compilation[NvidiaOptions]) -> Module:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 
 from tritium.backends import launch
 from tritium.backends.nvidia import nvg
@@ -44,8 +43,7 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
         select_wgmma(module)
     select_dots(module, machine=machine)
 
-    def finish(module: Module, choice: tuple[int, int]) -> None:
-        stage_limit, store_slots = choice
+    def finish(module: Module, stage_limit: int) -> None:
         specialize_warps(module, num_stages=options.num_stages, stage_limit=stage_limit)
         prefetch_loads(module, machine=machine, num_stages=options.num_stages, stage_limit=stage_limit)
         assign_layouts(module)
@@ -54,11 +52,11 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
                 overlap_products(module, registers=tensor_registers(options.num_warps), take_turns=options.overlap > 1)
             schedule_wgmma(module)
             fence_proxies(module)
-        stage_stores(module, slots=store_slots)
+        stage_stores(module, scratch_bytes=patterns.scratch_bytes)
         pipeline.place_in_shared(module, patterns.scratch_bytes)
         divide_registers(module)
 
-    return pipeline.fit(module, _choices(module, options.num_stages), finish, machine.shared_bytes)
+    return pipeline.fit(module, options.num_stages, finish, machine.shared_bytes)
 
 
 def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool) -> None:
@@ -85,10 +83,3 @@ def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool) ->
     ]
     if guards:
         module.attrs["nvg.guards"] = tuple(json.dumps(launch.to_json(guard)) for guard in guards)
-
-
-def _choices(module: Module, num_stages: int) -> Iterator[tuple[int, int]]:
-    """What to give up when shared memory runs out: first the depth of the stores, then stages."""
-    for limit in pipeline.stage_limits(module, num_stages):
-        for slots in (4, 2, 1) if any(module.body.find(nvg.TmaStore)) else (1,):
-            yield limit, slots

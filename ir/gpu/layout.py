@@ -205,6 +205,7 @@ class SharedLayout:
     def offset(self, index: int) -> int:
         return apply(self.offsets, index)
 
+    @functools.cache  # noqa: B019
     def swizzle(self, itemsize: int) -> tuple[int, int] | None:
         """The `inner` and `width` with which `swizzled` gives this layout, if any."""
         for inner in reversed(range(len(self.shape))):

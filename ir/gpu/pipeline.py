@@ -12,8 +12,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable
 
 from tritium.ir.core import Module, Op
 from tritium.ir.gpu.allocate import allocate_shared
@@ -22,8 +21,6 @@ from tritium.ir.gpu.machine import set_threads
 from tritium.ir.tile import rewrites, scf
 from tritium.ir.tile.passes import cse, dce
 from tritium.ir.tile.pipeline import clean_up
-
-Choice = TypeVar("Choice")
 
 
 def simplify(module: Module, warps: int, lanes: int, keep_descriptors: bool = False) -> None:
@@ -50,20 +47,12 @@ def place_in_shared(module: Module, scratch_bytes: Callable[[Op], int]) -> None:
     insert_barriers(module)
 
 
-def stage_limits(module: Module, num_stages: int) -> range:
-    """From the most stages that any loop asks for, down to one."""
-    return range(
-        max([1, num_stages, *(loop.attrs.get("tt.num_stages", 1) for loop in module.body.find(scf.For))]), 0, -1
-    )
-
-
-def fit(
-    module: Module, choices: Iterable[Choice], finish: Callable[[Module, Choice], None], shared_bytes: int
-) -> Module:
-    """A copy of `module`, finished with the first choice under which it needs at most `shared_bytes`, or the last."""
-    for choice in choices:
+def fit(module: Module, num_stages: int, finish: Callable[[Module, int], None], shared_bytes: int) -> Module:
+    """A copy of `module` after `finish(copy, stage_limit)`, with the most stages that fit in `shared_bytes`, or one."""
+    hints = [loop.attrs.get("tt.num_stages", 1) for loop in module.body.find(scf.For)]
+    for stage_limit in range(max([1, num_stages, *hints]), 0, -1):
         attempt = module.clone()
-        finish(attempt, choice)
+        finish(attempt, stage_limit)
         if attempt.attrs["ttg.shared"] <= shared_bytes:
             break
     return attempt

@@ -30,8 +30,9 @@ class BufferType(Type):
 
     @property
     def alignment(self) -> int:
-        """A swizzle is a function of the address, and repeats every 1024 bytes at most."""
-        return max(128, min(1024, self.tile.size * self.scalar.itemsize))
+        """Hardware applies a swizzle to the address itself, so a tile starts where the pattern does: at eight rows."""
+        swizzle = self.placement.swizzle(self.scalar.itemsize)
+        return 128 if swizzle is None else 8 * swizzle[1]
 
     @property
     def slot_bytes(self) -> int:

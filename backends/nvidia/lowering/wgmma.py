@@ -114,12 +114,18 @@ def wgmma(op: nvg.Wgmma, thread: NvidiaThread) -> Registers:
     return totals
 
 
+_PIN = "{ .reg .pred never; .reg .b64 time;\nagain: mov.u64 time, %clock64; setp.eq.u64 never, time, 0; @never bra again; }\n"
+"""ptxas moves a wait up to the start of its basic block, above the arithmetic that was meant to overlap. A branch
+that is never taken starts a new block."""
+
+
 @patterns.lower(nvg.WgmmaWait)
 def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
     """The results pass through the assembly, so that LLVM keeps their users behind it."""
     held = [word for value in op.held if value.type.shape for word in as_operand(thread, thread[value])]
     registers = [register for value in op.values for register in thread[value]]
-    finished = iter(thread.ptx(f"wgmma.wait_group.sync.aligned {op.pending};", (), held, updated=registers))
+    text = f"wgmma.wait_group.sync.aligned {op.pending};"
+    finished = iter(thread.ptx(_PIN + text if "pinned" in op.attrs else text, (), held, updated=registers))
     return tuple([next(finished) for _ in thread[value]] for value in op.values)
 
 

@@ -26,6 +26,11 @@ def _split(groups: int, blocks: int, producer: int) -> tuple[int, int]:
     return launch, min(248, (launch * (groups + 1) - producer) // groups // 8 * 8)
 
 
+def resident_blocks(module: Module) -> int:
+    """How many blocks have room in a multiprocessor's shared memory."""
+    return SHARED_BYTES // (int(module.attrs["ttg.shared"]) + RESERVED_SHARED_BYTES)
+
+
 def tensor_registers(warps: int) -> int:
     """The most registers that a consumer can spend on tensors."""
     return _split(warps // 4, 1, 24)[1] - OVERHEAD
@@ -41,7 +46,7 @@ def divide_registers(module: Module) -> None:
         module.attrs["nvg.block_warps"] = warps + 1
         if not groups or needed == OVERHEAD:
             return
-        room = SHARED_BYTES // (module.attrs["ttg.shared"] + RESERVED_SHARED_BYTES)
+        room = resident_blocks(module)
         blocks = next((n for n in range(min(room, 4), 1, -1) if _split(groups, n, 24)[1] >= needed + 16), 1)
         if blocks == 1 and groups == 1:
             return

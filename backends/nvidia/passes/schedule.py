@@ -91,6 +91,8 @@ class _Schedule:
         held = [operand for product in done for operand in (product.a, product.b)]
         b = Builder.before(before)
         wait = b.insert(nvg.WgmmaWait(values, held, len(self._running)))
+        if _follows_arithmetic(wait):
+            wait.attrs["pinned"] = True
         for value, finished in zip(values, wait.results, strict=True):
             value.replace_with(finished, where=lambda user: user is not wait)
         for release in [release for release in self._releases if not self._is_read(release.channel)]:
@@ -133,6 +135,16 @@ class _Schedule:
         if copies:
             for op in (tt.Barrier(), *copies):
                 b.insert(op)
+
+
+def _follows_arithmetic(wait: Op) -> bool:
+    """Whether tensors are computed between the last product's start and `wait`."""
+    op = wait.previous
+    while op is not None and not isinstance(op, nvg.Wgmma):
+        if op.is_elementwise and op.results and op.results[0].type.shape:
+            return True
+        op = op.previous
+    return False
 
 
 def _is_in_ring(operand: Value) -> bool:

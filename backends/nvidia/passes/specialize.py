@@ -27,6 +27,9 @@ from tritium.ir.gpu.run_ahead import is_stable
 from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.passes import dce
 
+SMALL_BYTES = 2048
+"""A smaller tile travels with the one before it."""
+
 
 def dependencies(values: Iterable[Value], site: Op) -> Iterator[Op]:
     """The ops that decide `values`, and whether and how often `site` runs."""
@@ -116,6 +119,11 @@ def _readers(value: Value) -> Iterator[Op]:
             yield user
 
 
+def outside_loops(op: Op) -> Op:
+    """The outermost loop around `op`, or `op` itself."""
+    return next((outer for outer in reversed(list(op.ancestors())) if isinstance(outer, scf.For | scf.While)), op)
+
+
 def _in_region(op: Op, region: Region) -> Op:
     return next(outer for outer in (op, *op.ancestors()) if outer.parent is region)
 
@@ -125,12 +133,16 @@ def _groups(kernel: tt.Func) -> list[list[nvg.TmaLoad]]:
     groups: dict[object, list[nvg.TmaLoad]] = {}
     for region in dict.fromkeys(load.parent for load in kernel.body.find(nvg.TmaLoad)):
         position = {op: index for index, op in enumerate(region)}
+        latest: tuple[Op, int] | None = None
         nested = 0  # The producer must not wait for an inner loop's consumers between the loads of one place.
         for op in region:
             nested += bool(op.regions)
             if isinstance(op, nvg.TmaLoad):
                 first = min((_in_region(reader, region) for reader in _readers(op.result)), key=position.__getitem__)
-                groups.setdefault((first, nested), []).append(op)
+                key = (first, nested)
+                if op.result.type.size * op.result.type.itemsize < SMALL_BYTES and latest and latest[1] == nested:
+                    key = latest
+                groups.setdefault(latest := key, []).append(op)
     return list(groups.values())
 
 
@@ -186,7 +198,10 @@ def _consume(loads: Sequence[nvg.TmaLoad], queue: _Queue) -> None:
 def _end_life(queue: _Queue, consumer: Region) -> None:
     """Once the consumers have emptied a queue for the last time, all its copies have landed."""
     releases = [op for op in consumer.find(nvg.Release) if op.channel is queue.channel]
-    b = Builder.after(_in_region(releases[-1], consumer))
+    innermost = outside_loops(releases[-1])
+    around = (innermost, *innermost.ancestors())
+    last = next(op for op in around if set(op.parent.walk()).issuperset(releases))
+    b = Builder.after(last)
     for ring in queue.rings:
         b.insert(ttg.LocalDealloc(ring))
     assert isinstance(queue.channel.op, nvg.Channel)

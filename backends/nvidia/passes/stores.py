@@ -6,15 +6,20 @@ the warp fills the next slot, and in a loop goes on to the next tile.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tritium.backends.nvidia import nvg
-from tritium.ir.core import Builder, Module, Type, register_pass
+from tritium.backends.nvidia.passes.registers import resident_blocks
+from tritium.backends.nvidia.passes.specialize import outside_loops
+from tritium.ir.core import Builder, Module, Op, Region, Type, Value, register_pass
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.allocate import allocate_shared
 from tritium.ir.gpu.layout import Layout, Shape, SharedLayout, coordinates, dim_bits, log2
 from tritium.ir.gpu.machine import threads_of
-from tritium.ir.tile import tt
 
 ROW_BYTES = 128
 PIECE_BYTES = 2048
+MAX_SLOTS = 4
 
 
 def piece_of(type: Type) -> Shape | None:
@@ -48,18 +53,11 @@ def _piecewise_layout(type: Type, warps: int) -> Layout:
 
 
 @register_pass("nvidia-stage-stores")
-def stage_stores(module: Module, slots: int = 2) -> None:
-    """`slots` is the most pieces that one warp has on their way."""
+def stage_stores(module: Module, scratch_bytes: Callable[[Op], int] = lambda op: 0) -> None:
+    """Gives TMA stores as many slots as fit without leaving room for fewer blocks on a multiprocessor."""
     _, warps = threads_of(module)
-    stores = list(module.body.find(nvg.TmaStore))
-    if not stores:
-        return
-    role = next((op for op in stores[0].ancestors() if isinstance(op, nvg.Specialize)), None)
-    body = role.consumer if role else tt.kernel_of(module).body
-    end = Builder.before(body.terminator)
-    end.insert(nvg.TmaDrain())
-    stagings = {}
-    for store in stores:
+    stagings: dict[tuple[Region, ttg.BufferType], Value] = {}
+    for store in list(module.body.find(nvg.TmaStore)):
         type = store.value.type
         if piece_of(type) is None:
             type = type.with_layout(_piecewise_layout(type, warps))
@@ -68,9 +66,22 @@ def stage_stores(module: Module, slots: int = 2) -> None:
         assert piece is not None
         placement = SharedLayout.swizzled(piece, type.itemsize, type.rank - 1)
         pieces = len(type.layout.indices) // len(type.layout.resized(piece).indices)
-        staging = ttg.BufferType(type.element, placement, warps * min(slots, pieces))
-        if staging not in stagings:
-            outermost = next(op for op in (store, *store.ancestors()) if op.parent is body)
-            stagings[staging] = Builder.before(outermost)(ttg.LocalAlloc(None, staging))
-            end.insert(ttg.LocalDealloc(stagings[staging]))
-        store.staging = stagings[staging]
+        site, deepest = outside_loops(store), ttg.BufferType(type.element, placement, warps * min(MAX_SLOTS, pieces))
+        if (site.parent, deepest) not in stagings:
+            stagings[site.parent, deepest] = staging = Builder.before(site)(ttg.LocalAlloc(None, deepest))
+            for op in (nvg.TmaDrain(), ttg.LocalDealloc(staging)):
+                Builder.before(site.parent.terminator).insert(op)
+        store.staging = stagings[site.parent, deepest]
+    if not stagings:
+        return
+
+    def blocks_with(slots: int) -> int:
+        for (_, deepest), staging in stagings.items():
+            staging.type = deepest.with_slots(min(deepest.slots, warps * slots))
+        allocate_shared.function(module, scratch_bytes)
+        return resident_blocks(module)
+
+    most = min(2, blocks_with(1))
+    slots = MAX_SLOTS
+    while blocks_with(slots) < most:
+        slots //= 2

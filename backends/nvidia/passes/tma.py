@@ -100,14 +100,18 @@ def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
     loops = (op.parent.owner for op in loads)
     if not any(isinstance(loop, scf.For) and stages_of(loop, num_stages, None) > 1 for loop in loops):
         loads = {}
+    # What else those loops load may as well come along, and spare the consumers its latency and its registers.
+    bodies = {op.parent for op in loads if isinstance(op.parent.owner, scf.For)}
+    others = [op for body in bodies for op in body if isinstance(op, tt.Load) and "missed" not in op.attrs]
+    loads |= found([op for op in ops if op in others and op not in loads and op.result.type.shape])
     loads |= found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
     if any(map(synchronises, ops)):
         return loads
     products = [op for op in ops if isinstance(op, tt.Store) and _is_large(op.value) and _comes_from_dot(op.value)]
     stores = found([op for op in ops if isinstance(op, tt.DescriptorStore) or loads and op in products])
     while True:
-        others = [op for op in ops if not op.regions and op.effects & (Effect.READ | Effect.WRITE) and op not in stores]
-        safe = {op: window for op, window in stores.items() if not any(may_alias(op, other) for other in others)}
+        rest = [op for op in ops if not op.regions and op.effects & (Effect.READ | Effect.WRITE) and op not in stores]
+        safe = {op: window for op, window in stores.items() if not any(may_alias(op, other) for other in rest)}
         if len(safe) == len(stores):
             return loads | stores
         stores = safe

@@ -86,7 +86,8 @@ def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Wind
     if box is None or any(dimension.floors for dimension in box.dimensions) or box.dimensions[inner].stride != 1:
         return "its pointers and mask do not form a strided box"
     dimensions = [box.dimensions[dim] for dim in order]
-    strides = [dimension.stride.on_host(analysis.ranges) for dimension in dimensions[:-1]]
+    steps = [d.stride if d.size > 1 else Polynomial.of(ALIGNMENT) for d in dimensions[:-1]]
+    strides = [step.on_host(analysis.ranges) for step in steps]
     known = [stride for stride in strides if stride is not None]
     if box.base.owner is not analysis.function.body or len(known) < len(strides):
         return "its base or its strides are not known at launch"
