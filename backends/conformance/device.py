@@ -14,6 +14,7 @@ from tritium import knobs
 from tritium.backends import make_backend, make_driver, parse_target
 from tritium.backends.conformance.values import type_name
 from tritium.errors import BackendError
+from tritium.runtime import driver
 from tritium.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETER = "interpreter"
@@ -92,7 +93,11 @@ class Device:
             if self.driver is not None and str(self.driver.get_current_target()) != self.name:
                 # A GPU runs the code for its forerunners, which is how their lowerings are checked.
                 knobs.runtime.override_arch = self.name.partition(":")[2] or None
-            yield
+            driver.set_active(self.driver)
+            try:
+                yield
+            finally:
+                driver.reset_active()
 
     def launch(self, kernel: Any, grid: Any, *arguments: Any, **keywords: Any) -> Any:
         """Runs `kernel[grid](...)` to its end. Arrays, also in tuples and descriptors, hold the results afterwards."""

@@ -71,16 +71,19 @@ class Rule:
     build: Callable[[Site], str]
     weight: Callable[[Site], float]
     leaf: bool
+    elementwise: bool
 
 
 RULES: list[Rule] = []
 
 
-def rule(weight: Callable[[Site], float], leaf: bool = False) -> Callable[[Callable[[Site], str]], Rule]:
+def rule(
+    weight: Callable[[Site], float], leaf: bool = False, elementwise: bool = True
+) -> Callable[[Callable[[Site], str]], Rule]:
     """Registers a way to meet a goal. A weight of zero means that it cannot."""
 
     def register(build: Callable[[Site], str]) -> Rule:
-        RULES.append(Rule(build, weight, leaf))
+        RULES.append(Rule(build, weight, leaf, elementwise))
         return RULES[-1]
 
     return register
@@ -90,7 +93,8 @@ def expression(writer: Writer, node: Node, goal: Goal, depth: int) -> str:
     site = Site(writer, node, goal, depth)
     if depth > 0 and node.bypassed():
         return site.operand(0)
-    usable = [rule for rule in RULES if (rule.leaf or depth > 0) and rule.weight(site)]
+    allowed = (rule for rule in RULES if rule.elementwise or not writer.only_elementwise)
+    usable = [rule for rule in allowed if (rule.leaf or depth > 0) and rule.weight(site)]
     return node.pick("rule", usable, lambda rule: rule.weight(site), lambda rule: rule.build.__name__).build(site)
 
 
@@ -209,7 +213,7 @@ def _load_weight(site: Site) -> float:
     return (4 if direct and site.goal.shape else 0.7) * (site.depth >= 0)
 
 
-@rule(_load_weight, leaf=True)
+@rule(_load_weight, leaf=True, elementwise=False)
 def load(site: Site) -> str:
     goal = site.goal
     dtype = goal.dtype if goal.dtype != "bool" else "int8"
@@ -218,7 +222,7 @@ def load(site: Site) -> str:
     return convert(f"tl.load({site.writer.input(dtype)} + {address(inner)}{masking(inner)})", source, goal)
 
 
-@rule(lambda site: _load_weight(site) * ("scratch" in site.writer.arguments), leaf=True)
+@rule(lambda site: _load_weight(site) * ("scratch" in site.writer.arguments), leaf=True, elementwise=False)
 def load_scratch(site: Site) -> str:
     index = f"({address(site)} & {SCRATCH - 1})"
     return convert(f"tl.load({site.writer.scratch()} + {index})", Goal("int32", site.goal.shape), site.goal)

@@ -10,9 +10,10 @@ from tritium.tools.fuzz import tiles  # noqa: F401 - it registers its rules
 from tritium.tools.fuzz.choices import Edit, Edits, Node, Path
 from tritium.tools.fuzz.dot_loops import dot_loop
 from tritium.tools.fuzz.kernel import Kernel, Writer
+from tritium.tools.fuzz.rows import row_sweeps
 from tritium.tools.fuzz.statements import define, statements, store_variables
 
-FAMILIES = {"general": 2.0, "dots": 1.0}
+FAMILIES = {"general": 3.0, "dots": 2.0, "rows": 1.0}
 """The kinds of kernel, and how often each is drawn."""
 
 
@@ -33,8 +34,13 @@ class Recipe:
         choices = [16, 32, 64, 8, 4, 2, 1, 128, 256] + [3, 12, 24, 48, 80, 96] * root.chance("odd sizes", 0.2)
         sizes = [root.pick(f"size {i}", choices, lambda size: 3 if 16 <= size <= 64 else 1) for i in range(3)]
         writer = Writer(root.pick("programs", [1, 2, 3]), dtypes, sizes, self.capabilities)
-        drawn = root.weighted("family", FAMILIES) if "dot" in self.capabilities else "general"
-        if (self.family or drawn) == "dots":
+        family = self.family or root.weighted(
+            "family", FAMILIES | {"dots": FAMILIES["dots"] * ("dot" in self.capabilities)}
+        )
+        if family == "rows":
+            row_sweeps(writer, root / "rows")
+            warps = root.weighted("warps", {4: 4, 2: 2, 8: 2})
+        elif family == "dots":
             dot_loop(writer, root / "dots")
             warps = root.weighted("warps", {4: 8, 8: 6, 2: 1})
         else:

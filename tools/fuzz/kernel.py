@@ -110,6 +110,7 @@ class Writer:
     arguments: dict[str, Buffer | int] = field(default_factory=dict)
     variables: list[Variable] = field(default_factory=list)
     counters: list[str] = field(default_factory=list)  # of the loops around the current line
+    only_elementwise: bool = False  # expressions neither load nor move elements
     depth: int = 1
     names: int = 0
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import replace
 
 from tritium.tools.fuzz.expressions import MOST_ELEMENTS, Site, convert, part, root, rule, stretch
 from tritium.tools.fuzz.kernel import EXACT, UNBOUNDED, Goal, Shape
+
+moving = functools.partial(rule, elementwise=False)
 
 
 def _with(shape: Shape, axis: int, size: int) -> Shape:
@@ -24,7 +27,7 @@ def _room(site: Site) -> list[int]:
     return [size for size in site.writer.sizes if size * site.goal.size <= MOST_ELEMENTS]
 
 
-@rule(lambda site: 3 * (len(site.goal.shape) > 1))
+@moving(lambda site: 3 * (len(site.goal.shape) > 1))
 def permute(site: Site) -> str:
     shape = site.goal.shape
     order = site.node.pick("order", list(itertools.permutations(range(len(shape))))[1:])
@@ -33,21 +36,21 @@ def permute(site: Site) -> str:
     )
 
 
-@rule(lambda site: 2 * (site.goal.size > 1))
+@moving(lambda site: 2 * (site.goal.size > 1))
 def reshape(site: Site) -> str:
     size = site.goal.size
     first = site.node.pick("first", [1, *(s for s in [*site.writer.sizes, 2, 4] if size % s == 0)])
     return f"tl.reshape({site.operand(0, shape=(first, size // first) if first > 1 else (size,))}, {site.goal.shape})"
 
 
-@rule(lambda site: 4 * (len(site.goal.shape) > 1))
+@moving(lambda site: 4 * (len(site.goal.shape) > 1))
 def broadcast(site: Site) -> str:
     axis, shape = _axis(site), site.goal.shape
     expanded = f"tl.expand_dims({site.operand(0, shape=shape[:axis] + shape[axis + 1 :])}, {axis})"
     return stretch(expanded, _with(shape, axis, 1), site.goal)
 
 
-@rule(lambda site: 1 * (bool(site.goal.shape) and site.goal.shape[-1] % 2 == 0))
+@moving(lambda site: 1 * (bool(site.goal.shape) and site.goal.shape[-1] % 2 == 0))
 def interleave(site: Site) -> str:
     shape = site.goal.shape
     half = _with(shape, len(shape) - 1, shape[-1] // 2)
@@ -57,38 +60,38 @@ def interleave(site: Site) -> str:
     return f"tl.reshape(tl.join({first}, {second}), {shape})"
 
 
-@rule(lambda site: 1 * (len(site.goal.shape) < 3 and 2 * site.goal.size <= MOST_ELEMENTS))
+@moving(lambda site: 1 * (len(site.goal.shape) < 3 and 2 * site.goal.size <= MOST_ELEMENTS))
 def split(site: Site) -> str:
     return f"tl.split({site.operand(0, shape=(*site.goal.shape, 2))})[{site.node.integer('half', 0, 1)}]"
 
 
-@rule(lambda site: 1.5 * (bool(site.goal.shape) and 2 * site.goal.size <= MOST_ELEMENTS))
+@moving(lambda site: 1.5 * (bool(site.goal.shape) and 2 * site.goal.size <= MOST_ELEMENTS))
 def take_slice(site: Site) -> str:
     axis, shape = _axis(site), site.goal.shape
     start = site.node.pick("start", [0, shape[axis], shape[axis] // 2, 1])
     return f"{site.operand(0, shape=_with(shape, axis, 2 * shape[axis]))}[{':, ' * axis}{start}:{start + shape[axis]}]"
 
 
-@rule(lambda site: 0.7 * bool(_room(site)))
+@moving(lambda site: 0.7 * bool(_room(site)))
 def take_row(site: Site) -> str:
     size = site.node.pick("size", _room(site))
     return f"{site.operand(0, shape=(size, *site.goal.shape))}[{site.node.integer('row', 0, size - 1)}]"
 
 
-@rule(lambda site: 0.7 * (bool(site.goal.shape) and site.goal.dtype != "bool"))
+@moving(lambda site: 0.7 * (bool(site.goal.shape) and site.goal.dtype != "bool"))
 def reorder(site: Site) -> str:
     if site.goal.shape[-1] <= 16 and site.goal.size <= 256 and site.node.chance("sort", 0.3):
         return f"tl.sort({site.operand(0)}){site.cast}"
     return f"tl.flip({site.operand(0)}, {_axis(site)})"
 
 
-@rule(lambda site: 1 * bool(site.goal.shape))
+@moving(lambda site: 1 * bool(site.goal.shape))
 def gather(site: Site) -> str:
     axis, shape = _axis(site), site.goal.shape
     return f"tl.gather({site.operand(0)}, ({site.other_type(1, 'int32')} & 1023) % {shape[axis]}, {axis})"
 
 
-@rule(lambda site: (4 if site.goal.shape else 2) * bool(_room(site)))
+@moving(lambda site: (4 if site.goal.shape else 2) * bool(_room(site)))
 def reduce(site: Site) -> str:
     goal, size = site.goal, site.node.pick("size", _room(site))
     axis = site.node.integer("axis", 0, len(goal.shape))
@@ -109,7 +112,7 @@ def _can_scan(site: Site) -> bool:
     return site.goal.dtype != "bool" and bool(site.goal.shape) and site.goal.limit >= max(site.goal.shape)
 
 
-@rule(lambda site: 2 * _can_scan(site))
+@moving(lambda site: 2 * _can_scan(site))
 def scan(site: Site) -> str:
     axis, reverse = _axis(site), site.node.chance("reverse", 0.3)
     if site.goal.wraps and site.node.chance("ordered", 0.4):
@@ -123,7 +126,7 @@ def _can_dot(site: Site) -> bool:
     return "dot" in site.writer.capabilities and len(shape) == 2 and min(shape) >= 8 and site.goal.dtype != "bool"
 
 
-@rule(lambda site: 8 * _can_dot(site))
+@moving(lambda site: 8 * _can_dot(site))
 def dot(site: Site) -> str:
     (m, n), node = site.goal.shape, site.node
     k = node.pick("k", [32, *(size for size in site.writer.sizes if 16 <= size <= 64)])

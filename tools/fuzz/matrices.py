@@ -1,0 +1,123 @@
+"""Matrix arguments, and the many ways in which people address their tiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tritium.tools.fuzz.choices import Node
+from tritium.tools.fuzz.kernel import Buffer, Writer
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension of a problem, and the block of it that is in hand."""
+
+    extent: int
+    block: int
+    bound: str  # the extent, as the kernel spells it
+    start: str = "0"
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.extent // self.block)
+
+    def coordinates(self, position: int) -> str:
+        return f"({self.start} + tl.arange(0, {self.block}))[{('None, :' if position else ':, None')}]"
+
+
+Axes = tuple[Axis, Axis]
+
+
+def draw_axis(writer: Writer, node: Node, blocks: dict[int, float], counts: list[int]) -> Axis:
+    block = node.weighted("block", blocks)
+    extent = max(block * node.pick("count", counts) - node.weighted("short by", {0: 5, 16: 3, 8: 1, 3: 1}), 0)
+    extent = extent or block * (0 not in counts)
+    return Axis(extent, block, writer.number(node / "extent", extent, 0.8))
+
+
+class Matrix:
+    """An argument that holds a matrix in either order, perhaps padded, and perhaps not aligned."""
+
+    def __init__(self, writer: Writer, node: Node, dtype: str, batch: Axis, axes: Axes, output: bool = False) -> None:
+        self.writer, self.node, self.dtype = writer, node, dtype
+        self.minor = 0 if node.chance("column major", 0.1 if output else 0.4) else 1
+        regular = not node.chance("unaligned", 0.15)
+        pitch = -(-max(axes[self.minor].extent, 1) // 16) * 16 + node.pick("padding", [0, 16] if regular else [1, 4, 0])
+        skip = node.pick("skip", [0, 64] if regular else [0, 1, 4])
+        size = pitch * max(axes[1 - self.minor].extent, 1)
+        name = writer.argument(
+            "out" if output else "m", Buffer(dtype, skip + size * batch.extent, None if output else node.bits() % 1000)
+        )
+        self.base = f"{name} + {writer.number(node / 'skip', skip)}" if skip else name
+        if batch.extent > 1:
+            wide = ".to(tl.int64)" * node.chance("wide", 0.3)
+            self.base += f" + {batch.start}{wide} * {writer.number(node / 'batch', size, 0.8)}"
+        self.strides = ["1", "1"]
+        self.strides[1 - self.minor] = writer.number(node / "pitch", pitch, 0.8)
+        self.describable = regular and all(axis.extent for axis in axes)
+
+    def pointers(self, axes: Axes, wrapped: int | None = None) -> str:
+        terms = [
+            f"{axis.coordinates(i)}{f' % {axis.bound}' * (i == wrapped)} * {stride}".removesuffix(" * 1")
+            for i, (axis, stride) in enumerate(zip(axes, self.strides, strict=True))
+        ]
+        return " + ".join([self.base, *terms])
+
+    def mask(self, axes: Axes, wrapped: int | None = None) -> str:
+        terms = [
+            f"({axis.coordinates(i)} < {axis.bound})"
+            for i, axis in enumerate(axes)
+            if i != wrapped and (axis.extent % axis.block or self.node.chance(f"needless mask {i}", 0.5))
+        ]
+        return ", mask=" + " & ".join(terms) if terms else ""
+
+    def descriptor(self, axes: Axes) -> str:
+        first, last = axes[:: 1 if self.minor else -1]
+        shape, strides = f"[{first.bound}, {last.bound}]", f"[{self.strides[1 - self.minor]}, 1]"
+        making = f"tl.make_tensor_descriptor({self.base}, {shape}, {strides}, [{first.block}, {last.block}])"
+        return self.writer.temporary("d", making)
+
+    def corner(self, axes: Axes) -> str:
+        return "[{}, {}]".format(*(axis.start for axis in axes[:: 1 if self.minor else -1]))
+
+
+class Operand:
+    """Reads the tiles of a matrix, one per step of a loop along the axis `moving`. Create it before the loop."""
+
+    def __init__(self, writer: Writer, node: Node, dtype: str, batch: Axis, axes: Axes, moving: int) -> None:
+        self.writer, self.node, self.axes, self.moving = writer, node, axes, moving
+        self.matrix = matrix = Matrix(writer, node, dtype, batch, axes)
+        styles = {"fresh": 4, "carried": 4, "transposed": 2, "block": 1, "descriptor": 2 * matrix.describable}
+        self.style = node.weighted("style", styles)
+        self.wrapped = 1 - moving if axes[1 - moving].extent and node.chance("wrapped", 0.25) else None
+        if self.style == "carried":
+            self.handle = writer.temporary("p", matrix.pointers(axes, self.wrapped))
+        elif self.style == "descriptor":
+            self.handle = matrix.descriptor(axes)
+        elif self.style == "block":
+            fields = [(a.bound, stride, a.start, a.block) for a, stride in zip(axes, matrix.strides, strict=True)]
+            tuples = ", ".join(f"({first}, {second})" for first, second in zip(*fields, strict=True))
+            self.handle = writer.temporary(
+                "p", f"tl.make_block_ptr({matrix.base}, {tuples}, {(matrix.minor, 1 - matrix.minor)})"
+            )
+
+    def load(self, start: str) -> str:
+        first, second = (replace(a, start=start) if i == self.moving else a for i, a in enumerate(self.axes))
+        axes, matrix = (first, second), self.matrix
+        if self.style == "descriptor":
+            return f"{self.handle}.load({matrix.corner(axes)})" + ".T" * (matrix.minor == 0)
+        if self.style == "block":
+            return f"tl.load({self.handle}, boundary_check=(0, 1), padding_option='zero')"
+        masked = matrix.mask(axes, self.wrapped)
+        masked += self.node.weighted("other", {"": 3, ", other=0.0": 5, ", other=1.0": 1}) * bool(masked)
+        text = f"tl.load({self.handle if self.style == 'carried' else matrix.pointers(axes, self.wrapped)}{masked})"
+        if self.style == "transposed":
+            return text.replace(":, None", "ROW").replace("None, :", ":, None").replace("ROW", "None, :") + ".T"
+        return text
+
+    def advance(self) -> None:
+        block = self.axes[self.moving].block
+        if self.style == "carried":
+            self.writer.line(f"{self.handle} += {block} * {self.matrix.strides[self.moving]}".removesuffix(" * 1"))
+        elif self.style == "block":
+            self.writer.line(f"{self.handle} = tl.advance({self.handle}, {(0, block) if self.moving else (block, 0)})")
