@@ -94,9 +94,8 @@ class Rotation:
             return None
 
         def knows_start(op: Op) -> bool:
-            return not any(
-                op.contains(value) or (value.op and position[value.op] >= position[op]) for value in start.values
-            )
+            is_later = (value.op is not None and position[value.op] >= position[op] for value in start.values)
+            return not any(is_later) and not any(map(op.contains, start.values))
 
         first = next(filter(knows_start, reversed([ops[0], *ops[0].ancestors()][:-2])), None)
         if first is None or not all(any(o.parent is first.parent for o in [op, *op.ancestors()][:-1]) for op in ops):
@@ -118,9 +117,7 @@ class Rotation:
             if value.type.shape != (self.size,) or op is None:
                 return value
             if value not in turned and isinstance(op, tt.MakeRange):
-                turned[value] = (
-                    b(arith.AddI(positions, arith.constant(b, op.start, value.type))) if op.start else positions
-                )
+                turned[value] = b(arith.AddI(positions, arith.constant(b, op.start, value.type)))
             elif value not in turned and op not in inside:
                 clone = op.clone({operand: turn(operand) for operand in op.operands})
                 turned[value] = b.insert(clone).results[value.index]

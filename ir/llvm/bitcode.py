@@ -1,7 +1,7 @@
 """Takes a few functions from a large bitcode library, without reading the bodies of all the others.
 
-llvmlite cannot load bitcode lazily. But each body is a block that starts with its length (LLVM's "Bitcode File Format"),
-so an unwanted one can be overwritten, in a copy, by an empty one that the reader is done with at once.
+llvmlite cannot load bitcode lazily. But each body is a block that starts with its length (LLVM's "Bitcode File
+Format"), so an unwanted one can be overwritten, in a copy, by an empty one that the reader is done with at once.
 """
 
 from __future__ import annotations

@@ -11,6 +11,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from tritium.ir.gpu.layout import Layout, log2, span
+from tritium.ir.llvm.packing import packing_order
 from tritium.ir.llvm.patterns import Registers
 from tritium.ir.llvm.shared import (
     BANK_BYTES,
@@ -18,7 +19,6 @@ from tritium.ir.llvm.shared import (
     VECTOR_BYTES,
     Offsets,
     load_shared,
-    packing_order,
     store_shared,
     widest_access,
 )

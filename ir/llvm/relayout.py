@@ -11,8 +11,8 @@ from functools import partial
 from tritium.ir.core import Op
 from tritium.ir.gpu.layout import Layout, log2, span
 from tritium.ir.llvm.exchange import exchange, exchange_bytes, without
+from tritium.ir.llvm.packing import to_words
 from tritium.ir.llvm.patterns import Registers
-from tritium.ir.llvm.shared import to_words
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.values import Value
 

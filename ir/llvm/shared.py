@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from tritium.ir.gpu.layout import Layout, SharedLayout, log2, span, stride
+from tritium.ir.gpu.layout import Layout, SharedLayout, log2, span
+from tritium.ir.llvm.packing import from_memory, memory_type, packing_order, to_memory, to_words, word_type
 from tritium.ir.llvm.patterns import Registers
 from tritium.ir.llvm.thread import Thread
-from tritium.ir.llvm.types import I1, I8, I32, I64, Type, integer, vector
+from tritium.ir.llvm.types import I32, Type, vector
 from tritium.ir.llvm.values import Value
 
 Offsets = Mapping[int, int]
@@ -30,15 +31,6 @@ class Access(NamedTuple):
     def phase(self) -> tuple[int, ...]:
         """The bits of the addresses that are served in one cycle, if no two of them meet in a bank."""
         return self.lanes[: log2(LINE_BYTES // max(BANK_BYTES, self.row_bytes))]
-
-
-def packing_order(layout: Layout) -> list[int]:
-    """The register bits, starting with those just below the first lane's, along which narrow elements are packed."""
-    run, bit = [], layout.lanes[0]
-    starts = [stride(layout.shape, dim) for dim in range(len(layout.shape))]
-    while bit not in starts and (bit := bit >> 1) in layout.registers:
-        run.append(bit)
-    return list(dict.fromkeys([*reversed(run), *layout.registers]))
 
 
 def widest_access(layout: Layout, run: tuple[int, ...], itemsize: int, matrices: bool) -> Access:
@@ -86,30 +78,6 @@ def _plan(
     steps = span(placement[bit] * itemsize for bit in layout.registers if bit not in access.registers)
     groups = layout.groups(access.registers)
     return access, [(base + (own ^ step), group) for step, group in zip(steps, groups, strict=True)]
-
-
-def memory_type(type: Type) -> Type:
-    """The type in which a register's contents lie in memory."""
-    return I8 if type is I1 else I64 if type.kind == "pointer" else type
-
-
-def to_memory(value: Value) -> Value:
-    return value.zext(I8) if value.type is I1 else value.bitcast(memory_type(value.type))
-
-
-def from_memory(value: Value, type: Type) -> Value:
-    return value.ne(0) if type is I1 else value.bitcast(type)
-
-
-def to_words(values: Sequence[Value]) -> Registers:
-    """Neighbouring elements, packed into i32s if they are narrower; a single i16 if they fill no more."""
-    type = values[0].type
-    word = word_type(type, len(values))
-    return list(values) if word is type else values[0].emitter.repack(values, word)
-
-
-def word_type(type: Type, count: int) -> Type:
-    return type if type.bits >= 32 or count == 1 else integer(min(32, type.bits * count))
 
 
 def store_shared(

@@ -3,6 +3,7 @@
 from tritium.ir.llvm.conversion import (
     atomics,
     buffers,
+    casts,
     control,
     elementwise,
     indexing,
@@ -15,6 +16,7 @@ from tritium.ir.llvm.conversion import (
 
 patterns = (
     elementwise.patterns
+    + casts.patterns
     + shape.patterns
     + control.patterns
     + memory.patterns

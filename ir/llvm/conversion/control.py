@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tritium.ir import core
 from tritium.ir.llvm.conversion.shape import register_count
+from tritium.ir.llvm.packing import by_layout, by_neighbours
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import I32
@@ -25,7 +26,10 @@ class Carried:
         self.counts: list[int] = []
 
     def flatten(self, tiles: Sequence[Registers]) -> Registers:
-        tiles = [self.thread.repack(t, I32) if packed else t for t, packed in zip(tiles, self.packed, strict=True)]
+        tiles = [
+            self.thread.repack(by_neighbours(tile, type), I32) if packed else tile
+            for tile, type, packed in zip(tiles, self.types, self.packed, strict=True)
+        ]
         self.counts = [len(tile) for tile in tiles]
         return [value for tile in tiles for value in tile]
 
@@ -33,7 +37,7 @@ class Carried:
         tiles, start = [], 0
         for type, packed, count in zip(self.types, self.packed, self.counts, strict=True):
             tile, start = list(values[start : start + count]), start + count
-            tiles.append(self.thread.repack(tile, self.thread.type_of(type)) if packed else tile)
+            tiles.append(by_layout(self.thread.repack(tile, self.thread.type_of(type)), type) if packed else tile)
         return tuple(tiles)
 
 

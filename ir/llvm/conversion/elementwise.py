@@ -6,11 +6,12 @@ from collections.abc import Callable
 from functools import partial
 
 from tritium.ir import core
-from tritium.ir.core import FloatType, Op
-from tritium.ir.llvm.floats import round_to_odd
+from tritium.ir.core import Op
+from tritium.ir.llvm.conversion.casts import float_type, narrowed, widened
+from tritium.ir.llvm.packing import by_layout, by_neighbours
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.thread import Thread
-from tritium.ir.llvm.types import F32, F64, I1, I32, I64, integer
+from tritium.ir.llvm.types import F32, F64, I1, I32, integer
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import arith, math, tt
 
@@ -30,30 +31,6 @@ _INTRINSICS: dict[type[Op], str] = {
 }  # fmt: skip
 _EXACT: dict[type[Op], str] = {math.Floor: "floor", math.Ceil: "ceil", tt.PreciseSqrt: "sqrt"}
 _FUNCTIONS = (math.Exp, math.Exp2, math.Log, math.Log2, math.Sin, math.Cos, math.Erf, math.Sqrt, math.Rsqrt)
-_CASTS: dict[type[Op], str] = {
-    arith.ExtSI: "sext", arith.ExtUI: "zext", arith.TruncI: "trunc", tt.IntToPtr: "inttoptr", tt.PtrToInt: "ptrtoint",
-}  # fmt: skip
-
-
-def float_type(value: core.Value) -> FloatType:
-    element = value.type.element
-    assert isinstance(element, FloatType)
-    return element
-
-
-def widened(thread: Thread, value: core.Value, below: int = 32) -> Registers:
-    """The registers of a value, as f32 if it is a float of fewer than `below` bits."""
-    element = value.type.element
-    if isinstance(element, FloatType) and element.bits < below:
-        return thread.convert_floats(thread[value], element, core.f32, "rtne")
-    return thread[value]
-
-
-def narrowed(thread: Thread, registers: Registers, result: core.Value) -> Registers:
-    """Registers that may have been computed in f32, as the type of `result`."""
-    if registers[0].type is thread.type_of(result.type):
-        return registers
-    return thread.convert_floats(registers, core.f32, float_type(result), "rtne")
 
 
 def in_f32(op: Op, thread: Thread, function: Callable[..., Value]) -> Registers:
@@ -65,10 +42,11 @@ def in_own_type(op: Op, thread: Thread, function: Callable[..., Value]) -> Regis
     """Applies one of LLVM's operations, two elements at a time where the hardware does that. fp8 has no arithmetic."""
     operands = [widened(thread, operand, below=16) for operand in op.operands]
     if operands[0][0].type in thread.paired_types and len(operands[0]) > 1:
-        pairs = [
-            [thread.pack(operand[start : start + 2]) for start in range(0, len(operand), 2)] for operand in operands
-        ]
-        return [half for pair in thread.map(function, *pairs) for half in thread.unpack(pair)]
+        ordered = [by_neighbours(operand, op.result.type) for operand in operands]
+        pairs = [thread.map(lambda *pair: thread.pack(pair), operand[::2], operand[1::2]) for operand in ordered]
+        return by_layout(
+            [half for pair in thread.map(function, *pairs) for half in thread.unpack(pair)], op.result.type
+        )
     return narrowed(thread, thread.map(function, *operands), op.result)
 
 
@@ -161,50 +139,6 @@ def add_pointer(op: tt.AddPtr, thread: Thread) -> Registers:
     if op.offset.type.bits == 1:
         offsets = [offset.zext(I32) for offset in offsets]
     return thread.map(partial(thread.gep, stride=op.pointee.itemsize), thread[op.ptr], offsets)
-
-
-@patterns.lower(*_CASTS)
-def cast(op: arith.Cast, thread: Thread) -> Registers:
-    return thread.map(partial(thread.cast, _CASTS[type(op)], type=thread.type_of(op.result_type)), thread[op.src])
-
-
-@patterns.lower(tt.Bitcast)
-def bitcast(op: tt.Bitcast, thread: Thread) -> Registers:
-    type = thread.type_of(op.result_type)
-    return thread.map(lambda x: x.bitcast(type), thread[op.src])
-
-
-@patterns.lower(arith.ExtF, arith.TruncF, tt.FpToFp)
-def convert_float(op: arith.Cast, thread: Thread) -> Registers:
-    rounding = op.rounding if isinstance(op, tt.FpToFp) else None
-    return thread.convert_floats(thread[op.src], float_type(op.src), float_type(op.result), rounding or "rtne")
-
-
-@patterns.lower(arith.SIToFP, arith.UIToFP)
-def integer_to_float(op: arith.Cast, thread: Thread) -> Registers:
-    opcode, target = "sitofp" if isinstance(op, arith.SIToFP) else "uitofp", float_type(op.result)
-
-    def convert(x: Value) -> Value:
-        if target.bits < 32 and target is not core.f16:  # by way of an f32 that can be rounded again
-            return (
-                thread.cast(opcode, x, F32) if x.type.bits <= 16 else round_to_odd(thread.cast(opcode, sticky(x), F64))
-            )
-        return thread.cast(opcode, x, thread.type_of(target))
-
-    def sticky(x: Value) -> Value:
-        """Folds the bits that an f64 would round away into one that it keeps."""
-        if x.type is not I64:
-            return x
-        is_large = (x + (1 << 52 if opcode == "sitofp" else 0)).compare("uge", 1 << 53)
-        return is_large.select((x | (x & 0x7FF) + 0x7FF) & ~0x7FF, x)
-
-    return narrowed(thread, thread.map(convert, thread[op.src]), op.result)
-
-
-@patterns.lower(arith.FPToSI, arith.FPToUI)
-def float_to_integer(op: arith.Cast, thread: Thread) -> Registers:
-    opcode, type = "fptosi" if isinstance(op, arith.FPToSI) else "fptoui", thread.type_of(op.result_type)
-    return thread.map(lambda x: thread.cast(opcode, x, type), widened(thread, op.src))
 
 
 @patterns.lower(tt.ExternElementwise)

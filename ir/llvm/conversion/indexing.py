@@ -7,8 +7,9 @@ from functools import partial
 from tritium.ir.gpu.layout import Layout, bits_of, dim_mask, span, stride
 from tritium.ir.llvm.conversion.memory import masks_of
 from tritium.ir.llvm.exchange import without
+from tritium.ir.llvm.packing import from_memory, memory_type
 from tritium.ir.llvm.patterns import Patterns, Registers
-from tritium.ir.llvm.shared import Offsets, from_memory, load_shared, memory_type, store_shared
+from tritium.ir.llvm.shared import Offsets, load_shared, store_shared
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import I32, I64
 from tritium.ir.tile import tt

@@ -10,8 +10,9 @@ from functools import partial
 from tritium.ir import core
 from tritium.ir.core import Op
 from tritium.ir.gpu.layout import Layout, dim_bits, log2
+from tritium.ir.llvm.packing import from_memory, memory_type, to_memory, to_words
 from tritium.ir.llvm.patterns import Patterns, Registers
-from tritium.ir.llvm.shared import VECTOR_BYTES, from_memory, memory_type, to_memory, to_words
+from tritium.ir.llvm.shared import VECTOR_BYTES
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import I1, I32, I64
 from tritium.ir.llvm.values import Value

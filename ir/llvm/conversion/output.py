@@ -7,7 +7,7 @@ import operator
 
 from tritium.ir import core
 from tritium.ir.gpu.layout import stride
-from tritium.ir.llvm.conversion.elementwise import widened
+from tritium.ir.llvm.conversion.casts import widened
 from tritium.ir.llvm.patterns import Patterns
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import F64, I1, I32, I64, integer

@@ -78,6 +78,25 @@ def test_integers_round_once(arch):
         assert_same_floats(*check)
 
 
+@pytest.mark.parametrize("source", [i8, i32], ids=str)
+def test_quantised_integers_convert_exactly(source):
+    program, checks = Program(90, 32), []
+    x = samples(source)
+    value = program.load(x, source, LAYOUT)
+    for mask, bias in [(15, -8), (15, 0), (127, -128), (127, 100), (1023, -1024), (1023, 1), (63, 127)]:
+        mask, bias = source.wrap(mask), source.wrap(bias)
+        masked = program.add(arith.AndI(value, program.add(arith.Constant(mask, value.type))))
+        level = program.add(arith.AddI(masked, program.add(arith.Constant(bias, value.type))))
+        for target, kind in itertools.product([f16, bf16], [arith.SIToFP, arith.UIToFP]):
+            got = program.store(program.add(kind(level, value.type.with_element(target))))
+            exact = (x & mask) + x.dtype.type(bias)
+            expected = numerics.int_to_float(exact if kind is arith.SIToFP else numerics.unsigned(exact), target)
+            checks.append((got, expected, target, f"{kind.name} of (x & {mask}) + {bias} to {target}"))
+    program.run()
+    for check in checks:
+        assert_same_floats(*check)
+
+
 @generations
 def test_float_arithmetic(arch):
     binary = {
