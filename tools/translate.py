@@ -40,7 +40,7 @@ def _define_flags() -> flags.FlagValues:
     values = flags.FlagValues()
     for name, text in {
         "target": "=TARGET: cpu, cuda:90, hip:gfx942, npu:Ascend910B3, or that of another installed backend.",
-        "emit": "=STAGE: what to write; `launch` gives JSON. By default, the last stage that needs no tool.",
+        "emit": "=STAGE: what to write; `launch` gives JSON. By default, the last stage that is text.",
         "from": "=STAGE: what the input is, or `py`, if its suffix does not say. By default ttir.",
         "kernel": "=NAME: the jit function to compile, if the Python file has several.",
         "signature": "=ENTRY,...: the arguments of a Python kernel.",
@@ -132,7 +132,7 @@ def translate(argv: Sequence[str], content: bytes = b"") -> int:
     kernel = compile_source(source, backend, options)
     if values["launch"].value:
         command.write_output(values["launch"].value, launch_json(kernel))
-    emit = emit or next(name for name in reversed(reachable) if name not in kernel.asm.pending)
+    emit = emit or [source.stage, *(name for name, made in kernel.asm.made.items() if isinstance(made, str))][-1]
     command.write_output(values["o"].value, launch_json(kernel) if emit == "launch" else kernel.asm[emit])
     return 0
 

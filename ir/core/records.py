@@ -1,7 +1,8 @@
 """Gives a text form to the types and attribute values that dialects define, without their asking.
 
 A record is a `Type`, an enum, or a class with `__match_args__`, which named tuples and dataclasses have. It is
-written with its class's name and its fields: `#Layout<registers = [1], lanes = [2, 4]>`.
+written with its class's name and its fields: `#Layout<registers = [1], lanes = [2, 4]>`. The fields tell
+apart two classes of one name.
 """
 
 from __future__ import annotations
@@ -26,21 +27,19 @@ def field_names(cls: Any) -> tuple[str, ...]:
     return tuple(cls.__slots__ if issubclass(cls, Type) else cls.__match_args__)
 
 
-def find_record(name: str) -> Any:
-    """The record class called `name` in a module that declares ops, or in a module that those take records from."""
-    return _records(len(OPS)).get(name)
+def find_records(name: str) -> list[Any]:
+    """The record classes called `name` in the loaded modules of every package that declares ops."""
+    return _records(len(sys.modules), len(OPS)).get(name, [])
 
 
 @functools.lru_cache(maxsize=1)
-def _records(op_count: int) -> dict[str, type]:
-    found: dict[str, type] = {}
-    modules = list(dict.fromkeys(op.__module__ for op in OPS.values()))
-    for module in modules:
-        for member in vars(sys.modules[module]).values():
-            if isinstance(member, type) and is_record(member):
-                found.setdefault(member.__name__, member)
-                if member.__module__ not in modules:
-                    modules.append(member.__module__)
+def _records(module_count: int, op_count: int) -> dict[str, list[type]]:
+    found: dict[str, list[type]] = {}
+    packages = {op.__module__.partition(".")[0] for op in OPS.values()}
+    for name, module in list(sys.modules.items()):
+        for member in list(vars(module).values()) if name.partition(".")[0] in packages else ():
+            if isinstance(member, type) and member.__module__ == name and member.__hash__ and is_record(member):
+                found.setdefault(member.__name__, []).append(member)
     return found
 
 

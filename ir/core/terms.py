@@ -291,24 +291,25 @@ class TermReader(Scanner):
         return Foreign(text)
 
     def _record(self, name: str, start: int) -> Any:
-        cls = records.find_record(name[1:])
-        if cls is None:
+        classes = records.find_records(name[1:])
+        if not classes:
             self.fail(f"no dialect that is loaded defines {name}", start)
         try:
-            if issubclass(cls, enum.Enum):
+            if issubclass(classes[0], enum.Enum):
                 (member,) = self.enclosed("<>", self.name)
-                return cls[member]
-            record = cls(**dict(self.enclosed("<>", lambda: self._field(cls))))
+                return classes[0][member]
+            fields = self.enclosed("<>", self._field)
+            cls = min(classes, key=lambda cls: len({key for key, _, _ in fields} ^ set(records.field_names(cls))))
+            record = cls(**{key: self.checked(value, cls, key, position) for key, position, value in fields})
             hash(record)
-        except (TypeError, ValueError, LookupError, AssertionError) as error:
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
             self.fail(f"this is not a valid {name}: {error}", start)
         return record
 
-    def _field(self, cls: Any) -> tuple[str, Any]:
+    def _field(self) -> tuple[str, int, Any]:
         name = self.name()
         self.expect("=")
-        start = self.position
-        return name, self.checked(self.attribute(), cls, name, start)
+        return name, self.position, self.attribute()
 
     def checked(self, value: Any, cls: Any, field: str, position: int) -> Any:
         """`value`, if the annotation of `field` allows it."""
