@@ -21,10 +21,7 @@ def compact_loads(module: Module) -> None:
             continue
         analysis = AccessAnalysis(function)
         loads = [load for load in function.body.find(tt.Load) if load.ptr.type.shape and not load.is_volatile]
-        runs = [
-            tuple(map(min, load.ptr.type.shape, *(analysis.facts(v).constancy for v in load.operands)))
-            for load in loads
-        ]
+        runs = [tuple(map(min, op.ptr.type.shape, *(analysis.facts(v).constancy for v in op.operands))) for op in loads]
         for load, steps in zip(loads, runs, strict=True):
             if max(steps) > 1 and _is_index(load, set()):
                 _compact(load, steps)

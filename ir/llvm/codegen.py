@@ -34,11 +34,14 @@ class Machine(NamedTuple):
     features: str = ""
     level: int = 2  # of code generation
     relocation: str = "default"
+    verbose: bool = False  # whether the assembly has LLVM's comments
 
     def create(self) -> Any:
         _initialize()
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.cpu, self.features, self.level, self.relocation, "default")
+        machine = target.create_target_machine(self.cpu, self.features, self.level, self.relocation, "default")
+        machine.set_asm_verbosity(self.verbose)
+        return machine
 
 
 @functools.cache

@@ -7,17 +7,13 @@ import re
 from tritium.backends.nvidia.lowering.ptx import PtxThread
 from tritium.ir.core import CompileError
 from tritium.ir.llvm import F32, F64, I1, I16, I32, I64, Patterns, Registers, Type, Value, integer
+from tritium.ir.llvm.assembly import instantiate
 from tritium.ir.tile import tt
 
 patterns = Patterns()
 
 _REGISTERS = {"b": I1, "c": I16, "h": I16, "r": I32, "f": F32, "l": I64, "d": F64}
 _IMMEDIATES = ("n", "i")
-
-
-def _per_register(op: tt.InlineAsm, type: Type) -> int:
-    """Elements of 8 or 16 bits share 32-bit registers."""
-    return min(op.packed_element, 32 // type.bits) if type.bits in (8, 16) else 1
 
 
 def _constraints(op: tt.InlineAsm, outputs: int, inputs: int) -> list[str]:
@@ -54,37 +50,21 @@ def _register(op: tt.InlineAsm, letter: str, bits: int) -> Type:
 
 @patterns.lower(tt.InlineAsm)
 def inline_asm(op: tt.InlineAsm, thread: PtxThread) -> tuple[Registers, ...]:
-    pack, count = op.packed_element, 1 << len(thread.layout_of(op.results[0].type).registers)
-    types = [thread.type_of(result.type) for result in op.results]
-    # For each output register, the result that it belongs to and the bits that it holds.
-    outputs = [
-        (number, type.bits * _per_register(op, type))
-        for number, type in enumerate(types)
-        for _ in range(0, pack, _per_register(op, type))
-    ]
-
-    def input_of(word: Value, letter: str, letters: list[str]) -> Value:
+    def input_of(word: Value, letter: str) -> Value:
         if letter not in _IMMEDIATES:
-            register = _register(op, letters[int(letter)] if letter.isdecimal() else letter, word.type.bits)
+            register = _register(op, letter, word.type.bits)
             return word.zext(integer(register.bits)).bitcast(register)
         if word.constant is None:
             raise CompileError(f"the constraint {letter!r} needs a constant", op.location)
         return word
 
-    results: list[Registers] = [[] for _ in types]
-    for start in range(0, count, pack):
-        words: Registers = []
-        for argument in map(thread.__getitem__, op.args):
-            elements = [argument[(start + step) % len(argument)] for step in range(pack)]
-            size = _per_register(op, elements[0].type)
-            elements += elements[: -pack % size]
-            words += thread.repack(elements, integer(elements[0].type.bits * size))
+    def run(words: Registers, outputs: list[Type]) -> Registers:
         letters = _constraints(op, len(outputs), len(words))
-        inputs = [input_of(word, letter, letters) for word, letter in zip(words, letters[len(outputs) :], strict=True)]
-        registers = [_register(op, letter, bits) for (_, bits), letter in zip(outputs, letters, strict=False)]
+        untied = [letters[int(letter)] if letter.isdecimal() else letter for letter in letters[len(outputs) :]]
+        registers = [_register(op, letter, type.bits) for type, letter in zip(outputs, letters, strict=False)]
         constraints = ["=" * (position < len(outputs)) + letter for position, letter in enumerate(letters)]
-        produced = thread.asm(op.asm, ",".join(constraints + ["~{memory}"] * (not op.pure)), registers, inputs, op.pure)
-        for (number, bits), value in zip(outputs, produced, strict=True):
-            word = value.bitcast(integer(value.type.bits)).trunc(integer(bits))
-            results[number] += thread.repack([word], types[number])[: start + pack - len(results[number])]
-    return tuple(result[:count] for result in results)
+        constraints += ["~{memory}"] * (not op.pure)
+        produced = thread.asm(op.asm, ",".join(constraints), registers, list(map(input_of, words, untied)), op.pure)
+        return [v.bitcast(integer(v.type.bits)).trunc(type) for v, type in zip(produced, outputs, strict=True)]
+
+    return instantiate(op, thread, run)
