@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tritium.ir.core.diagnostics import Location, VerifyError
+from tritium.ir.core.elements import Draft
 from tritium.ir.core.nodes import OPS, REQUIRED, Kind, Module, Op, Region, Value
 from tritium.ir.core.printer import MISFIT
 from tritium.ir.core.scanner import WORD
-from tritium.ir.core.syntax import Draft, format_of, generic_format
+from tritium.ir.core.syntax import format_of, generic_format
 from tritium.ir.core.terms import TermReader
 from tritium.ir.core.types import Type
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from tritium.ir.core.elements import Format
 from tritium.ir.core.nodes import Kind, Module, Op, Region, Value
-from tritium.ir.core.syntax import Format, format_of, generic_format
+from tritium.ir.core.syntax import format_of, generic_format
 from tritium.ir.core.terms import TermWriter
 
 MISFIT = (LookupError, TypeError, ValueError, AttributeError, AssertionError, ArithmeticError)

@@ -38,11 +38,12 @@ def _records(module_count: int, op_count: int) -> dict[str, list[type]]:
     packages = {op.__module__.partition(".")[0] for op in OPS.values()}
     for name, module in list(sys.modules.items()):
         for member in list(vars(module).values()) if name.partition(".")[0] in packages else ():
-            if isinstance(member, type) and member.__module__ == name and member.__hash__ and is_record(member):
+            if isinstance(member, type) and member.__module__ == name and is_record(member):
                 found.setdefault(member.__name__, []).append(member)
     return found
 
 
+@functools.cache
 def evaluate(annotation: Any, module: str) -> Any:
     """An annotation that is written in `module`; `Any` if it names something that only a type checker imports."""
     holder = types.SimpleNamespace(__annotations__={"value": annotation})
@@ -52,7 +53,6 @@ def evaluate(annotation: Any, module: str) -> Any:
         return Any
 
 
-@functools.cache
 def annotation_of(cls: type, field: str) -> Any:
     for base in cls.__mro__:
         if field in base.__dict__.get("__annotations__", {}):

@@ -19,10 +19,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tritium.ir.core import Builder, Op, Region, Type, Value, VerifyError, i1
+from tritium.ir.core.elements import Draft, Element
 from tritium.ir.core.parser import Parser
 from tritium.ir.core.printer import Printer
 from tritium.ir.core.scanner import MAX_NESTING
-from tritium.ir.core.syntax import Draft, Element
 from tritium.ir.tile import arith, scf
 
 _EXIT = "exit"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tritium.ir.core import Builder, Module, PointerType, TensorDescType, Type, Value, i32, i64
+from tritium.ir.core.elements import Draft, Types
 from tritium.ir.core.parser import Parser
-from tritium.ir.core.syntax import Draft, Types
 from tritium.ir.tile import arith, tt
 
 
@@ -12,10 +14,14 @@ class Bitcast(arith.Cast, name="arith.bitcast"):
     growth = 0
 
 
-class SqueezedLoad(tt.DescriptorLoad):
+class SqueezedLoad(tt.DescriptorAccess):
     """A descriptor load that drops the leading dimensions of size 1 from its block."""
 
+    name = tt.DescriptorLoad.name
+    indices: Sequence[Value]
     result_type: Type
+    cache: tt.CacheModifier = "none"
+    evict: tt.EvictionPolicy = "evict_normal"
 
     def verify(self) -> None:
         kept = self.block.with_shape(self.block.shape[-self.result_type.rank :])

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tritium.ir.core import FloatType, IntType, Region, Type, Value, i1
+from tritium.ir.core.elements import Draft, Element
 from tritium.ir.core.literals import spell_float, spell_name
 from tritium.ir.core.parser import Parameter, Parser
 from tritium.ir.core.printer import Printer
-from tritium.ir.core.syntax import Draft, Element
 from tritium.ir.tile import arith, scf, tt
 
 

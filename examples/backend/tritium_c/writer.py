@@ -23,7 +23,7 @@ def c_type(type: Type) -> str:
 
 def encoded(type: Type, number: str, toward_zero: bool = False) -> str:
     if type.element in HALVES:
-        return f"encode({number}, {HALVES[type.element]}, {toward_zero:d})"  # type: ignore[index]
+        return f"encode({number}, {HALVES[type.element]}, {toward_zero:d})"
     return f"({number}) & 1" if type.element is i1 else f"narrow_toward_zero({number})" if toward_zero else number
 
 
@@ -36,7 +36,7 @@ class Writer:
 
     def array(self, value: Value) -> str:
         if isinstance(value.type.element, FloatType) and value.type.bits == 8:
-            raise CompileError(f"the c target has no {value.type.element}", value.op and value.op.location)
+            raise CompileError(f"the c target has no {value.type.element}", value.op.location if value.op else None)
         return "s->" + self.arrays.setdefault(value, f"v{len(self.arrays)}")
 
     def at(self, value: Value, index: str = "0") -> str:
