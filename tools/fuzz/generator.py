@@ -50,4 +50,5 @@ class Recipe:
             warps = root.weighted("warps", {4: 4, 1: 2, 2: 2, 8: 2})
         store_variables(writer, root / "results", writer.variables)
         options = {"num_warps": warps, "num_stages": root.weighted("stages", {3: 4, 1: 1, 2: 2, 4: 2, 5: 1})}
+        options |= {"speculate": False} if root.chance("no guards", 0.1) else {}
         return writer.finish(options), root.offers

@@ -46,18 +46,18 @@ def capabilities_of(device: Device) -> frozenset[str]:
     return frozenset(name for name in CAPABILITIES if device.supports(name)).union(float8)
 
 
-def execute(device: Device, kernel: Kernel) -> dict[str, Array]:
-    """Every array argument, after a launch."""
+def execute(device: Device, kernel: Kernel) -> tuple[dict[str, Array], Any]:
+    """Every array argument after a launch, and the compiled kernel."""
     values: dict[str, Any] = {name: a.create() if isinstance(a, Buffer) else a for name, a in kernel.arguments.items()}
-    device.launch(define(kernel.source), kernel.programs, *values.values(), **kernel.options)
-    return {name: values[name] for name, argument in kernel.arguments.items() if isinstance(argument, Buffer)}
+    compiled = device.launch(define(kernel.source), kernel.programs, *values.values(), **kernel.options)
+    return {name: value for name, value in values.items() if not isinstance(value, int)}, compiled
 
 
 def judge(target: Target, kernel: Kernel) -> Verdict:
     results = []
     for kind, side in [(INVALID, Target(INTERPRETER)), (CRASH, target)]:
         try:
-            results.append(execute(side.open(), kernel))
+            results.append(execute(side.open(), kernel)[0])
         except OutOfResources as shortage:
             return Verdict(TOO_LARGE, str(shortage))
         except Exception as error:
