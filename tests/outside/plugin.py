@@ -37,6 +37,8 @@ if settings.triton:
 if settings.on_cpu:
     arch = int(settings.simulate[5:]) if (settings.simulate or "").startswith("cuda:") else 0
     torch.cuda.get_device_capability = lambda device=None: divmod(arch, 10)
+    torch.cuda.get_device_name = lambda device=None: "simulated"
+    torch.cuda.get_device_properties = lambda device=None: SimpleNamespace(multi_processor_count=4)
     torch.cuda.synchronize = lambda device=None: None
 
 
@@ -45,6 +47,7 @@ def _log(**record):
         log.write(json.dumps(record) + "\n")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Takes every function's first case, then every function's second, so that a run that is cut short is a sample."""
     by_function = collections.defaultdict(list)

@@ -27,5 +27,11 @@ SUPPORT_MODULES = {
 }
 """Upstream's test-support modules, which are loaded from the checkout."""
 
-LEFT: dict[str, str] = {}
+LEFT = {
+    "test_call": "expects an error for tensors as arguments of a `noinline` function, which work",
+    "test_hooks": "expects 100 pipeline stages to run out of shared memory; the kernel runs",
+    "test_override_ptx": "its PTX takes upstream's hidden scratch parameter",
+    "test_override_ttgir": "its IR is written with upstream's layouts",
+    "test_passing_tuple_to_make_tensor_descriptor": "asserts that an argument of 1 has changed its type to constexpr",
+}
 """Test functions whose failures are expected, with the reason. They still run, and count as failures."""

@@ -82,7 +82,7 @@ def _is_stable(value: Any) -> bool:
     """Whether a global is one that kernels may read: a constexpr, or code or a type rather than data."""
     if isinstance(value, constexpr | dtype | types.ModuleType | JITCallable | type) or is_builtin(value):
         return True
-    return isinstance(value, types.BuiltinFunctionType) or getattr(value, "__module__", "").startswith("tritium.")
+    return isinstance(value, types.BuiltinFunctionType) or str(getattr(value, "__module__", "")).startswith("tritium.")
 
 
 def look_up_outer(name: str, frame: Frame) -> Any:
