@@ -31,7 +31,7 @@ def widen_ragged_accesses(module: Module) -> None:
         narrow = [op for op in ops if isinstance(op, tt.Load | tt.Store) and _is_narrow(op, lanes * warps)]
         if not narrow or any(map(_copies_ahead, ops)):
             continue
-        analysis, unaligned = AccessAnalysis(function), {}
+        analysis, unaligned = AccessAnalysis(function), dict[tuple[int, ...], None]()
         for op in narrow:
             dim = fastest_dim(op)
             width = min(analysis.facts(op.ptr).aligned_run(dim), VECTOR_BYTES // op.data_type.itemsize)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tritium.ir.llvm import algebra
-from tritium.ir.llvm.types import I32, Type, float_bits, integer, literal, vector
+from tritium.ir.llvm.types import I32, Type, float_bits, integer, literal, signed, vector
 from tritium.ir.llvm.unit import Unit, escape
 from tritium.ir.llvm.values import Bitcast, Element, Operand, Sum, Value
 
@@ -179,7 +179,7 @@ class Instructions:
         if isinstance(index, int):
             offset += index * stride
         elif index.constant is not None:
-            offset += algebra.signed(index.constant, index.type.bits) * stride
+            offset += signed(index.constant, index.type.bits) * stride
         else:
             variable, steps = index.split()
             if index.type.bits >= pointer.type.bits or (index.type is I32 and 0 < steps < _LARGEST_SPLIT_INDEX):

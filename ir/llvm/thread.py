@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from tritium.ir import core
 from tritium.ir.core import CompileError, Location, Op, Region
@@ -39,7 +39,7 @@ class Thread(Emitter, ABC):
     matrix_loads: bool = False
     matrix_stores: bool = False
     """Whether `load_matrices` and `store_matrices` exist."""
-    paired_types: ClassVar[tuple[Type, ...]] = (F16,)
+    paired_types: tuple[Type, ...] = (F16,)
     """The float types in which one instruction works on two elements."""
 
     def __init__(
@@ -235,6 +235,11 @@ class Thread(Emitter, ABC):
         """Reports a failed assertion and stops the kernel."""
 
     # Primitives with a portable default
+
+    def carrier(self, type: core.Type) -> Type | None:
+        """The type in which a tile's neighbouring registers travel together through a phi, if they do."""
+        is_narrow = type.shape and type.bits in (8, 16) and type.bits << len(type.layout.registers) >= 32
+        return I32 if is_narrow else None
 
     def shuffle_xor(self, word: Value, mask: int) -> Value:
         return self.shuffle(word, self.lane ^ mask)

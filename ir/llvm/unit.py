@@ -46,7 +46,7 @@ class Unit:
         return self._strings[text]
 
     def file(self, path: str) -> str:
-        directory, name = os.path.split(path)
+        directory, name = os.path.split(path.replace('"', "'"))  # ptxas cannot read an escaped quote
         return self.metadata(f'!DIFile(filename: "{escape(name)}", directory: "{escape(directory)}")')
 
     def subprogram(self, name: str, path: str, line: int) -> str:

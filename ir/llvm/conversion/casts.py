@@ -73,7 +73,7 @@ def float_to_integer(op: arith.Cast, thread: Thread) -> Registers:
 def integer_to_float(op: arith.Cast, thread: Thread) -> Registers:
     is_signed, target, values = isinstance(op, arith.SIToFP), float_type(op.result), thread[op.src]
     type = thread.type_of(target)
-    if type in thread.paired_types and len(values) > 1:
+    if type in thread.paired_types and type.bits == 16 and len(values) > 1:
         halves = _small_integers(thread, by_neighbours(values, op.result_type), is_signed, target)
         if halves:
             return by_layout(halves, op.result_type)

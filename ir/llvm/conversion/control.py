@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from tritium.ir import core
-from tritium.ir.llvm.conversion.shape import register_count
 from tritium.ir.llvm.packing import by_layout, by_neighbours
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.thread import Thread
-from tritium.ir.llvm.types import I32
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
 
@@ -17,28 +16,34 @@ patterns = Patterns()
 
 
 class Carried:
-    """Turns the registers of several IR values into one list for phis, and back. Narrow elements travel in words."""
+    """Turns the registers of several IR values into one list for phis, and back."""
 
     def __init__(self, thread: Thread, values: Sequence[core.Value]) -> None:
         self.thread = thread
         self.types = [value.type for value in values]
-        self.packed = [bool(t.shape) and t.bits in (8, 16) and t.bits * register_count(t) >= 32 for t in self.types]
         self.counts: list[int] = []
 
     def flatten(self, tiles: Sequence[Registers]) -> Registers:
-        tiles = [
-            self.thread.repack(by_neighbours(tile, type), I32) if packed else tile
-            for tile, type, packed in zip(tiles, self.types, self.packed, strict=True)
-        ]
+        tiles = [self._pack(tile, type) for tile, type in zip(tiles, self.types, strict=True)]
         self.counts = [len(tile) for tile in tiles]
         return [value for tile in tiles for value in tile]
 
     def restore(self, values: Sequence[Value]) -> tuple[Registers, ...]:
-        tiles, start = [], 0
-        for type, packed, count in zip(self.types, self.packed, self.counts, strict=True):
-            tile, start = list(values[start : start + count]), start + count
-            tiles.append(by_layout(self.thread.repack(tile, self.thread.type_of(type)), type) if packed else tile)
-        return tuple(tiles)
+        rest = iter(values)
+        tiles = (list(itertools.islice(rest, count)) for count in self.counts)
+        return tuple(map(self._unpack, tiles, self.types))
+
+    def _pack(self, tile: Registers, type: core.Type) -> Registers:
+        carrier = self.thread.carrier(type)
+        if carrier is None:
+            return tile
+        return self.thread.repack(by_neighbours(tile, type) if type.bits < 32 else tile, carrier)
+
+    def _unpack(self, words: Registers, type: core.Type) -> Registers:
+        if self.thread.carrier(type) is None:
+            return words
+        tile = self.thread.repack(words, self.thread.type_of(type))
+        return by_layout(tile, type) if type.bits < 32 else tile
 
 
 @patterns.lower(scf.If)

@@ -60,3 +60,5 @@ def device_assert(op: tt.Assert, thread: Thread) -> None:
     if not holds.constant:
         with thread.when(~holds):
             thread.fail(op.message, op.location, op.attrs.get("function", thread.name))
+        if op.condition.type.shape:  # or another warp may fault on what was asserted, before the message is out
+            thread.barrier()

@@ -74,7 +74,9 @@ class Program:
                 op.attrs["shared_offset"] = self.shared
                 self.shared += -(-size // 128) * 128
         self.builder.insert(tt.Return())
-        thread = NvidiaThread(tt.Func("kernel", self.body), patterns, self.arch, self.warps)
+        kernel = tt.Func("kernel", self.body)
+        kernel.location = self.builder.location
+        thread = NvidiaThread(kernel, patterns, self.arch, self.warps)
         return toolchain.to_ptx(lower(thread), self.arch)
 
     def run(self):

@@ -44,6 +44,7 @@ def run_and_assemble(program):
     ptx = program.run()
     if program.arch >= 75 and toolchain.find_tool("ptxas"):
         toolchain.to_cubin(ptx, program.arch, ["-O0"])
+    return ptx
 
 
 @generations
@@ -178,3 +179,10 @@ def test_an_unknown_function_is_an_error(symbol, complaint):
     program.store(program.add(tt.ExternElementwise([value], True, symbol, value.type)))
     with pytest.raises(CompileError, match=complaint):
         program.ptx()
+
+
+def test_any_path_survives_as_line_information():
+    program = Program(90, 32)
+    program.builder.location = core.Location('/a "b"\\/é%.py', 3, 1)
+    program.store(program.load(samples(f32), f32, LAYOUT))
+    assert "%.py" in run_and_assemble(program)
