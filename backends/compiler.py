@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from tritium import knobs
 from tritium.backends.launch import Launch
+from tritium.errors import OptionError
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,9 @@ class Options:
         for name in ("num_warps", "num_ctas"):
             count = getattr(self, name)
             if not isinstance(count, int) or count <= 0 or count & (count - 1):
-                raise ValueError(f"{name} must be a power of 2, but got {count!r}")
+                raise OptionError(f"{name} must be a power of 2, but got {count!r}")
         if not isinstance(self.num_stages, int) or self.num_stages < 0:
-            raise ValueError(f"num_stages must be a non-negative integer, but got {self.num_stages!r}")
+            raise OptionError(f"num_stages must be a non-negative integer, but got {self.num_stages!r}")
 
     def hash(self) -> str:
         import hashlib

@@ -17,7 +17,7 @@ from tritium.errors import BackendError
 from tritium.runtime import driver as drivers
 from tritium.runtime import launcher
 from tritium.runtime.memo import Memo
-from tritium.runtime.specialize import WIDE, Leaf, attributes_of, make_leaf, runtime_paths
+from tritium.runtime.specialize import WIDE, Leaf, make_leaf, runtime_paths
 
 if TYPE_CHECKING:
     from tritium.compiler.accesses import Accesses
@@ -162,7 +162,7 @@ class CompiledKernel:
         device = drivers.locate(driver, launcher.buffers_of(leaves))
         starts = launcher.first_arguments(leaves)
         # 32-bit offsets may not reach the end of a huge tensor that the kernel was not compiled for.
-        wide = tuple(start for start, leaf in zip(starts, leaves, strict=True) if WIDE in attributes_of(leaf))
+        wide = tuple(start for start, leaf in zip(starts, leaves, strict=True) if leaf.buffer and leaf.buffer.is_wide)
         kernel = self.variant({}, wide) if wide else self
         launcher.launch(kernel, driver, device, launcher.make_grid(grid), leaves, stream, args)
         names = [str(index) for index in range(len(args))]

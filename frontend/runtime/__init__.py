@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from tritium.language import context
+
 _SUBMODULES = ("autotuner", "cache", "driver", "errors", "interpreter", "jit")
 _NAMES = {
     "arguments": ("MockTensor", "TensorWrapper", "reinterpret"),
@@ -15,6 +17,13 @@ _NAMES = {
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 __all__ = [*_HOMES, "driver"]
+
+
+def _active_target() -> Any:
+    return __getattr__("driver").active.get_current_target()
+
+
+context.on_host.append(_active_target)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from tritium import knobs
@@ -27,7 +28,11 @@ if TYPE_CHECKING:
     from tritium.backends import Driver
 
 _QUANTILES = (0.5, 0.2, 0.8)
-_dtype_name = functools.cache(str)
+
+
+@functools.cache
+def _names_of(*dtypes: object) -> tuple[str, ...]:
+    return tuple(str(dtype) for dtype in dtypes if dtype is not None)
 
 
 class Autotuner(KernelInterface):
@@ -81,8 +86,9 @@ class Autotuner(KernelInterface):
         config = self.configs[0]
         if len(self.configs) > 1:
             named = dict(zip(self.arg_names, args, strict=False), **kwargs)
-            dtypes = [_dtype_name(value.dtype) for value in map(named.get, self.arg_names) if hasattr(value, "dtype")]
-            key = (*[named[name] for name in self.keys if name in named], *dtypes)
+            # This runs at every launch, and `map` keeps it out of the interpreter.
+            dtypes = map(getattr, map(named.get, self.arg_names), repeat("dtype"), repeat(None))
+            key = (*map(named.get, self.keys), *_names_of(*dtypes))
             config = self.cache.get(key) or self._tune(key, args, kwargs)
         self.best_config = config
         settings = config.all_kwargs()

@@ -30,7 +30,11 @@ class Config:
 
     def all_kwargs(self) -> dict[str, Any]:
         """The keywords that this configuration adds to a launch."""
-        return self.kwargs | {name: value for name in _OPTIONS if (value := getattr(self, name)) is not None}
+        keywords = dict(self.kwargs)
+        for name in _OPTIONS:
+            if (value := getattr(self, name)) is not None:
+                keywords[name] = value
+        return keywords
 
     def __str__(self) -> str:
         return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())

@@ -104,11 +104,15 @@ class Dependencies:
             self._visit_all("method", (value.__func__, value.__self__))
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
-        elif isinstance(value, types.ModuleType | type | types.BuiltinFunctionType):
-            say(f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', value.__name__)}")
+        elif isinstance(value, types.ModuleType):
+            say(value.__name__)
+            if not _is_ours(value):
+                self._namespaces.append((value, set()))
+        elif isinstance(value, type | types.BuiltinFunctionType):
+            say(f"{value.__module__}.{value.__qualname__}")
             if not _is_ours(value) or hasattr(value, "hash_attrs"):
                 fields = getattr(value, "_fields", ()), tuple(getattr(value, "__annotations__", ()))
-                self._visit_all(str(fields) if isinstance(value, type) else "", getattr(value, "hash_attrs", ()))
+                self._visit_all(str(fields), getattr(value, "hash_attrs", ()))
                 self._namespaces.append((value, set()))
         elif isinstance(value, list | Mapping | set | frozenset):
             self.volatile |= not isinstance(value, frozenset)

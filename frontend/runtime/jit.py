@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, overload
 
+from tritium.backends import Options
 from tritium.language.source import ConstexprFunction as ConstexprFunction
 from tritium.language.source import JITCallable as JITCallable
 from tritium.language.source import constexpr_function as constexpr_function
@@ -19,7 +20,7 @@ from tritium.runtime.arguments import type_canonicalisation_dict as type_canonic
 from tritium.runtime.dependencies import Dependencies
 from tritium.runtime.memo import Memo
 from tritium.runtime.plan import Plan, on_warmup
-from tritium.runtime.specialize import EQUALS_ONE, KernelParam
+from tritium.runtime.specialize import EQUALS_ONE, KernelParam, Specialization
 from tritium.runtime.specialize import mangle_type as mangle_type
 from tritium.runtime.specialize import specialize_impl as specialize_impl
 
@@ -134,17 +135,18 @@ class JITFunction(JITCallable, KernelInterface):
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         if warmup:
-            return on_warmup.get()(Plan(self, self._bind(args, kwargs), kwargs, is_warmup=True))
+            return on_warmup.get()(self._plan(self._bind(args, kwargs), kwargs, is_warmup=True))
         return self._memo.dispatch(self._launch, grid, None, *args, **kwargs)
 
     def _launch(self, grid: Any, stream: int | None, /, *args: Any, **kwargs: Any) -> CompiledKernel | None:
-        plan = Plan(self, self._bind(args, kwargs), kwargs)
+        bound = self._bind(args, kwargs)
+        plan = self._plan(bound, kwargs, is_warmup=False)
         kernel = plan.compile()
         if kernel is None:
             return None
         driver, device, leaves = plan.driver, plan.device, plan.specialization.leaves
-        sizes = launcher.make_grid(grid(dict(plan.bound)) if callable(grid) else grid)
-        launcher.launch(kernel, driver, device, sizes, leaves, stream, tuple(plan.bound.values()))
+        sizes = launcher.make_grid(grid(dict(bound)) if callable(grid) else grid)
+        launcher.launch(kernel, driver, device, sizes, leaves, stream, tuple(bound.values()))
         if driver.launcher is not None and not any(part.volatile for part in plan.dependencies):
             is_constant = [parameter.is_constexpr for parameter in self.params]
             defaults = {parameter.name: parameter.default for parameter in self.params if parameter.has_default}
@@ -153,6 +155,20 @@ class JITFunction(JITCallable, KernelInterface):
                 driver, device, kernel, leaves, self.arg_names, is_constant, defaults, args, kwargs, watches
             )
         return kernel
+
+    def preload(self, specialization_data: str) -> CompiledKernel | None:
+        """Compiles, for the active device, what `jit_cache_hook` was told of in this process or an earlier one."""
+        from tritium.runtime.preload import deserialize
+
+        return Plan(self, *deserialize(self, specialization_data), is_warmup=True).compile()
+
+    def _plan(self, bound: Mapping[str, Any], kwargs: Mapping[str, Any], is_warmup: bool) -> Plan:
+        specialization = Specialization()
+        for parameter, value in zip(self.params, bound.values(), strict=True):
+            specialization.add(parameter, value)
+        # A parameter that is named like an option, such as `num_warps: tl.constexpr`, also sets it.
+        options = {name: value for name, value in kwargs.items() if name not in bound or hasattr(Options, name)}
+        return Plan(self, specialization, options, is_warmup)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if len(args) > len(self.params):

@@ -100,4 +100,5 @@ def _is_keyed(value: Any, is_constant: bool, tensor_types: set[type]) -> bool:
     tensor = value.base if type(value) is TensorDescriptor else value
     inner = tensor.base if isinstance(tensor, TensorWrapper) else tensor
     tensor_types.add(type(tensor))
-    return hasattr(inner, "get_device") and hasattr(inner, "untyped_storage")
+    is_array = type(tensor).__module__ == "numpy" and type(tensor).__name__ == "ndarray"
+    return is_array or (hasattr(inner, "get_device") and hasattr(inner, "untyped_storage"))

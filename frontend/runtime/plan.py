@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from tritium import knobs
-from tritium.backends import Options, make_backend, plugins
+from tritium.backends import make_backend, parse_target, plugins
 from tritium.errors import BackendError
 from tritium.runtime import driver as drivers
 from tritium.runtime.dependencies import Dependencies
@@ -21,16 +21,13 @@ if TYPE_CHECKING:
 
 class Plan:
     def __init__(
-        self, function: JITFunction, bound: dict[str, Any], keywords: Mapping[str, Any], is_warmup: bool = False
+        self, function: JITFunction, special: Specialization, options: Mapping[str, Any], is_warmup: bool
     ) -> None:
-        self.function, self.bound, self.is_warmup = function, bound, is_warmup
-        self.specialization = special = Specialization()
-        for parameter, value in zip(function.params, bound.values(), strict=True):
-            special.add(parameter, value)
+        self.function, self.specialization, self.options, self.is_warmup = function, special, dict(options), is_warmup
         self.driver, self.device = drivers.choose(buffers_of(special.leaves))
         self.target = self.driver.get_target(self.device)
-        # A parameter that is named like an option, such as `num_warps: tl.constexpr`, also sets it.
-        self.options = {name: value for name, value in keywords.items() if name not in bound or hasattr(Options, name)}
+        if arch := self.options.pop("arch", None):
+            self.target = parse_target(f"{self.target.backend}:{arch}")
         self.options["debug"] = bool(self.options.get("debug", function.debug) or knobs.runtime.debug)
         self.is_checked = knobs.runtime.check
         self.dependencies = function.dependencies(), Dependencies(tuple(special.constants.values()))
@@ -63,15 +60,20 @@ class Plan:
         return compile_source(source, backend, options, check=self.is_checked and backend.optimizes)
 
     def _notify(self, hook: Callable[..., bool | None] | None) -> bool | None:
-        special = self.specialization
-        return hook and hook(
-            key=self.key,
-            repr=repr(self.function),
-            fn=self.function,
-            compile={"signature": special.signature, "constants": special.constants, **self.options},
-            is_manual_warmup=self.is_warmup,
-            already_compiled=False,
-        )
+        if hook is None:
+            return None
+        from tritium.runtime.preload import serialize
+
+        function, special = self.function, self.specialization
+        details = {
+            "signature": special.signature,
+            "constants": special.constants,
+            "device": self.device,
+            **self.options,
+        }
+        details["specialization_data"] = serialize(function, special, self.options)
+        facts = {"key": self.key, "repr": repr(function), "fn": function, "is_manual_warmup": self.is_warmup}
+        return hook(**facts, compile=details, already_compiled=False)
 
 
 def _is_option_anywhere(name: str) -> bool:

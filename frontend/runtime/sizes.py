@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from tritium.language.source import constexpr_function
+from tritium.language.source import ConstexprFunction
 
 
-@constexpr_function
+class _SizeFunction(ConstexprFunction):
+    """Grids call these at every launch, so plain integers skip the unwrapping of constexprs."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and type(args[0]) is int is type(args[-1]):
+            return self.fn(*args)
+        return super().__call__(*args, **kwargs)
+
+
+@_SizeFunction
 def cdiv(x: Any, y: Any) -> Any:
     """`x / y`, rounded up."""
     return (x + y - 1) // y
 
 
-@constexpr_function
+@_SizeFunction
 def next_power_of_2(n: Any) -> Any:
     """The smallest power of 2 that is at least `n`; 0 for 0."""
     # Shifts, not `bit_length`, so that torch can trace it on a symbolic size.

@@ -15,6 +15,10 @@ class MissingTool(BackendError):
     """A stage needs an outside program or library that is not installed. The message names it."""
 
 
+class OptionError(TritonError, ValueError, AssertionError):
+    """An option has a value that no target takes. It is an AssertionError too, as Triton's is."""
+
+
 class OutOfResources(TritonError):
     """A kernel needs more of something than the device has. The autotuner skips such a configuration."""
 

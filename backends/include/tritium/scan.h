@@ -13,7 +13,7 @@ namespace tritium {
 struct KnownTypes {
   PyObject* constexpr_type;
   PyObject* descriptor_type;
-  std::vector<PyObject*> tensor_types;
+  std::vector<PyObject*> tensor_types;  // torch's tensors, and NumPy's arrays, which have the buffer protocol
 };
 
 // Each method that adds to the scan gives false if the call must be left to Python; an exception may then be set.
@@ -76,7 +76,8 @@ class Scan {
     PyObject *value = intern("value"), *dtype = intern("dtype"), *data_ptr = intern("data_ptr"),
              *get_device = intern("get_device"), *untyped_storage = intern("untyped_storage"),
              *nbytes = intern("nbytes"), *base = intern("base"), *shape = intern("shape"),
-             *strides = intern("strides"), *block_shape = intern("block_shape"), *padding = intern("padding");
+             *strides = intern("strides"), *block_shape = intern("block_shape"), *padding = intern("padding"),
+             *array_interface = intern("__array_interface__");
   };
 
   static const Names& names() {
@@ -132,13 +133,43 @@ class Scan {
            add_value(n, n);
   }
 
-  bool add_tensor(PyObject* tensor) {
-    int64_t address, device, bytes;
-    // A null address may be that of an empty tensor, or of one that has no memory at all.
-    if (!call_for_integer(tensor, names().data_ptr, address) || !address) return false;
-    if (!call_for_integer(tensor, names().get_device, device)) return false;
+  struct Memory {
+    int64_t address, storage_bytes, device;
+  };
+
+  static bool read_tensor(PyObject* tensor, Memory& memory) {
+    if (!call_for_integer(tensor, names().data_ptr, memory.address)) return false;
+    if (!call_for_integer(tensor, names().get_device, memory.device)) return false;
     py::object storage = call(tensor, names().untyped_storage);
-    if (!storage || !call_for_integer(storage.ptr(), names().nbytes, bytes)) return false;
+    return storage && call_for_integer(storage.ptr(), names().nbytes, memory.storage_bytes);
+  }
+
+  // An array's storage is what it and the arrays that it is a view of cover together.
+  bool read_array(PyObject* array, Memory& memory) const {
+    constexpr int64_t kHost = -1, kReadOnlyHost = -2;
+    int64_t first = INT64_MAX, end = 0;
+    auto link = py::reinterpret_borrow<py::object>(array);
+    for (; link && Py_TYPE(link.ptr()) == Py_TYPE(array); link = attribute(link.ptr(), names().base)) {
+      Py_buffer view;
+      if (PyObject_GetBuffer(link.ptr(), &view, PyBUF_STRIDES)) return false;
+      int64_t address = reinterpret_cast<int64_t>(view.buf), low = address, high = address + view.itemsize;
+      for (int dim = 0; dim < view.ndim; ++dim)
+        (view.strides[dim] < 0 ? low : high) += (view.shape[dim] - 1) * view.strides[dim];
+      if (link.ptr() == array) memory = {address, 0, view.readonly ? kReadOnlyHost : kHost};
+      bool is_plain = view.len && address % view.itemsize == 0;
+      PyBuffer_Release(&view);
+      if (!is_plain) return false;
+      first = std::min(first, low), end = std::max(end, high);
+    }
+    memory.storage_bytes = end - first;
+    return link && (link.is_none() || !PyObject_HasAttr(link.ptr(), names().array_interface));
+  }
+
+  bool add_tensor(PyObject* tensor) {
+    Memory memory{};
+    if (!(PyObject_CheckBuffer(tensor) ? read_array(tensor, memory) : read_tensor(tensor, memory))) return false;
+    auto [address, bytes, device] = memory;
+    if (!address) return false;  // An empty tensor, or one that has no memory at all.
     // Whatever the size of an element, this says whether the storage holds more than 2^31 of them.
     uint64_t size_class = 0;
     while (size_class < 4 && bytes > int64_t{1} << (31 + size_class)) ++size_class;

@@ -11,6 +11,7 @@ from tritium import knobs
 from tritium.compiler import ASTSource
 from tritium.runtime.cache import FileCacheManager
 
+SIMULATE = [sys.executable, "-m", "tritium", "--simulate", "cuda:80"]
 SCRIPT = """
 import sys
 import numpy as np
@@ -24,7 +25,7 @@ def put(out):
 VALUE = tl.constexpr(int(sys.argv[1]))
 out = np.zeros(1, np.int32)
 put[(1,)](out)
-print(out[0], any(name in sys.modules for name in ("llvmlite", "tritium.ir.tile.passes", "tritium.compiler.frontend")))
+print(out[0], any(name in sys.modules for name in ("llvmlite.binding", "tritium.ir.tile", "tritium.language.ops")))
 """
 
 
@@ -100,7 +101,7 @@ def run_at_once(tmp_path, values):
     script = tmp_path / "script.py"
     if not script.exists():
         script.write_text(SCRIPT)
-    started = [subprocess.Popen([sys.executable, script, str(value)], stdout=subprocess.PIPE) for value in values]
+    started = [subprocess.Popen([*SIMULATE, script, str(value)], stdout=subprocess.PIPE) for value in values]
     return [process.communicate()[0].decode().split() for process in started]
 
 

@@ -2,6 +2,7 @@ import collections
 import pickle
 import threading
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -206,3 +207,37 @@ def test_a_kernel_survives_pickling_as_torch_does_it():
     again = pickle.loads(pickle.dumps(kernel))
     again.run(1, 1, 1, 0, None, (), None, None, None, out, 2.0)
     assert out[0] == 2
+
+
+def test_a_hook_records_what_preload_compiles():
+    @tritium.jit
+    def typed(out, sizes, TYPE: tl.constexpr):
+        tl.store(out, tl.full((), sizes[0] + sizes[1], TYPE))
+
+    out, recorded = np.zeros(1), []
+    with tritium.knobs.runtime.scope():
+        tritium.knobs.runtime.jit_cache_hook = lambda compile, **_: recorded.append(compile) or True
+        assert typed[(1,)](out, (3, tl.constexpr(4)), tl.int8) is None
+        tritium.knobs.runtime.jit_cache_hook, tritium.knobs.runtime.interpret = None, True
+        assert typed.preload(recorded[0]["specialization_data"]) is typed[(1,)](out, (5, tl.constexpr(4)), tl.int8)
+    assert out[0] == 9
+
+
+def test_a_repeated_launch_tells_arrays_apart():
+    @tritium.jit
+    def last(out, x, n):
+        tl.store(out, tl.load(x + (n - 1) * 2).to(tl.float32))
+
+    def frozen(array):
+        array.flags.writeable = False
+        return array
+
+    out, huge = np.zeros(1), np.zeros(2**31 + 3, np.int8)
+    huge[-1] = 7
+    arrays = [np.arange(8, dtype=dtype) for dtype in (np.int8, np.float32, ml_dtypes.bfloat16)]
+    for _ in range(2):
+        for x, n, expected in [*((x, 3, 4) for x in arrays), (arrays[1][1:], 3, 5), (huge[:1], 2**30 + 2, 7)]:
+            last[(1,)](out, x, n)
+            assert out[0] == expected
+        with pytest.raises(ValueError, match="read-only"):
+            last[(1,)](frozen(np.zeros(1)), arrays[0], 3)
