@@ -13,9 +13,10 @@ from tritium.backends.launch import Expr, Guard, Launch, all_of, own_parameters,
 from tritium.ir.core import Module
 from tritium.ir.gpu.annotate import annotate_accesses
 from tritium.ir.gpu.assign import assign_layouts
+from tritium.ir.gpu.compact import compact_loads
 from tritium.ir.gpu.dots import select_dots
 from tritium.ir.gpu.machine import Machine
-from tritium.ir.gpu.pipeline import place_in_shared, simplify
+from tritium.ir.gpu.pipeline import fit, place_in_shared, simplify
 from tritium.ir.gpu.prefetch import prefetch_loads
 from tritium.ir.llvm.thread import lower
 from tritium.ir.tile import tt
@@ -27,6 +28,7 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     chip = chip_named(str(options.arch))
     machine = Machine(chip.lanes, chip.lds_bytes, tuple(instructions(chip).values()))
     simplify(module, options.num_warps, chip.lanes)
+    compact_loads(module)
     assumptions: list[Term] = []
     annotate_accesses(module, options.speculate, assumptions)
     if assumptions:
@@ -34,10 +36,16 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     passes.choose_instructions(module, chip.name, options.matrix_instr_nonkdim, options.kpack)
     select_dots(module, machine)
     passes.load_operands_in_patches(module)
-    prefetch_loads(module, machine, options.num_stages)
-    assign_layouts(module)
-    passes.place_operands(module, chip.name)
-    place_in_shared(module, patterns.scratch_bytes)
+
+    def finish(module: Module, stages: int) -> None:
+        if stages > 1:
+            prefetch_loads(module, machine, options.num_stages)
+            passes.schedule_loops(module)
+        assign_layouts(module)
+        passes.place_operands(module, chip.name)
+        place_in_shared(module, patterns.scratch_bytes)
+
+    module = fit(module, min(options.num_stages, 2), finish, chip.lds_bytes)
     if options.buffer_accesses:
         passes.use_buffers(module)
     return module

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+
+import llvmlite.binding as llvm
 
 from tritium.backends.amd import rocm
 from tritium.backends.amd.chips import Chip
@@ -18,9 +21,12 @@ UNCHECKED = "tritium.unchecked"
 """Named metadata: the module calls an intrinsic that the user chose, and which the chip may lack."""
 
 
+@functools.cache
 def machine_for(chip: Chip) -> Machine:
+    # Accumulators stay in the registers that arithmetic can reach, unless those run out.
+    llvm.set_option("tritium", "-amdgpu-mfma-vgpr-form=true")
     # LLVM's use of half registers on RDNA is young, and costs moves around matrix instructions.
-    return Machine(TRIPLE, chip.name, "-real-true16" * (chip.generation > 9), level=3, relocation="pic")
+    return Machine(TRIPLE, chip.name, "-real-true16" * (chip.generation > 9), level=3, relocation="pic", verbose=True)
 
 
 def _controls(chip: Chip) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from tritium.backends.amd.lowering.thread import AmdThread
 from tritium.backends.amd.ops import BUFFER_BIAS, BufferAccess, BufferLoad, BufferStore
 from tritium.ir.llvm.conversion.memory import masks_of, vector_bits
+from tritium.ir.llvm.packing import from_memory, memory_type, to_memory
 from tritium.ir.llvm.patterns import Patterns, Registers
-from tritium.ir.llvm.shared import VECTOR_BYTES, from_memory, memory_type, to_memory
+from tritium.ir.llvm.shared import VECTOR_BYTES
 from tritium.ir.llvm.types import I1, I16, I32, I64, Type, integer, pointer, vector
 from tritium.ir.llvm.values import Value
 

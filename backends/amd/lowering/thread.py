@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 from tritium import knobs
 from tritium.backends.amd.chips import Chip
-from tritium.backends.amd.lowering import fp8, lanes, library, printing
-from tritium.backends.amd.matrix import fp8_formats
+from tritium.backends.amd.lowering import conversions, lanes, library, printing
+from tritium.backends.amd.matrix import fp8_formats, instructions
 from tritium.backends.amd.options import AmdOptions
 from tritium.backends.amd.toolchain import TRIPLE
 from tritium.ir import core
 from tritium.ir.core import Location, Op
+from tritium.ir.gpu.matrix import Mma
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.thread import Thread
-from tritium.ir.llvm.types import BF16, F16, I1, I8, I32, Type, pointer, vector
+from tritium.ir.llvm.types import BF16, F16, F32, I32, Type, pointer, vector
 from tritium.ir.llvm.unit import Unit
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import tt
@@ -35,11 +36,21 @@ class AmdThread(Thread):
         unit.add_flag(1, "amdhsa_code_object_version", 500)
         super().__init__(unit, kernel, patterns, chip.lanes, options.num_warps)
         self.float_flags = "contract " * options.enable_fp_fusion
+        self.paired_types = (F16, F32) if chip.generation == 9 else (F16,)
+        rows = instructions(chip)
+        self._accumulators = {
+            op.result.type: vector(self.type_of(op.result.type), 1 << len(rows[op.instruction].c.registers))
+            for op in kernel.body.find(Mma)
+            if op.instruction in rows and min(op.result.type.shape[-2:]) >= rows[op.instruction].m
+        }
 
-    def kernel_parameter(self, argument: core.Value) -> Value:
+    def carrier(self, type: core.Type) -> Type | None:
+        """An instruction's accumulator must lie in consecutive registers, which LLVM arranges only for a vector."""
+        return self._accumulators.get(type) or super().carrier(type)
+
+    def parameter(self, type: Type, attributes: str = "") -> Value:
         # From CDNA 3 on, the firmware can put the first arguments in scalar registers before the wave starts.
-        type, preload = self.type_of(argument.type), "inreg" * (self.chip.name in ("gfx942", "gfx950"))
-        return self.parameter(I8, preload).ne(0) if type is I1 else self.parameter(type, preload)
+        return super().parameter(type, attributes + " inreg" * (self.chip.name in ("gfx942", "gfx950")))
 
     def finish_kernel(self) -> None:
         options, threads = self.options, self.block_warps * self.lanes
@@ -96,9 +107,15 @@ class AmdThread(Thread):
     ) -> Registers:
         native = fp8_formats(self.chip)
         if source in native and target.bits > 8 and source is not core.f8e5m2:
-            return self.convert_floats(fp8.widen(self, values, native[source]), core.f32, target, "rtne")
+            return self.convert_floats(conversions.widen(self, values, native[source]), core.f32, target, "rtne")
         if target in native and source.bits in (16, 32) and rounding == "rtne":
-            return fp8.narrow(self, self.convert_floats(values, source, core.f32, "rtne"), target, native[target])
+            return conversions.narrow(
+                self, self.convert_floats(values, source, core.f32, "rtne"), target, native[target]
+            )
+        if source is core.f8e4m3fn and target.bits > 8:
+            return self.convert_floats(conversions.widen_in_pairs(self, values), core.f16, target, "rtne")
+        if (source, target, rounding) == (core.f32, core.bf16, "rtne") and self.chip.name != "gfx950":
+            return conversions.to_bfloat(self, values)
         return super().convert_floats(values, source, target, rounding)
 
     def load_global(self, op: tt.Load, pointer: Value, mask: Value, other: Registers) -> Registers:

@@ -1,8 +1,6 @@
 """Picks a row of the chip's table for each dot; `select-dots` then tiles the dot with it.
 
-    tt.dot 128x32 f16, 32x128 f16    =>    tt.dot ... {instruction = "mfma.f32.32x32x8f16 f16 f16 k16"}
-
-A dot whose types no row takes is first given types that one does, if they hold the same values.
+tt.dot 128x32 f16, 32x128 f16    =>    tt.dot ... {instruction = "mfma.f32.32x32x8f16 f16 f16 k16"}
 """
 
 from __future__ import annotations
@@ -11,49 +9,26 @@ import math
 
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.matrix import LONGEST_RUN_BYTES, Row, instructions
-from tritium.ir.core import Builder, FloatType, Module, Op, Type, Value, f16, f32, register_pass
-from tritium.ir.gpu.dots import allows_reduced_precision, chained_dots
-from tritium.ir.gpu.machine import threads_of
+from tritium.ir.core import Module, Op, Value, register_pass
+from tritium.ir.gpu.dots import _choose, chained_dots
+from tritium.ir.gpu.machine import Machine, threads_of
 from tritium.ir.tile import tt
 
 
 @register_pass("amd-choose-instructions")
 def choose_instructions(module: Module, arch: str = "gfx942", matrix_instr_nonkdim: int = 0, kpack: int = 0) -> None:
-    """Names the matrix instruction of each dot. A nonzero option fixes the instruction's size or its packing along K."""
-    table = list(instructions(chip_named(arch)).values())
-    for dot in module.body.find(tt.Dot):
-        _widen(dot, table)
+    """Names each dot's matrix instruction. A nonzero option fixes the instruction's size, or its packing along K."""
+    table = tuple(instructions(chip_named(arch)).values())
     chained, warps = chained_dots(module), threads_of(module)[1]
     chosen: dict[Op, Row] = {}
     for dot in module.body.find(tt.Dot):
-        if rows := _suitable(dot, table):
+        if default := _choose(dot, Machine(instructions=table))[0]:
+            kind, depth = (default.types, default.reduced_precision), dot.a.type.shape[-1]
+            rows = [row for row in table if (row.types, row.reduced_precision) == kind and row.k <= depth]
             size = matrix_instr_nonkdim or _size(dot, warps, dot in chained)
             producer = next((row for op, row in reversed(chosen.items()) if _feeds(op, dot.a)), None)
             chosen[dot] = min(rows, key=lambda row: _cost(row, size, kpack, producer))
             dot.attrs["instruction"] = chosen[dot].name
-
-
-def _suitable(dot: tt.Dot, table: list[Row]) -> list[Row]:
-    types, depth = tuple(operand.type.element for operand in dot.operands), dot.a.type.shape[-1]
-    exact = not allows_reduced_precision(dot)
-    return [row for row in table if row.types == types and row.k <= depth and not (exact and row.reduced_precision)]
-
-
-def _widen(dot: tt.Dot, table: list[Row]) -> None:
-    """Accumulates in at least f32, and multiplies as f16 the 8-bit floats that the chip cannot."""
-    b = Builder.before(dot)
-
-    def converted(value: Value, element: Type) -> Value:
-        return b(tt.FpToFp(value, value.type.with_element(element), "rtne"))
-
-    result = dot.result.type
-    if isinstance(result.element, FloatType) and result.bits < 32:
-        dot.c = converted(dot.c, f32)
-        dot.result.type = dot.c.type
-        narrow = Builder.after(dot).insert(tt.FpToFp(dot.result, result, "rtne"))
-        dot.result.replace_with(narrow.result, where=lambda user: user is not narrow)
-    if isinstance(dot.a.type.element, FloatType) and dot.a.type.bits == 8 and not _suitable(dot, table):
-        dot.a, dot.b = converted(dot.a, f16), converted(dot.b, f16)
 
 
 def _size(dot: tt.Dot, warps: int, keeps_rows: bool) -> int:

@@ -18,6 +18,7 @@ from tritium.ir.gpu import accesses, ttg
 from tritium.ir.gpu.layout import Layout, SharedLayout, apply, bits_of, dim_bits, log2
 from tritium.ir.gpu.machine import threads_of
 from tritium.ir.gpu.matrix import FMA, Mma
+from tritium.ir.tile import arith
 
 _CACHE_LINE_BYTES = 128
 
@@ -40,6 +41,8 @@ def _reads(module: Module) -> Iterator[tuple[ttg.LocalAlloc, Read]]:
     seen = set()
     for mma in module.body.find(Mma):
         for operand, layout, k in zip((mma.a, mma.b), mma.layouts(), (-1, -2), strict=False):
+            if isinstance(operand.op, arith.Cast):
+                operand = operand.op.src
             if mma.instruction == FMA.name or not isinstance(operand.op, ttg.LocalLoad):
                 continue
             allocation = ttg.allocation_of(operand.op.buffer)

@@ -1,11 +1,11 @@
-"""The chips' own conversions between f32 and 8-bit floats, which work on pairs."""
+"""Conversions of narrow floats, two at a time. Those of 8-bit floats to and from f32 are the chips' own."""
 
 from __future__ import annotations
 
 from tritium.ir import core
 from tritium.ir.llvm.patterns import Registers
 from tritium.ir.llvm.thread import Thread
-from tritium.ir.llvm.types import F32, I1, I8, I32, vector
+from tritium.ir.llvm.types import BF16, F16, F32, I1, I8, I32, vector
 from tritium.ir.llvm.values import Value
 
 _LARGEST = {core.f8e4m3fn: 448.0, core.f8e4m3fnuz: 240.0, core.f8e5m2: 57344.0, core.f8e5m2fnuz: 57344.0}
@@ -14,6 +14,21 @@ _LARGEST = {core.f8e4m3fn: 448.0, core.f8e4m3fnuz: 240.0, core.f8e5m2: 57344.0, 
 def _in_fours(values: Registers) -> list[Registers]:
     padded = values + values[:1] * (-len(values) % 4)
     return [padded[start : start + 4] for start in range(0, len(padded), 4)]
+
+
+def to_bfloat(thread: Thread, values: Registers) -> Registers:
+    """Shorter than LLVM's expansion, which keeps a NaN's payload."""
+
+    def in_high_half(x: Value) -> Value:
+        bits = x.bitcast(I32)
+        return x.ne(x).select(0x7FFF0000, bits + (bits >> 16 & 1) + 0x7FFF)
+
+    words, results = thread.map(in_high_half, values), []
+    for low, high in zip(words[::2], words[1::2] or words, strict=True):
+        results += thread.repack(
+            [thread.call("llvm.amdgcn.perm", I32, high, low, thread.i32(0x07060302), pure=True)], BF16
+        )
+    return results[: len(values)]
 
 
 def widen(thread: Thread, values: Registers, name: str) -> Registers:
@@ -25,6 +40,20 @@ def widen(thread: Thread, values: Registers, name: str) -> Registers:
                 f"llvm.amdgcn.cvt.pk.f32.{name}", vector(F32, 2), word, thread.constant(I1, high), pure=True
             )
             results += thread.unpack(pair)
+    return results[: len(values)]
+
+
+def widen_in_pairs(thread: Thread, values: Registers) -> Registers:
+    """OCP's e4m3 as f16, on the chips that lack it."""
+    results = []
+    for four in _in_fours(values):
+        (word,) = thread.repack(four, I32)
+        for selector in (0x010C000C, 0x030C020C):  # Two bytes, each with a zero byte below it.
+            pair = thread.call("llvm.amdgcn.perm", I32, word, word, thread.i32(selector), pure=True)
+            # With the fields in place only the bias is wrong. The one NaN, all ones, carries into the top exponent bit.
+            fields = pair >> 1 & 0x3F803F80
+            halves = pair & 0x80008000 | fields | fields + 0x00800080 & 0x40004000
+            results += thread.unpack(halves.bitcast(vector(F16, 2)) * 256.0)
     return results[: len(values)]
 
 

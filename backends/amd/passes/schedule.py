@@ -1,0 +1,37 @@
+"""Orders a loop whose loads run one iteration ahead into registers, so that it needs two barriers and hides them.
+
+    for (%x, %y):                          for (%x, %y):
+        %a = ttg.local_alloc %x                %a = ttg.local_alloc %x
+        %f = ttg.local_load %a                 %b = ttg.local_alloc %y
+        ... %f ...                     =>      %x1 = tt.load;  %y1 = tt.load
+        %b = ttg.local_alloc %y                %f = ttg.local_load %a
+        %x1 = tt.load;  %y1 = tt.load          ... %f ...
+
+All tiles go to LDS first, which frees their registers for the next loads; those then have the whole iteration to arrive.
+"""
+
+from __future__ import annotations
+
+from tritium.ir.core import Module, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.run_ahead import Lookahead
+from tritium.ir.tile import scf, tt
+
+
+@register_pass("amd-schedule-loops")
+def schedule_loops(module: Module) -> None:
+    """Moves the stores to LDS and the next iteration's loads to the top of each loop, and the reads of LDS down."""
+    for loop in module.body.find(scf.For):
+        stores = [op for op in loop.body if isinstance(op, ttg.LocalAlloc) and op.src in loop.carried]
+        following = [loop.yielded[op.operands[0].index - 1] for op in stores]
+        loads = Lookahead(loop, [value for value in following if isinstance(value.op, tt.Load)])
+        for op in reversed([*stores, *(loads.ops if loads.is_possible else ())]):
+            if op is not loop.body.first:
+                loop.body.insert(op, loop.body.first)
+    for read in module.body.find(ttg.LocalLoad):
+        # The read of a tile that a loop uses whole stays outside it.
+        first = next(
+            (op for op in read.parent if any(op is user or op.contains(user) for user in read.result.users)), None
+        )
+        if first is not None and not first.regions:
+            read.move_before(first)
