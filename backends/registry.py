@@ -178,9 +178,10 @@ def backend_classes() -> dict[str, Classes]:
     table = {}
     for plugin in plugins():
         try:
-            table[_KNOWN_VENDORS.get(plugin.target, plugin.target)] = Classes(
-                plugin.load("backend"), plugin.load("driver")
-            )
+            classes = Classes(plugin.load("backend"), plugin.load("driver"))
         except BackendError:
             continue
+        # torch takes any entry but "cpu" for an accelerator.
+        if classes.driver.memory != "cpu" or plugin.target == "cpu":
+            table[_KNOWN_VENDORS.get(plugin.target, plugin.target)] = classes
     return table

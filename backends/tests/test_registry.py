@@ -46,7 +46,7 @@ def test_a_broken_backend_says_why_and_harms_no_other(install, source, text):
     with pytest.raises(BackendError, match=text):
         make_backend("toy")
     assert "interpreter" in [plugin.target for plugin in plugins()]
-    assert "interpreter" in registry.backend_classes()
+    assert not {"toy", "interpreter"} & registry.backend_classes().keys()
 
 
 def test_a_vendor_that_is_not_installed_names_its_package(monkeypatch):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import enum
+import functools
 import hashlib
+import inspect
 import os
 import sys
 import types
@@ -35,10 +37,10 @@ def _look_up(owner: Any, name: str) -> Any:
     return owner.get(name, _MISSING) if isinstance(owner, dict) else getattr(owner, name, _MISSING)
 
 
-def _is_ours(value: object) -> bool:
-    """Tritium's own code is part of every cache key already."""
-    module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
-    return isinstance(module, str) and module.partition(".")[0] == "tritium" and ".tests." not in module
+def _is_language(module: str | None) -> bool:
+    """The language's own code is part of every cache key already, so a name stands for it."""
+    parts = (module or "").split(".")
+    return parts == ["tritium"] or (parts[0] == "tritium" and "language" in parts and "tests" not in parts)
 
 
 class Dependencies:
@@ -102,15 +104,19 @@ class Dependencies:
             self._visit_source(value)
         elif isinstance(value, types.MethodType):
             self._visit_all("method", (value.__func__, value.__self__))
+        elif isinstance(value, property):
+            self._visit(value.fget)
+        elif isinstance(value, functools.partial):
+            self._visit_all("partial", (value.func, value.args, tuple(value.keywords.items())))
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
         elif isinstance(value, types.ModuleType):
             say(value.__name__)
-            if not _is_ours(value):
+            if not _is_language(value.__name__):
                 self._namespaces.append((value, set()))
         elif isinstance(value, type | types.BuiltinFunctionType):
             say(f"{value.__module__}.{value.__qualname__}")
-            if not _is_ours(value) or hasattr(value, "hash_attrs"):
+            if not _is_language(value.__module__) or hasattr(value, "hash_attrs"):
                 fields = getattr(value, "_fields", ()), tuple(getattr(value, "__annotations__", ()))
                 self._visit_all(str(fields), getattr(value, "hash_attrs", ()))
                 self._namespaces.append((value, set()))
@@ -134,8 +140,6 @@ class Dependencies:
 
     def _visit_source(self, function: Any) -> None:
         self._words.append(f"{type(function).__name__}:{function.__name__}")
-        if _is_ours(function.fn) and not function.fn.__closure__:
-            return
         # Locations reach the generated code, in line information and in the text of assertions.
         self._words.append(f"{function.file_name}:{function.starting_line_number}:{function.noinline}:{function.debug}")
         self._read(function, "src")
@@ -152,16 +156,19 @@ class Dependencies:
         scope = function.__globals__
         # Unlike Python, a kernel may read a global constexpr and then assign a variable of the same name.
         outer = {name for name in loaded if name not in local or isinstance(scope.get(name), tl.constexpr)}
-        self._visit_scope(function.fn, scope, outer)
+        self._visit_scope(inspect.unwrap(function.fn), scope, outer)
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        self._words.append(f"{function.__module__}.{function.__qualname__}")
-        if _is_ours(function) and not function.__closure__:
-            return
+        self._words.append(f"{function.__module__}.{function.__qualname__}:{function.__name__}")
+        is_builtin = hasattr(function, "__triton_builtin__")
+        if _is_language(function.__globals__.get("__name__")):
+            if not hasattr(function, "__wrapped__") or _is_language(function.__module__):
+                return
+            function = inspect.unwrap(function)  # A user's function under one of the language's decorators.
         names: set[str] = set()
         self._visit_code(function.__code__, names)
         # A library's code is hashed but not followed: it would lead through the whole library.
-        if hasattr(function, "__triton_builtin__") or not function.__code__.co_filename.startswith(_INSTALLED):
+        if is_builtin or not function.__code__.co_filename.startswith(_INSTALLED):
             self._attributes |= names
             self._visit_scope(function, function.__globals__, names | set(function.__code__.co_freevars))
 

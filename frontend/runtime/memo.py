@@ -71,7 +71,8 @@ class Memo:
                 names, is_constant, dict(defaults), tl.constexpr, TensorDescriptor, driver.stream_getter()
             )
             self._identity, self.dispatch = identity, self._dispatcher.entry()
-            self._dispatcher.watch(vars(knobs), "revision", knobs.revision)
+            for name in ("revision", "compilation", "language", "runtime"):
+                self._dispatcher.watch(vars(knobs), name, getattr(knobs, name))
         dispatcher = self._dispatcher
         for watch in watches:
             dispatcher.watch(*watch)

@@ -7,6 +7,7 @@ import pytest
 
 import tritium
 import tritium.language as tl
+from tritium.runtime.dependencies import Dependencies
 
 VALUE = tl.constexpr(123)
 TABLE = tl.constexpr([123])
@@ -125,3 +126,29 @@ def test_what_a_kernel_does_not_read_leaves_its_key_alone(monkeypatch):
     monkeypatch.setitem(globals(), "UNUSED", 1)
     monkeypatch.setitem(globals(), "out", object())
     assert call.cache_key == key
+
+
+def test_the_languages_functions_differ_by_name_and_keep_launches_fast():
+    from tritium.language.extra import libdevice
+
+    functions = (
+        tl.exp,
+        tl.log,
+        tl.math.rsqrt,
+        tl.atomic_add,
+        tl.atomic_max,
+        libdevice.exp,
+        libdevice.log,
+        tritium.cdiv,
+    )
+    found = [Dependencies(function) for function in (*functions, tl.sum, tl.argmax, tl.argmin)]
+    assert len({part.digest for part in found}) == len(found)
+    assert all(part.is_current() for part in found)
+
+
+def test_no_two_builtins_share_a_digest():
+    from tritium.language.extra import libdevice
+
+    values = [getattr(module, name) for module in (tl, libdevice) for name in dir(module) if name[0] != "_"]
+    builtins = {value for value in values if hasattr(value, "__triton_builtin__")}
+    assert len({Dependencies(function).digest for function in builtins}) == len(builtins) > 200
