@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import itertools
@@ -21,6 +22,7 @@ _libraries = itertools.count()
 def _linker() -> Any:
     import llvmlite.binding as llvm
 
+    ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)  # It converts float16 for processors that cannot.
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler(use_jit_link=True)

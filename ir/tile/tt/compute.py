@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from tritium.ir.core import Effect, FloatType, IntType, Op, PointerType, Region, Type, Value
+from tritium.ir.core import Effect, FloatType, IntType, Op, PointerType, Region, Type, Value, i1, i8
 from tritium.ir.tile.arith import Binary, Cast, IntBinary, Unary, Uniform
 
 Precision = Literal["tf32", "tf32x3", "ieee", "bf16x3", "bf16x6", "hf32"]
@@ -98,6 +98,13 @@ class MapElementwise(Op, name="tt.map_elementwise"):
     result_types: Sequence[Type]
     pack: int = 1
 
+    def verify(self) -> None:
+        self.require(self.srcs and self.pack > 0 and self.srcs[0].type.size % self.pack == 0, "needs whole packs")
+        taken, given = ([x.type.element for x in side for _ in range(self.pack)] for side in (self.srcs, self.results))
+        self.require([arg.type for arg in self.body.args] == taken, "must take its operands' elements")
+        last = self.body.last
+        self.require(isinstance(last, MapReturn) and [x.type for x in last.values] == given, "must return its results'")
+
 
 class RegionReturn(Op):
     syntax = "attr-dict ($values^ : type($values))?"
@@ -159,6 +166,13 @@ class Histogram(Op, name="tt.histogram"):
     mask: Value | None
     result_type: Type
 
+    def verify(self) -> None:
+        types = self.src.type, self.result_type
+        self.require(
+            all(type.rank == 1 and isinstance(type.element, IntType) for type in types), "needs integer vectors"
+        )
+        self.require(not self.mask or self.mask.type is self.src.type.with_element(i1), "needs a mask for each element")
+
 
 class Dot(Op, name="tt.dot"):
     """`a @ b + c`, with an optional leading batch dimension. `precision` applies to f32 operands."""
@@ -181,6 +195,8 @@ class Dot(Op, name="tt.dot"):
         self.require(len(a) == len(b) == len(c) and len(a) in (2, 3), "needs operands of rank 2, or of rank 3")
         self.require(a[-1] == b[-2] and a[:-2] == b[:-2] and c == (*a[:-1], b[-1]), "needs matching sizes")
         self.require(self.result.type is self.c.type, "must give its accumulator's type")
+        kinds = {type(operand.type.element) for operand in (self.a, self.b, self.c)}
+        self.require(kinds in ({IntType}, {FloatType}), "needs only integers, or only floats")
 
 
 class DotScaled(Op, name="tt.dot_scaled"):
@@ -203,3 +219,21 @@ class DotScaled(Op, name="tt.dot_scaled"):
 
     def infer(self) -> Sequence[Type]:
         return [self.c.type]
+
+    def _unpacked(self, operand: Value, format: str, k_pack: bool, k: int) -> list[int]:
+        shape = list(operand.type.shape)
+        self.require(len(shape) == self.c.type.rank in (2, 3), "needs operands of rank 2, or of rank 3")
+        element = operand.type.element
+        self.require(
+            element is i8 if format == "e2m1" else isinstance(element, FloatType), f"cannot read {element} as {format}"
+        )
+        shape[k if k_pack else -3 - k] *= 2 if format == "e2m1" else 1
+        return shape
+
+    def verify(self) -> None:
+        *batch, rows, inner = self._unpacked(self.a, self.a_format, self.lhs_k_pack, -1)
+        *other, columns = self._unpacked(self.b, self.b_format, self.rhs_k_pack, -2)
+        self.require(other == [*batch, inner] and self.c.type.shape == (*batch, rows, columns), "needs matching sizes")
+        for scale, size in ((self.a_scale, rows), (self.b_scale, columns)):
+            fits = not scale or (scale.type.shape[:-1] == (*batch, size) and inner % scale.type.shape[-1] == 0)
+            self.require(fits, "needs a scale for each run along the inner dimension")

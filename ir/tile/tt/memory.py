@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from tritium.ir.core import Effect, IntType, Op, PointerType, TensorDescType, Type, Value, i1
+from tritium.ir.core import Effect, IntType, Op, PointerType, TensorDescType, Type, Value, i1, i32, i64
 
 CacheModifier = Literal["none", "ca", "cg", "wb", "cs", "wt", "cv"]
 EvictionPolicy = Literal["evict_normal", "evict_first", "evict_last"]
@@ -143,6 +143,16 @@ def polls(op: Op) -> bool:
     return isinstance(op, Atomic) or (isinstance(op, Load) and op.is_volatile)
 
 
+def _need_scalars(op: Op, what: str, values: Sequence[Value], type: Type, count: int) -> None:
+    op.require([value.type for value in values] == [type] * count, f"needs {count} {what} of type {type}")
+
+
+def _need_base(op: Op, base: Value, block: Type) -> None:
+    op.require(
+        isinstance(base.type, PointerType) and base.type.pointee is block.element, f"needs a pointer to {block.element}"
+    )
+
+
 class MakeTensorPtr(Op, name="tt.make_tensor_ptr"):
     """A block pointer. `shape` and `strides` are i64, and `offsets` i32."""
 
@@ -159,6 +169,9 @@ class MakeTensorPtr(Op, name="tt.make_tensor_ptr"):
         self.require(isinstance(type, PointerType) and type.pointee.shape, "must give a pointer to a tensor")
         lengths = {len(self.shape), len(self.strides), len(self.offsets), len(self.order), pointee_of(type).rank}
         self.require(len(lengths) == 1, "needs a size, a stride and an offset for each dimension")
+        _need_base(self, self.base, pointee_of(type))
+        _need_scalars(self, "sizes and strides", (*self.shape, *self.strides), i64, 2 * len(self.order))
+        _need_scalars(self, "offsets", self.offsets, i32, len(self.order))
 
 
 class Advance(Op, name="tt.advance"):
@@ -168,6 +181,11 @@ class Advance(Op, name="tt.advance"):
 
     def infer(self) -> Sequence[Type]:
         return [self.ptr.type]
+
+    def verify(self) -> None:
+        type = self.ptr.type
+        self.require(isinstance(type, PointerType) and type.pointee.shape, "needs a pointer to a tensor")
+        _need_scalars(self, "offsets", self.offsets, i32, pointee_of(type).rank)
 
 
 class MakeTensorDesc(Op, name="tt.make_tensor_descriptor"):
@@ -180,6 +198,14 @@ class MakeTensorDesc(Op, name="tt.make_tensor_descriptor"):
     strides: Sequence[Value]
     result_type: Type
     padding: Padding = "zero"
+
+    def verify(self) -> None:
+        type = self.result_type
+        self.require(isinstance(type, TensorDescType), "must give a descriptor")
+        assert isinstance(type, TensorDescType)
+        _need_base(self, self.base, type.block)
+        _need_scalars(self, "sizes", self.shape, i32, type.block.rank)
+        _need_scalars(self, "strides", self.strides, i64, type.block.rank)
 
 
 class DescriptorAccess(Op):
@@ -194,6 +220,19 @@ class DescriptorAccess(Op):
 
     def verify(self) -> None:
         self.require(isinstance(self.desc.type, TensorDescType), "needs a descriptor")
+        block = self.block
+        if isinstance(self, DescriptorGather | DescriptorScatter):
+            self.require(block.rank == 2 and block.shape[0] == 1, "needs a descriptor whose block is one row")
+            rows = self.rows.type
+            self.require(rows.rank == 1 and isinstance(rows.element, IntType), "needs a vector of integer rows")
+            _need_scalars(self, "column", [self.column], i32, 1)
+            block = block.with_shape((rows.size, block.shape[1]))
+        else:
+            _need_scalars(self, "indices", getattr(self, "indices", ()), i32, block.rank)
+        data = (
+            self.value if isinstance(self, DescriptorStore | DescriptorReduce | DescriptorScatter) else self.result
+        ).type
+        self.require(data.element is block.element and data.size == block.size, f"must move {block}")
 
 
 class DescriptorLoad(DescriptorAccess, name="tt.descriptor_load"):

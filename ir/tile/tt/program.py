@@ -110,6 +110,9 @@ class Assume(Op, name="llvm.intr.assume"):
     own_effects = Effect.OTHER
     condition: Value
 
+    def verify(self) -> None:
+        self.require(self.condition.type is i1, "needs an i1 condition")
+
 
 class Barrier(Op, name="gpu.barrier"):
     """Waits for all threads that run this region, and orders their memory accesses."""
