@@ -42,12 +42,15 @@ class NvidiaOptions(Options):
     ptx_options: str = ""
     use_tma: bool = True  # copy tiles with the tensor copy engine, from a producer warp
     persistent: bool = True  # let one block run several programs where that hides their first loads
-    overlap: int = 2  # 1: overlap chained products with the arithmetic between them; 2: warpgroups also alternate
+    overlap: bool = True  # run the arithmetic between chained products beside the tensor cores
+    enable_reflect_ftz: bool = True  # libdevice flushes subnormal numbers
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.num_warps > 32:
             raise OutOfResources(32 * self.num_warps, 1024, "threads")
+        if self.num_ctas > 1 and int(self.arch or 90) < 90:
+            raise ValueError(f"num_ctas > 1 requires NVIDIA SM90+ (Hopper), but the target is cuda:{self.arch}")
 
 
 def _make_ttgir(module: Module, compilation: Compilation[NvidiaOptions]) -> Module:
@@ -84,6 +87,10 @@ class NvidiaBackend(Backend[NvidiaOptions]):
             choices = ", ".join(f"cuda:{arch}" for arch in _SHARED_KIB)
             raise ValueError(f"unknown NVIDIA target {target}; the choices are {choices}")
         super().__init__(target)
+
+    @classmethod
+    def parse_target(cls, name: str, arch: str) -> GPUTarget:
+        return super().parse_target(name, arch.removeprefix("sm").lstrip("_"))
 
     def default_options(self) -> dict[str, Any]:
         return {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Self
 
 from tritium.backends.nvidia.instructions import fragment, per_word
 from tritium.ir.core import Effect, Op, Region, Type, Value, i32
@@ -68,13 +68,6 @@ class ProxyFence(Op, name="nvg.proxy_fence"):
     own_effects = Effect.OTHER
 
 
-class Turn(Op, name="nvg.turn"):
-    """Lets two warpgroups alternate on the tensor cores: `open` and `close` surround a loop of `take` and `pass`."""
-
-    own_effects = Effect.OTHER
-    action: Literal["open", "take", "pass", "close"]
-
-
 class TensorMap(Op, name="nvg.tensor_map"):
     """An array as the copy engine sees it. The launcher builds it, so `array` is an entry of the module's
     `nvg.arrays`: a `launch.TensorMap` that still lacks the box, which its user decides."""
@@ -129,11 +122,12 @@ class TmaDrain(Op, name="nvg.tma_drain"):
 class Channel(Op, name="nvg.channel"):
     """A queue of `slots` places, filled by the producer and emptied by the consumers, in order.
 
-    `barriers` holds a "full" and an "empty" mbarrier for each place. The data is in buffers of as many slots.
+    `barriers` holds a "full" and an "empty" mbarrier for each place, from pair `first` on. The data is in buffers.
     """
 
     own_effects = Effect.OTHER
     barriers: Value
+    first: int
     slots: int
 
     def infer(self) -> Sequence[Type]:

@@ -33,8 +33,17 @@ HOPPER = 90
 
 
 def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
+    if arch == HOPPER and options.use_tma and options.maxnreg is None:
+        if any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in module.body.walk()):
+            # A producer's buffers all live from the start, so what does not fit with one may fit without.
+            attempt = _run(module.clone(), arch, options, with_tma=True)
+            if attempt.attrs["ttg.shared"] <= shared_bytes_of(arch) or "nvg.arrays" not in attempt.attrs:
+                return attempt
+    return _run(module, arch, options, with_tma=False)
+
+
+def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> Module:
     machine = Machine(32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else ())
-    with_tma = arch == HOPPER and options.use_tma and options.maxnreg is None
     pipeline.simplify(module, options.num_warps, machine.lanes, keep_descriptors=with_tma)
     _analyse_accesses(module, options, with_tma)
     if with_tma and options.persistent and not (options.launch_cooperative_grid or options.launch_pdl):
@@ -49,7 +58,7 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
         assign_layouts(module)
         if any(module.body.find(nvg.Wgmma)):
             if options.overlap:
-                overlap_products(module, registers=tensor_registers(options.num_warps), take_turns=options.overlap > 1)
+                overlap_products(module, registers=tensor_registers(options.num_warps))
             schedule_wgmma(module)
             fence_proxies(module)
         stage_stores(module, scratch_bytes=patterns.scratch_bytes)

@@ -125,7 +125,7 @@ def _cast(b: Builder, value: Value, element: Type) -> Value:
     return b(arith.ExtF(value, new) if new.bits > old.bits else arith.TruncF(value, new))
 
 
-def _choose(dot: tt.Dot, machine: Machine) -> tuple[MatrixInstruction | None, tuple[Type, ...]]:
+def choose_instruction(dot: tt.Dot, machine: Machine) -> tuple[MatrixInstruction | None, tuple[Type, ...]]:
     """The instruction for `dot`, and its types: the dot's own, or wider ones that hold the same numbers."""
     a, b, c = (operand.type.element for operand in dot.operands)
     halves = tuple(f16 if isinstance(type, FloatType) and type.bits == 8 else type for type in (a, b))
@@ -143,7 +143,7 @@ def select_dots(module: Module, machine: Machine = Machine()) -> None:  # noqa: 
     chained = chained_dots(module)
     for dot in module.body.find(tt.Dot):
         shape = dot.c.type.shape
-        row, types = _choose(dot, machine)
+        row, types = choose_instruction(dot, machine)
         if row is None:
             name, fragments, steps = FMA.name, (Fragment(),) * 3, fma_steps(shape, lanes * warps)
         else:

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from tritium.ir.core import Module, Op
 from tritium.ir.gpu.allocate import allocate_shared
 from tritium.ir.gpu.barriers import insert_barriers
+from tritium.ir.gpu.compact import compact_loads
 from tritium.ir.gpu.machine import set_threads
 from tritium.ir.tile import rewrites, scf
 from tritium.ir.tile.passes import cse, dce
@@ -36,6 +37,7 @@ def simplify(module: Module, warps: int, lanes: int, keep_descriptors: bool = Fa
     rewrites.pad_to_powers_of_two(module)
     rewrites.lower_slices(module)
     rewrites.carry_offsets(module)
+    compact_loads(module)
     if before != list(module.body.walk()):
         clean_up(module)
 
@@ -48,11 +50,15 @@ def place_in_shared(module: Module, scratch_bytes: Callable[[Op], int]) -> None:
 
 
 def fit(module: Module, num_stages: int, finish: Callable[[Module, int], None], shared_bytes: int) -> Module:
-    """A copy of `module` after `finish(copy, stage_limit)`, with the most stages that fit in `shared_bytes`, or one."""
+    """A copy of `module` after `finish(copy, stage_limit)`, with the most stages that fit in `shared_bytes`, or one.
+
+    `finish` sets `ttg.crowded` if memory that the compiler added would cost more in occupancy than a stage is worth.
+    """
     hints = [loop.attrs.get("tt.num_stages", 1) for loop in module.body.find(scf.For)]
     for stage_limit in range(max([1, num_stages, *hints]), 0, -1):
         attempt = module.clone()
         finish(attempt, stage_limit)
-        if attempt.attrs["ttg.shared"] <= shared_bytes:
+        is_crowded = attempt.attrs.pop("ttg.crowded", False) and stage_limit > 2
+        if attempt.attrs["ttg.shared"] <= shared_bytes and not is_crowded:
             break
     return attempt

@@ -10,7 +10,7 @@ import math
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.matrix import LONGEST_RUN_BYTES, Row, instructions
 from tritium.ir.core import Module, Op, Value, register_pass
-from tritium.ir.gpu.dots import _choose, chained_dots
+from tritium.ir.gpu.dots import chained_dots, choose_instruction
 from tritium.ir.gpu.machine import Machine, threads_of
 from tritium.ir.tile import tt
 
@@ -22,7 +22,7 @@ def choose_instructions(module: Module, arch: str = "gfx942", matrix_instr_nonkd
     chained, warps = chained_dots(module), threads_of(module)[1]
     chosen: dict[Op, Row] = {}
     for dot in module.body.find(tt.Dot):
-        if default := _choose(dot, Machine(instructions=table))[0]:
+        if default := choose_instruction(dot, Machine(instructions=table))[0]:
             kind, depth = (default.types, default.reduced_precision), dot.a.type.shape[-1]
             rows = [row for row in table if (row.types, row.reduced_precision) == kind and row.k <= depth]
             size = matrix_instr_nonkdim or _size(dot, warps, dot in chained)

@@ -39,7 +39,7 @@ def channel(op: nvg.Channel, thread: NvidiaThread) -> Registers:
     cursors = thread.alloca(3 * _CURSOR_BYTES, PTR)
     for offset in range(0, 3 * _CURSOR_BYTES, 4):
         thread.store(thread.i32(0), cursors + offset)
-    registers = [thread.scalar(op.barriers), cursors]
+    registers = [thread.scalar(op.barriers) + 16 * op.first, cursors]
     with thread.when(thread.block_id.eq(0)):
         for slot in range(op.slots):
             for side, arrivals in ((_FULL, 1), (_EMPTY, thread.group.warps)):

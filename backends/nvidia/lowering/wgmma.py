@@ -132,19 +132,3 @@ def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
 @patterns.lower(nvg.ProxyFence)
 def proxy_fence(op: nvg.ProxyFence, thread: NvidiaThread) -> None:
     thread.ptx("fence.proxy.async.shared::cta;")
-
-
-_TURN_BARRIERS = 2
-"""The first of the two named barriers at which each warpgroup waits for its turn."""
-
-
-@patterns.lower(nvg.Turn)
-def turn(op: nvg.Turn, thread: NvidiaThread) -> None:
-    group = thread.uniform(thread.id >> 7)
-    if op.action in ("open", "pass"):
-        when = group.eq(1) if op.action == "open" else None
-        thread.ptx("bar.arrive $0, 256;", (), [(group ^ 1) + _TURN_BARRIERS], when=when)
-    else:
-        thread.ptx(
-            "bar.sync $0, 256;", (), [group + _TURN_BARRIERS], when=group.eq(0) if op.action == "close" else None
-        )

@@ -5,27 +5,24 @@
         p = softmax(s)           =>         o = wgmma(p, v[i - 1], o)
         o = wgmma(p, v[i], o)               p = softmax(s)
 
-The second product is delayed by an iteration; `schedule-wgmma` then waits for it only after the arithmetic. Where
-there are two warpgroups, they also take turns at starting their products, so that one computes while the other
-multiplies. A product that needs nothing from the arithmetic is instead started before it.
+The second product is delayed by an iteration; `schedule-wgmma` then waits for it only after the arithmetic.
+A product that needs nothing from the arithmetic is instead started before it.
 """
 
 from __future__ import annotations
 
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.passes.schedule import buffers_of, channel_of, is_asynchronous
-from tritium.ir.core import Builder, Module, Op, Value, register_pass
+from tritium.ir.core import Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.machine import threads_of
 from tritium.ir.gpu.pressure import peak_in, registers_of
 from tritium.ir.gpu.skew import skew
 from tritium.ir.tile import arith, scf, tt
 
 
 @register_pass("nvidia-overlap-products")
-def overlap_products(module: Module, registers: int = 200, take_turns: bool = True) -> None:
+def overlap_products(module: Module, registers: int = 200) -> None:
     """`registers` is how many a thread may spend on tensors."""
-    _, warps = threads_of(module)
     for loop in list(module.body.find(scf.For)):
         products = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
         if len(products) < 2 or not all(map(is_asynchronous, products)):
@@ -38,8 +35,6 @@ def overlap_products(module: Module, registers: int = 200, take_turns: bool = Tr
         last.attrs["remark"] += ", overlapped with the next iteration"
         steady = skew(loop, late, [value for value in loop.carried if _is_total(loop, value, last)], starting[-1])
         _convert_last(steady)
-        if take_turns and warps == 8:
-            _take_turns(steady)
 
 
 def _is_total(loop: scf.For, carried: Value, product: nvg.Wgmma) -> bool:
@@ -105,19 +100,3 @@ def _convert_last(loop: scf.For) -> None:
             op = loop.yielded[product.a.index - 1].op
             if op is not None and op.is_pure and all(user.is_terminator for user in op.result.users):
                 op.move_before(loop.body.terminator)
-
-
-def _take_turns(loop: scf.For) -> None:
-    ops = list(loop.body)
-    products = [op for op in ops if isinstance(op, nvg.Wgmma)]
-    turn = ops[ops.index(products[0]) : ops.index(products[-1])]
-    # A barrier inside a turn would wait for the warpgroup that is waiting for the turn.
-    quiet = nvg.Wgmma | nvg.ChannelOp | ttg.View | tt.Rearrange | arith.Constant
-    if not all(isinstance(op, quiet) or (op.is_elementwise and op.is_pure) for op in turn):
-        return
-    if any(channel_of(product.b) is None for product in products):
-        return
-    Builder.before(loop).insert(nvg.Turn("open"))
-    Builder.before(products[0]).insert(nvg.Turn("take"))
-    Builder.after(products[-1]).insert(nvg.Turn("pass"))
-    Builder.after(loop).insert(nvg.Turn("close"))

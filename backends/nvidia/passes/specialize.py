@@ -88,6 +88,7 @@ def specialize_warps(module: Module, num_stages: int = 3, stage_limit: int | Non
         if op.own_effects & (Effect.WRITE | Effect.OTHER) or (not op.regions and op.effects & Effect.OTHER):
             _forget(op)
 
+    barriers, places = Builder.before(roles)(ttg.LocalAlloc(None, _barriers_type(1))), 0
     queues: dict[tuple[object, ...], list[_Queue]] = {}
     for loads in groups:
         slots = _slots(loads[0], num_stages, stage_limit)
@@ -95,12 +96,15 @@ def specialize_warps(module: Module, num_stages: int = 3, stage_limit: int | Non
         region = loads[0].parent
         queue = next((queue for queue in queues.setdefault(types, []) if _is_free(queue, region)), None)
         if queue is None:
-            queues[types].append(queue := _declare(Builder.before(roles), types))
+            queues[types].append(queue := _declare(Builder.before(roles), barriers, places, types))
+            places += slots
         queue.regions.append(region)
         _produce([copy for load in loads if isinstance(copy := copies[load.result].op, nvg.TmaLoad)], queue)
         _consume(loads, queue)
     for queue in (queue for alike in queues.values() for queue in alike):
         _end_life(queue, consumer)
+    barriers.type = _barriers_type(places)
+    Builder.before(consumer.terminator).insert(ttg.LocalDealloc(barriers))
     dce(module)
 
 
@@ -163,11 +167,13 @@ def _is_free(queue: _Queue, region: Region) -> bool:
     return not any(nested)
 
 
-def _declare(b: Builder, types: Sequence[ttg.BufferType]) -> _Queue:
-    slots = types[0].slots
-    words = 1 << (2 * slots - 1).bit_length()
-    barriers = b(ttg.LocalAlloc(None, ttg.BufferType(i64, SharedLayout.swizzled((words,), 8, 0, 16))))
-    return _Queue(b(nvg.Channel(barriers, slots)), [b(ttg.LocalAlloc(None, type)) for type in types])
+def _declare(b: Builder, barriers: Value, first: int, types: Sequence[ttg.BufferType]) -> _Queue:
+    return _Queue(b(nvg.Channel(barriers, first, types[0].slots)), [b(ttg.LocalAlloc(None, type)) for type in types])
+
+
+def _barriers_type(places: int) -> ttg.BufferType:
+    words = 1 << (2 * places - 1).bit_length()
+    return ttg.BufferType(i64, SharedLayout.swizzled((words,), 8, 0, 16))
 
 
 def _produce(loads: Sequence[nvg.TmaLoad], queue: _Queue) -> None:
@@ -204,5 +210,3 @@ def _end_life(queue: _Queue, consumer: Region) -> None:
     b = Builder.after(last)
     for ring in queue.rings:
         b.insert(ttg.LocalDealloc(ring))
-    assert isinstance(queue.channel.op, nvg.Channel)
-    Builder.before(consumer.terminator).insert(ttg.LocalDealloc(queue.channel.op.barriers))

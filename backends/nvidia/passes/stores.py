@@ -56,8 +56,17 @@ def _piecewise_layout(type: Type, warps: int) -> Layout:
 def stage_stores(module: Module, scratch_bytes: Callable[[Op], int] = lambda op: 0) -> None:
     """Gives TMA stores as many slots as fit without leaving room for fewer blocks on a multiprocessor."""
     _, warps = threads_of(module)
+    stores = list(module.body.find(nvg.TmaStore))
+    if not stores:
+        return
+
+    def blocks() -> int:
+        allocate_shared.function(module, scratch_bytes)
+        return min(2, resident_blocks(module))
+
+    unstaged = blocks()
     stagings: dict[tuple[Region, ttg.BufferType], Value] = {}
-    for store in list(module.body.find(nvg.TmaStore)):
+    for store in stores:
         type = store.value.type
         if piece_of(type) is None:
             type = type.with_layout(_piecewise_layout(type, warps))
@@ -72,16 +81,15 @@ def stage_stores(module: Module, scratch_bytes: Callable[[Op], int] = lambda op:
             for op in (nvg.TmaDrain(), ttg.LocalDealloc(staging)):
                 Builder.before(site.parent.terminator).insert(op)
         store.staging = stagings[site.parent, deepest]
-    if not stagings:
-        return
 
     def blocks_with(slots: int) -> int:
         for (_, deepest), staging in stagings.items():
             staging.type = deepest.with_slots(min(deepest.slots, warps * slots))
-        allocate_shared.function(module, scratch_bytes)
-        return resident_blocks(module)
+        return blocks()
 
-    most = min(2, blocks_with(1))
+    most = blocks_with(1)
+    if most < unstaged:
+        module.attrs["ttg.crowded"] = True
     slots = MAX_SLOTS
     while blocks_with(slots) < most:
         slots //= 2

@@ -74,8 +74,6 @@ def use_tma(
 def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
     kernel = analysis.function
     ops = list(kernel.body.walk())
-    if not any(isinstance(op, tt.Dot | tt.DescriptorAccess) for op in ops):
-        return {}
 
     def find(op: Op) -> Window | None:
         if isinstance(op, tt.DescriptorLoad | tt.DescriptorStore):

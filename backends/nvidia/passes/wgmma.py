@@ -100,15 +100,10 @@ def _replace(dot: tt.Dot, groups: int) -> None:
 
 @register_pass("nvidia-fence-proxies")
 def fence_proxies(module: Module) -> None:
-    """Puts a proxy fence after each write by threads to a buffer that wgmma reads."""
-    for op in module.body.walk():
-        if isinstance(op, ttg.LocalAlloc) and op.src is not None and _feeds_wgmma(op):
+    """Puts a proxy fence after each store by threads to a buffer that wgmma reads.
+
+    What `cp.async` wrote needs none once it has been waited for, and a fence would also wait for the younger copies.
+    """
+    for op in module.body.find(ttg.LocalAlloc):
+        if op.src is not None and any(isinstance(user, nvg.Wgmma) for user in buffer_users(op)):
             Builder.after(op).insert(nvg.ProxyFence())
-        elif isinstance(op, ttg.AsyncWait):
-            copies = (inner for inner in op.parent if isinstance(inner, ttg.AsyncCopy))
-            if isinstance(op.next, tt.Barrier) and any(_feeds_wgmma(ttg.allocation_of(c.buffer)) for c in copies):
-                Builder.after(op).insert(nvg.ProxyFence())
-
-
-def _feeds_wgmma(allocation: Op) -> bool:
-    return any(isinstance(user, nvg.Wgmma) for user in buffer_users(allocation))

@@ -5,14 +5,16 @@ it starts at any address that the program computes. Both are moved into the indi
 
 * The array is declared to be exactly as large as the tile. To keep only `n` of its `size` rows, the copy starts at row
   `size - n`, so that the others fall outside, where the engine reads zeros and writes nothing.
-* Two leading dimensions, with strides of 16 bytes and 16 GiB, carry the rest of the address. The base is lowered by
-  256 GiB to allow for negative offsets; nothing is ever accessed there.
+* Two leading dimensions, with strides of 16 bytes and 16 GiB, carry the rest of the address. Together they span all
+  64 bits, so a negative offset wraps round. The base stays the argument itself: for a box that lies wholly outside
+  the array, the engine still touches the base address.
 
 So the array depends only on a pointer argument and on the strides.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,8 +27,7 @@ from tritium.ir.tile.access import AccessAnalysis, Box, Polynomial, Term
 ALIGNMENT = 16
 MAX_BOX = 256
 MAX_RANK = 5
-_FINE_BITS, _COARSE_STEPS = 30, 32
-_BIAS = _COARSE_STEPS // 2 << _FINE_BITS
+_INDEX_BITS = 30
 
 
 @dataclass
@@ -55,21 +56,15 @@ def _name(element: Type) -> str:
 
 
 def _movable(array: launch.TensorMap) -> launch.TensorMap:
-    shape = (launch.constant(_COARSE_STEPS), launch.constant(1 << _FINE_BITS), *array.shape)
-    strides = (launch.constant(ALIGNMENT << _FINE_BITS), launch.constant(ALIGNMENT), *array.strides)
-    return launch.TensorMap(array.element, array.base - _BIAS * ALIGNMENT, shape, strides, (), fill=array.fill)
+    size = launch.constant(1 << _INDEX_BITS)
+    strides = (launch.constant(ALIGNMENT << _INDEX_BITS), launch.constant(ALIGNMENT), *array.strides)
+    return dataclasses.replace(array, shape=(size, size, *array.shape), strides=strides)
 
 
 def _moved_by(b: Builder, elements: Value, itemsize: int) -> list[Value]:
-    steps = build.with_constant(b, arith.ShRSI, elements, (ALIGNMENT // itemsize).bit_length() - 1)
-    steps = build.with_constant(b, arith.AddI, steps, _BIAS)
-    coarse = build.resize(b, build.with_constant(b, arith.ShRSI, steps, _FINE_BITS), i32)
-    fine = build.resize(b, steps, i32)
-    # Where the mask leaves nothing, the address may be anything, but an index still must not be negative.
-    return [
-        build.with_constant(b, arith.AndI, coarse, 2**31 - 1),
-        build.with_constant(b, arith.AndI, fine, 2**_FINE_BITS - 1),
-    ]
+    fine = (ALIGNMENT // itemsize).bit_length() - 1
+    shifted = (build.with_constant(b, arith.ShRSI, elements, shift) for shift in (fine + _INDEX_BITS, fine))
+    return [build.with_constant(b, arith.AndI, build.resize(b, index, i32), 2**_INDEX_BITS - 1) for index in shifted]
 
 
 def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Window | str:
