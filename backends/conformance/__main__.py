@@ -14,7 +14,7 @@ from collections import Counter
 
 from tritium.backends.conformance.registry import TIERS, variants
 from tritium.backends.conformance.runner import FAILED, PASSED, TOO_LARGE, Target, run_all, tabulate
-from tritium.backends.conformance.workers import CONTEXT
+from tritium.backends.conformance.workers import prepare_workers
 from tritium.errors import BackendError
 
 
@@ -49,10 +49,10 @@ def main() -> str | int:
         return 0
     target = Target(args.target, args.simulate, args.assemble)
     try:
-        device = target.open()
+        target.open()
     except BackendError as error:
         return str(error)
-    CONTEXT.set_forkserver_preload([f"{__package__}.runner", *["torch"] * device.has_own_memory])
+    prepare_workers(f"{__package__}.runner")
     outcomes, repeats = {}, Counter[str]()
     for variant, outcome in zip(chosen, run_all(target, chosen, args.jobs, args.limit, args.budget), strict=True):
         outcomes[variant] = outcome

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import copy
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tritium import knobs
 from tritium.backends import make_backend, make_driver, parse_target
+from tritium.backends.conformance.mirror import Mirror
 from tritium.backends.conformance.values import type_name
 from tritium.errors import BackendError
 from tritium.runtime import driver
@@ -38,8 +38,6 @@ CAPABILITIES = {
     "raw_pointers": "casts between pointers and integers, pointers to pointers, and choices between pointers",
 }
 """What a backend may declare in `Backend.capabilities`. Everything else is required of every backend."""
-
-_MARGIN, _PATTERN = 512, 0xA5
 
 
 class Unsupported(Exception):
@@ -101,56 +99,24 @@ class Device:
 
     def launch(self, kernel: Any, grid: Any, *arguments: Any, **keywords: Any) -> Any:
         """Runs `kernel[grid](...)` to its end. Arrays, also in tuples and descriptors, hold the results afterwards."""
-        mirror = _Mirror(self)
-        placed = [mirror.place(argument) for argument in arguments]
+        mirror = Mirror(self.driver) if self.driver and self.has_own_memory else None
+        placed = self._place(arguments, mirror)
         with self.selected():
             compiled = kernel[(grid,) if isinstance(grid, int) else grid](*placed, **keywords)
             if self.driver is not None:
                 self.driver.synchronize()
-        mirror.copy_back()
+        if mirror:
+            mirror.download()
         if self.assemble and self.backend is not None:
             compiled.asm[self.backend.stages()[-1].name]
         return compiled
 
-
-class _Mirror:
-    """Device copies of a launch's arrays. Views of one array stay views, and margins catch stray writes."""
-
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self.copies: dict[int, tuple[NDArray[np.uint8], Any]] = {}
-
-    def place(self, argument: Any) -> Any:
+    def _place(self, argument: Any, mirror: Mirror | None) -> Any:
         if isinstance(argument, tuple):
-            members = [self.place(member) for member in argument]
-            return getattr(argument, "_make", tuple)(members)
+            return getattr(argument, "_make", tuple)([self._place(member, mirror) for member in argument])
         if isinstance(argument, TensorDescriptor):
-            argument = copy.copy(argument)
-            argument.base = self.place(argument.base)
-        elif isinstance(argument, np.ndarray):
-            self.device.require_type(argument.dtype)
-            if self.device.has_own_memory:
-                return self._upload(argument)
+            return dataclasses.replace(argument, base=self._place(argument.base, mirror))
+        if isinstance(argument, np.ndarray):
+            self.require_type(argument.dtype)
+            return mirror.upload(argument) if mirror else argument
         return argument
-
-    def _upload(self, array: NDArray[Any]) -> Any:
-        import torch
-
-        assert self.device.driver is not None
-        whole = array.base if isinstance(array.base, np.ndarray) else array
-        if id(whole) not in self.copies:
-            host = whole.ravel("K").view(np.uint8)
-            where = self.device.driver.get_active_torch_device()
-            size = -(-host.size // 16) * 16 + 2 * _MARGIN
-            block = torch.full((size,), _PATTERN, dtype=torch.uint8, device=where)
-            block[_MARGIN : _MARGIN + host.size] = torch.from_numpy(host)
-            self.copies[id(whole)] = host, block
-        start = (_MARGIN + array.ctypes.data - whole.ctypes.data) // array.itemsize
-        elements = self.copies[id(whole)][1].view(getattr(torch, array.dtype.name))
-        return elements[start : start + array.size]
-
-    def copy_back(self) -> None:
-        for host, block in self.copies.values():
-            before, inside, after = np.split(block.cpu().numpy(), [_MARGIN, _MARGIN + host.size])
-            host[...] = inside
-            assert (before == _PATTERN).all() and (after == _PATTERN).all(), "the kernel wrote outside an argument"

@@ -18,6 +18,8 @@ from tritium.errors import OutOfResources
 
 PASSED, FAILED, UNSUPPORTED, TOO_LARGE, NOT_RUN = STATUSES = ("passed", "failed", "unsupported", "too large", "not run")
 
+START_LIMIT = 120.0
+
 
 @dataclass(frozen=True)
 class Target:
@@ -64,12 +66,16 @@ def _attempt(target: Target, variant: Variant) -> Outcome:
     return Outcome(PASSED, seconds=time.perf_counter() - start)
 
 
-def is_healthy(target: Target) -> bool:
-    """Raises if a fault has left the device unusable for this process."""
+def _touch(target: Target) -> None:
     driver = target.open().driver
     if driver is not None:
         driver.synchronize()
-    return True
+
+
+def make_ready(worker: Worker, target: Target) -> None:
+    """Opens the device outside any time limit of a test, in a new process if a fault has spoiled the last one."""
+    if worker.call(_touch, target, timeout=START_LIMIT):
+        worker.call(_touch, target, timeout=START_LIMIT)
 
 
 def run_all(target: Target, variants: Sequence[Variant], jobs: int, limit: float, budget: float) -> Iterator[Outcome]:
@@ -79,11 +85,9 @@ def run_all(target: Target, variants: Sequence[Variant], jobs: int, limit: float
     def run(worker: Worker, variant: Variant) -> Outcome:
         if time.monotonic() > deadline:
             return Outcome(NOT_RUN)
+        make_ready(worker, target)
         outcome = worker.call(_attempt, target, variant, timeout=limit)
-        if isinstance(outcome, Failure):
-            return Outcome(FAILED, outcome.summary, outcome.details)
-        worker.call(is_healthy, target, timeout=limit)
-        return outcome
+        return Outcome(FAILED, outcome.summary, outcome.details) if isinstance(outcome, Failure) else outcome
 
     return map_workers(run, variants, jobs)
 

@@ -21,6 +21,12 @@ R = TypeVar("R")
 CONTEXT = multiprocessing.get_context("forkserver")
 
 
+def prepare_workers(*modules: str) -> None:
+    """Has all later workers share one import of these modules. Call it before the first worker starts."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or each worker's NumPy spins on every core
+    CONTEXT.set_forkserver_preload(list(modules))
+
+
 @dataclass(frozen=True)
 class Failure:
     """A call that did not return."""

@@ -16,7 +16,7 @@ import time
 from collections import Counter
 
 from tritium.backends.conformance.runner import Target
-from tritium.backends.conformance.workers import CONTEXT, Worker, map_workers
+from tritium.backends.conformance.workers import Worker, map_workers, prepare_workers
 from tritium.errors import BackendError
 from tritium.tools.fuzz.generator import FAMILIES, Recipe
 from tritium.tools.fuzz.trial import Verdict, capabilities_of, judge_apart, shrink
@@ -80,7 +80,7 @@ def main() -> str | int:
     if args.show:
         print(*(recipe.generate()[0] for recipe in recipes), sep="\n")
         return 0
-    CONTEXT.set_forkserver_preload([f"{__package__}.trial", *["torch"] * device.has_own_memory])
+    prepare_workers(f"{__package__}.trial")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TRITON_CACHE_DIR"] = cache  # these kernels will never be wanted again
         return not _campaign(args, target, recipes)

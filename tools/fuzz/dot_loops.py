@@ -101,7 +101,7 @@ def _chain(tile: Tile) -> None:
     query = writer.temporary("t", tile.operand("q", (rows, features), 1).load("0"))
     backward = node.chance("backward", 0.3)
     if backward:
-        gradient = writer.temporary("t", tile.operand("gradient", (rows, tile.columns), 1).load("0"))
+        gradient = writer.temporary("t", tile.operand("gradient", (rows, tile.columns), 1).load(tile.columns.start))
         second = writer.temporary("v", f"tl.zeros(({rows.block}, {features.block}), tl.float32)")
     k, v = tile.operand("k", (features, keys), 1), tile.operand("v", (keys, tile.columns), 0)
     peak, weights = (writer.temporary("v", f"tl.zeros(({rows.block},), tl.float32)") for _ in range(2))

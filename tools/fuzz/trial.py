@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tritium.backends.conformance.device import CAPABILITIES, INTERPRETER, Device
-from tritium.backends.conformance.runner import Target, is_healthy
+from tritium.backends.conformance.runner import Target, make_ready
 from tritium.backends.conformance.source import define
 from tritium.backends.conformance.values import Array, assert_same
 from tritium.backends.conformance.workers import Failure, Worker
@@ -74,11 +74,9 @@ def judge(target: Target, kernel: Kernel) -> Verdict:
 
 def judge_apart(worker: Worker, target: Target, kernel: Kernel, limit: float) -> Verdict:
     """`judge` in a worker, where a hang or a fatal signal is a verdict too."""
+    make_ready(worker, target)
     verdict = worker.call(judge, target, kernel, timeout=limit)
-    if isinstance(verdict, Failure):
-        return Verdict(CRASH, verdict.summary, verdict.details)
-    worker.call(is_healthy, target, timeout=limit)
-    return verdict
+    return Verdict(CRASH, verdict.summary, verdict.details) if isinstance(verdict, Failure) else verdict
 
 
 def shrink(

@@ -107,6 +107,12 @@ def persistent(device, tile, problem, flatten):
     check_matmul(device, problem, tile, "masked" if flatten else "wrapped", persistent=1 + flatten, result="bfloat16")
 
 
+@case("dot", tile=TILES[:2])
+def more_programs_than_the_device_holds(device, tile):
+    rows = 400 if device.has_own_memory else 5
+    check_matmul(device, (rows * tile[0] - 16, 2 * tile[1], 144), tile, result="float16")
+
+
 @case("dot", "clusters", ctas=(2, 4))
 def clusters(device, ctas):
     check_matmul(device, PROBLEMS[0], (128, 128, 32, 4, 3), num_ctas=ctas)
