@@ -25,11 +25,15 @@ from tritium.ir.gpu.assign import assign_layouts
 from tritium.ir.gpu.dots import select_dots
 from tritium.ir.gpu.machine import Machine
 from tritium.ir.gpu.prefetch import prefetch_loads
+from tritium.ir.gpu.ragged import widen_ragged_accesses
+from tritium.ir.gpu.warm import warm_cache
 from tritium.ir.tile import rewrites, tt
 from tritium.ir.tile.access import Term
 from tritium.ir.tile.pipeline import clean_up
 
 HOPPER = 90
+LARGE_CACHES = (90, 100, 103)
+"""The targets whose L2 is so large that what is prefetched stays there until it is needed."""
 
 
 def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
@@ -46,6 +50,7 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
     machine = Machine(32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else ())
     pipeline.simplify(module, options.num_warps, machine.lanes, keep_descriptors=with_tma)
     _analyse_accesses(module, options, with_tma)
+    widen_ragged_accesses(module)
     if with_tma and options.persistent and not (options.launch_cooperative_grid or options.launch_pdl):
         make_persistent(module)
     if arch == HOPPER:
@@ -56,6 +61,8 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
         specialize_warps(module, num_stages=options.num_stages, stage_limit=stage_limit)
         prefetch_loads(module, machine=machine, num_stages=options.num_stages, stage_limit=stage_limit)
         assign_layouts(module)
+        if arch in LARGE_CACHES:
+            warm_cache(module)
         if any(module.body.find(nvg.Wgmma)):
             if options.overlap:
                 overlap_products(module, registers=tensor_registers(options.num_warps))

@@ -1,55 +1,61 @@
 """Keeps memory busy while a kernel computes, by asking the cache early for what will be loaded later.
 
     for i:                                 for i:
-        x = load(p[i])             =>          warm_cache(p[i + 1])
-        ...                                    x = load(p[i])
+        x = load(p[i])             =>          x = load(p[i])
+        ...                                    warm_cache(p[i + 1])
 
-A program that loads once and then reduces has nothing to fetch for itself, so it fetches for a program that starts a
-little later. The hint takes no registers and changes no result, whatever else writes the memory.
+A program that loads once and then waits at barriers has nothing to fetch for itself, so it fetches for a program that
+starts a little later. The hint takes no registers and changes no result, whatever else writes the memory.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tritium.ir.core import Builder, Effect, Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses import vector_width
-from tritium.ir.gpu.run_ahead import Iteration, Lookahead, restrict
+from tritium.ir.gpu.run_ahead import Iteration, Lookahead
 from tritium.ir.tile import arith, scf, tt
 
-LOOP_DISTANCE = 1
-BYTES_AHEAD = 3 << 20
-"""How far programs fetch ahead: about what all of them together read in the time that one access to memory takes."""
-NEEDS_FOLD = True
+_NARROWEST = 8
+"""Bytes for each thread. A narrower load would need too many hints."""
+_LOOP_SHARE = 2
+_LOOP_DISTANCE = 1
 
 
 class WarmCache(Op, name="ttg.warm_cache"):
-    """Starts to bring what a load would read into the cache that all programs share."""
+    """If `condition` holds, starts to bring what a load would read into the cache that all programs share."""
 
     own_effects = Effect.OTHER
     ptr: Value
-    mask: Value
+    mask: Value | None
+    condition: Value
 
 
 @register_pass("warm-cache")
-def warm_cache(module: Module) -> None:
-    """Prefetches into the cache for the next iteration, or for a later program. It runs after `assign-layouts`."""
+def warm_cache(module: Module, bytes_ahead: int = 4 << 20) -> None:
+    """Prefetches into the cache for the next iteration, or for a later program. It runs after `assign-layouts`.
+
+    `bytes_ahead` is about what the device reads while one access to memory is under way, and a small part of its cache.
+    """
     for function in tt.functions(module):
-        if any(isinstance(op, ttg.MatrixProduct) for op in function.body.walk()):
+        if any(function.body.find(ttg.MatrixProduct)):
             continue
         for loop in list(function.body.find(scf.For)):
-            if "tt.num_stages" not in loop.attrs and LOOP_DISTANCE:
-                _for_next_iteration(loop)
-        if BYTES_AHEAD and (not NEEDS_FOLD or any(isinstance(op, tt.Fold) for op in function.body)):
-            _for_later_program(function)
+            if "tt.num_stages" not in loop.attrs:
+                _for_next_iteration(loop, bytes_ahead * _LOOP_SHARE)
+        if any(isinstance(op, tt.Fold | ttg.ConvertLayout) for op in function.body):
+            _for_later_program(function, bytes_ahead)
 
 
-def _streams(op: Op) -> bool:
-    """Whether this is a load of a tile in wide pieces."""
-    if not isinstance(op, tt.Load) or op.is_volatile or not op.ptr.type.shape:
-        return False
-    return vector_width(op, op.data_type) * op.data_type.itemsize >= 8
+def _wide_loads(ops: Iterable[Op]) -> list[tt.Load]:
+    loads = (op for op in ops if isinstance(op, tt.Load) and op.ptr.type.shape and not op.is_volatile)
+    return [op for op in loads if vector_width(op, op.data_type) * op.data_type.itemsize >= _NARROWEST]
+
+
+def _programs_within(b: Builder, budget: int, loads: Sequence[tt.Load]) -> Value:
+    return arith.constant(b, max(1, budget // sum(load.data_type.size * load.data_type.itemsize for load in loads)))
 
 
 def _addressing(load: tt.Load) -> list[Value]:
@@ -57,65 +63,63 @@ def _addressing(load: tt.Load) -> list[Value]:
 
 
 def _is_cheap(op: Op) -> bool:
-    return (
-        op.is_pure and not op.regions and not isinstance(op, ttg.ConvertLayout | tt.Opaque | tt.Gather | tt.Histogram)
-    )
+    moves_data = isinstance(op, ttg.ConvertLayout | tt.Gather | tt.Histogram)
+    return op.is_pure and not (op.regions or moves_data or isinstance(op, tt.Opaque))
 
 
-def _warm(b: Builder, load: tt.Load, pointers: Value, mask: Value | None, exists: Value) -> None:
-    hint = b.insert(WarmCache(pointers, restrict(b, mask, exists, pointers)))
+def _warm(b: Builder, load: tt.Load, pointers: Value, mask: Value | None, condition: Value) -> None:
+    hint = b.insert(WarmCache(pointers, mask, condition))
     hint.location, hint.attrs["vector_widths"] = load.location, load.attrs["vector_widths"]
 
 
-def _for_next_iteration(loop: scf.For) -> None:
-    loads = [
-        op
-        for op in loop.body
-        if isinstance(op, tt.Load)
-        and _streams(op)
-        and loop.contains(op.ptr)
-        and all(map(_is_cheap, Lookahead(loop, _addressing(op)).ops))
-    ]
+def _for_next_iteration(loop: scf.For, budget: int) -> None:
+    """A device full of programs keeps memory busy by itself, and would evict what they fetched. So only the last
+    programs of the grid prefetch: all of a persistent kernel's, and the thin last wave of any other."""
+    loads = [load for load in _wide_loads(loop.body) if loop.contains(load.ptr)]
+    loads = [load for load in loads if all(map(_is_cheap, Lookahead(loop, _addressing(load)).ops))]
     if not loads:
         return
+    b = Builder.before(loop)
+    left = arith.constant(b, 1)  # the programs from this one to the end of the grid
+    for axis in (2, 1, 0):
+        size = b(tt.NumPrograms(axis))
+        left = b(arith.SubI(b(arith.MulI(left, size)), b(tt.ProgramId(axis))))
+    is_late = b(arith.CmpI("ule", left, _programs_within(b, budget, loads)))
 
     def emit(iteration: Iteration) -> Sequence[Value]:
-        for load in loads if iteration.number != 0 else ():
-            _warm(iteration.b, load, iteration[load.ptr], load.mask and iteration[load.mask], iteration.exists)
+        if iteration.number != 0:
+            condition = iteration.b(arith.AndI(is_late, iteration.exists))
+            for load in loads:
+                _warm(iteration.b, load, iteration[load.ptr], load.mask and iteration[load.mask], condition)
         return ()
 
     assert loads[0].next is not None
-    Lookahead(loop, [value for load in loads for value in _addressing(load)]).expand(LOOP_DISTANCE, loads[0].next, emit)
+    Lookahead(loop, [value for load in loads for value in _addressing(load)]).expand(
+        _LOOP_DISTANCE, loads[0].next, emit
+    )
 
 
-def _for_later_program(function: tt.Func) -> None:
-    varying: dict[Value, bool] = {}  # the values that can be computed for another program, and whether they differ
+def _for_later_program(function: tt.Func, budget: int) -> None:
+    varies = dict.fromkeys(function.body.args, False)  # for what another program's value is known: whether it differs
     for op in function.body:
-        if _is_cheap(op) and all(value in varying or value.op is None for value in op.operands):
+        if _is_cheap(op) and all(value in varies for value in op.operands):
             is_id = isinstance(op, tt.ProgramId) and op.axis == 0
-            varying.update(dict.fromkeys(op.results, is_id or any(map(varying.get, op.operands))))
-    loads = [
-        op
-        for op in function.body
-        if isinstance(op, tt.Load) and _streams(op) and varying.get(op.ptr) and set(_addressing(op)) <= varying.keys()
-    ]
+            varies.update(dict.fromkeys(op.results, is_id or any(map(varies.get, op.operands))))
+    loads = [op for op in _wide_loads(function.body) if varies.get(op.ptr) and set(_addressing(op)) <= varies.keys()]
     if not loads:
         return
-    size = sum(load.data_type.size * load.data_type.itemsize for load in loads)
-    later: dict[Value, Value] = {}
     b = Builder.after(loads[0])
-    distance = arith.constant(b, max(1, BYTES_AHEAD // size))
-    program = b(arith.AddI(b(tt.ProgramId(0)), distance))
+    program = b(arith.AddI(b(tt.ProgramId(0)), _programs_within(b, budget, loads)))
     exists = b(arith.CmpI("ult", program, b(tt.NumPrograms(0))))
-
-    def again(value: Value) -> Value:
-        if value.op is not None and value not in later:
-            if isinstance(value.op, tt.ProgramId) and value.op.axis == 0:
-                return program
-            for operand in value.op.operands:
-                later[operand] = again(operand)
-            b.insert(value.op.clone(later))
-        return later.get(value, value)
-
+    needed = {value for load in loads for value in _addressing(load)}
+    for op in reversed(function.body):
+        if not needed.isdisjoint(op.results):
+            needed.update(op.operands)
+    later: dict[Value, Value] = {}
+    for op in function.body:
+        if isinstance(op, tt.ProgramId) and op.axis == 0:
+            later[op.result] = program
+        elif not needed.isdisjoint(op.results):
+            b.insert(op.clone(later))
     for load in loads:
-        _warm(b, load, again(load.ptr), load.mask and again(load.mask), exists)
+        _warm(b, load, later[load.ptr], load.mask and later[load.mask], exists)

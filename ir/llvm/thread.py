@@ -41,6 +41,8 @@ class Thread(Emitter, ABC):
     """Whether `load_matrices` and `store_matrices` exist."""
     paired_types: tuple[Type, ...] = (F16,)
     """The float types in which one instruction works on two elements."""
+    has_paired_extrema: bool = False
+    """Whether that goes for minima and maxima too."""
 
     def __init__(
         self, unit: Unit, kernel: tt.Func, patterns: Patterns, lanes: int, num_warps: int, block_warps: int = 0

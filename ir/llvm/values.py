@@ -39,6 +39,10 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("an LLVM value has no truth value while compiling: use select(), when() or `is None`")
 
+    @property
+    def is_undefined(self) -> bool:
+        return type(self) is Value and self.text == "undef"
+
     def split(self) -> tuple[Value, int]:
         """The value as a base plus a signed constant, for an instruction that takes an immediate offset."""
         return self, 0

@@ -68,11 +68,11 @@ def divide(thread: PtxThread, x: Value, y: Value) -> Value:
 
 
 def elementary(thread: PtxThread, name: str, x: Value) -> Value:
-    """f32 `exp` and `exp2` give 0 where the result would be subnormal, which saves three instructions in five."""
     if x.type is F64:
         return thread.intrinsic("sqrt", x) if name == "sqrt" else thread.library(f"__nv_{name}", F64, x)
-    if name in ("exp", "exp2"):
-        return thread.nvvm("ex2.approx.ftz.f32", F32, x if name == "exp2" else x * math.log2(math.e))
+    if name in ("exp", "exp2"):  # subnormal results cost three more instructions
+        power = x if name == "exp2" else x * math.log2(math.e)
+        return thread.nvvm(f"ex2.approx{'.ftz' * thread.flush_subnormals}.f32", F32, power)
     if name in ("sqrt", "rsqrt"):
         return thread.nvvm(f"{name}.approx.f", F32, x)
     return floats.logarithm(x, name == "log2") if name in ("log", "log2") else thread.library(f"__nv_{name}f", F32, x)

@@ -5,21 +5,27 @@ from __future__ import annotations
 from tritium.backends.nvidia.lowering.ptx import PtxThread, address
 from tritium.ir.gpu.warm import WarmCache
 from tritium.ir.llvm import Patterns
-from tritium.ir.llvm.conversion.memory import vector_bits
+from tritium.ir.llvm.conversion.memory import masks_of, vector_bits
+from tritium.ir.llvm.shared import VECTOR_BYTES
 from tritium.ir.tile import tt
 
 patterns = Patterns()
 
-GRANULE = 32
+_LINE_BYTES = 128
 
 
 @patterns.lower(WarmCache)
 def warm_cache(op: WarmCache, thread: PtxThread) -> None:
-    layout, itemsize = op.ptr.type.layout, tt.pointee_of(op.ptr.type).itemsize
-    vector = vector_bits(op, layout, 16 // itemsize)
+    """One thread asks for each cache line."""
+    layout, pointers, itemsize = op.ptr.type.layout, thread[op.ptr], tt.pointee_of(op.ptr.type).itemsize
+    vector = vector_bits(op, layout, VECTOR_BYTES // itemsize)
     step = vector[0] if vector else 1
-    within = sum(1 << n for n, bit in enumerate(layout.threads) if step <= bit < step * GRANULE // itemsize)
-    acts = (thread.id & (within | layout.copies)).eq(0)
-    for first, *_ in layout.groups(vector):
-        place, base = address(thread[op.ptr][first], 0)
-        thread.ptx(f"prefetch.global.L2 {place};", (), [base], when=thread[op.mask][first] & acts)
+    within = sum(
+        1 << position for position, bit in enumerate(layout.threads) if step <= bit < step * _LINE_BYTES // itemsize
+    )
+    masks = masks_of(thread, op.mask, len(pointers))
+    with thread.when(thread.scalar(op.condition)):
+        asks = (thread.id & (within | layout.copies)).eq(0)
+        for first, *_ in layout.groups(vector):
+            place, base = address(pointers[first], 0)
+            thread.ptx(f"prefetch.global.L2 {place};", (), [base], when=masks[first] & asks)

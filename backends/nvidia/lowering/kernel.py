@@ -27,6 +27,7 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         block_warps=attrs.get("nvg.block_warps", 0),
         maxnreg=attrs.get("nvg.maxnreg", options.maxnreg),
         fp_fusion=options.enable_fp_fusion,
+        flush_subnormals=options.enable_reflect_ftz,
     )
     thread.arrays, thread.tensor_maps = arrays_of(module), {}
     text = lowering.lower(thread)

@@ -41,8 +41,8 @@ def load(thread: PtxThread, op: tt.Load, pointer: Value, mask: Value, other: Reg
     place, base = address(pointer, len(words))
     policy = f", ${len(words) + 1}" * len(extra)
     text = f"ld{'.volatile' * op.is_volatile}.global{hints}{suffix} {operands(0, len(words))}, {place}{policy};"
-    if mask.constant:
-        words = thread.ptx(text, [word.type for word in words], [base, *extra])
+    if mask.constant or all(value.is_undefined for value in other):
+        words = thread.ptx(text, [word.type for word in words], [base, *extra], when=mask)
     else:
         words = thread.ptx(text, (), [base, *extra], updated=words, when=mask)
     return thread.repack([words[0].trunc(I8)] if suffix == ".b8" else words, other[0].type)

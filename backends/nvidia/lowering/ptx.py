@@ -29,6 +29,8 @@ class PtxThread(Thread):
     """A thread that can run PTX instructions of the architecture `arch`, such as 90."""
 
     arch: int
+    flush_subnormals: bool
+    """Whether `exp`, `exp2` and libdevice may give 0 for a subnormal f32."""
 
     def ptx(
         self,

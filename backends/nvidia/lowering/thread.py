@@ -41,6 +41,7 @@ class NvidiaThread(PtxThread):
         maxnreg: int | None = None,
         num_ctas: int = 1,
         fp_fusion: bool = True,
+        flush_subnormals: bool = True,
     ) -> None:
         unit = Unit(TRIPLE, None if knobs.compilation.disable_line_info else "DebugDirectivesOnly")
         super().__init__(unit, kernel, patterns, LANES, num_warps, block_warps)
@@ -48,6 +49,9 @@ class NvidiaThread(PtxThread):
         self.maxnreg = maxnreg
         self.num_ctas = num_ctas
         self.float_flags = "contract " * fp_fusion
+        self.flush_subnormals = flush_subnormals
+        unit.add_flag(4, "nvvm-reflect-ftz", int(flush_subnormals))
+        self.has_paired_extrema = arch >= 80
         self.matrix_loads, self.matrix_stores = arch >= 75, arch >= 90
 
     # The kernel and the grid

@@ -5,7 +5,9 @@ The vectors of a `ragged` access are only likely to be whole (`ir/gpu/ragged.py`
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from tritium.ir import core
 from tritium.ir.core import Op
@@ -35,54 +37,68 @@ def masks_of(thread: Thread, mask: core.Value | None, count: int) -> Registers:
     return [thread.constant(I1, 1)] * count if mask is None else thread[mask]
 
 
-def _whole_or_parts(op: Op, pointers: Registers, masks: Registers, itemsize: int) -> tuple[Value, Value | None]:
-    """Whether to move these elements as one vector, and whether to move them one by one; None if that is never so."""
-    if "ragged" not in op.attrs or len(pointers) == 1:
-        return masks[0], None
-    (first, start), (last, end) = pointers[0].split(), pointers[-1].split()
-    thread, size = first.emitter, itemsize * len(pointers)
-    fits = thread.constant(I1, 1)
-    if op.attrs["ragged"] == "rotated":
-        distance = last.bitcast(I64) - first.bitcast(I64) + (end - start)
-        fits = distance.eq(size - itemsize) & ((first.bitcast(I64).trunc(I32) + start % size) & size - 1).eq(0)
-    # Along neighbouring elements, the mask of a ragged access goes only from true to false.
-    whole = fits & masks[-1]
-    parts = ~fits | masks[0] & ~masks[-1]
-    return whole, None if parts.constant == 0 else parts
+class _Vector(NamedTuple):
+    """Some registers of an access. Where `whole` is false and they are `ragged`, they may have to move one by one."""
+
+    registers: list[int]
+    whole: Value
+    ragged: bool
+    fits: Value  # whether the addresses are consecutive and aligned
+
+    def has_parts(self, masks: Registers) -> Value:
+        """Along neighbouring elements, the mask of a ragged access goes only from true to false."""
+        return masks[self.registers[0]] | ~self.fits
+
+
+def _vectors(op: tt.Load | tt.Store, thread: Thread, masks: Registers) -> Iterator[_Vector]:
+    layout, pointers, itemsize = thread.layout_of(op.ptr.type), thread[op.ptr], op.data_type.itemsize
+    for group in layout.groups(vector_bits(op, layout, VECTOR_BYTES // itemsize)):
+        kind, fits = op.attrs.get("ragged") if len(group) > 1 else None, thread.constant(I1, 1)
+        if kind == "rotated":
+            (first, start), (last, end) = pointers[group[0]].split(), pointers[group[-1]].split()
+            low, high, size = first.bitcast(I64).trunc(I32), last.bitcast(I64).trunc(I32), itemsize * len(group)
+            fits = (high - low + (end - start)).eq(size - itemsize) & (low + start % size & size - 1).eq(0)
+        whole = fits & masks[group[-1]] if kind else masks[group[0]]
+        yield _Vector(group, whole, bool(kind) and not whole.constant, fits)
 
 
 @patterns.lower(tt.Load)
 def load(op: tt.Load, thread: Thread) -> Registers:
-    layout, type, pointers = thread.layout_of(op.ptr.type), thread.type_of(op.result.type), thread[op.ptr]
+    type, pointers = thread.type_of(op.result.type), thread[op.ptr]
     element, count = memory_type(type), len(pointers)
     masks = masks_of(thread, op.mask, count)
     other = [thread.encoded(element, 0)] * count if op.other is None else thread.map(to_memory, thread[op.other])
 
-    def one_by_one(group: list[int]) -> Registers:
-        return to_words([thread.load_global(op, pointers[r], masks[r], [other[r]])[0] for r in group])
+    def start(vector: _Vector) -> Registers:
+        defaults = [thread.undefined(element) if vector.ragged else other[r] for r in vector.registers]
+        return thread.load_global(op, pointers[vector.registers[0]], vector.whole, defaults)
+
+    def in_parts(vector: _Vector) -> Registers:
+        return thread.branch(
+            vector.has_parts(masks),
+            lambda: to_words([thread.load_global(op, pointers[r], masks[r], [other[r]])[0] for r in vector.registers]),
+            lambda: to_words([other[r] for r in vector.registers]),
+        )
 
     # Every vector is on its way before any thread stops to wait for single elements.
-    started = []
-    for group in layout.groups(vector_bits(op, layout, VECTOR_BYTES // element.bytes)):
-        whole, parts = _whole_or_parts(op, [pointers[r] for r in group], [masks[r] for r in group], element.bytes)
-        started.append((group, parts, thread.load_global(op, pointers[group[0]], whole, [other[r] for r in group])))
     loaded: dict[int, Value] = {}
-    for group, parts, values in started:
-        if parts is not None:
-            values = thread.repack(thread.branch(parts, partial(one_by_one, group), partial(to_words, values)), element)
-        loaded.update(zip(group, values, strict=True))
+    for vector, values in [(vector, start(vector)) for vector in _vectors(op, thread, masks)]:
+        if vector.ragged:
+            values = thread.repack(
+                thread.branch(vector.whole, partial(to_words, values), partial(in_parts, vector)), element
+            )
+        loaded.update(zip(vector.registers, values, strict=True))
     return [from_memory(loaded[register], type) for register in range(count)]
 
 
 @patterns.lower(tt.Store)
 def store(op: tt.Store, thread: Thread) -> None:
-    layout, pointers, values = thread.layout_of(op.ptr.type), thread[op.ptr], thread.map(to_memory, thread[op.value])
-    masks, is_owner = masks_of(thread, op.mask, len(pointers)), thread.is_owner(layout)
-    itemsize = values[0].type.bytes
-    for group in layout.groups(vector_bits(op, layout, VECTOR_BYTES // itemsize)):
-        whole, parts = _whole_or_parts(op, [pointers[r] for r in group], [masks[r] for r in group], itemsize)
-        thread.store_global(op, pointers[group[0]], [values[r] for r in group], whole & is_owner)
-        if parts is not None:
-            with thread.when(parts & is_owner):
+    pointers, values = thread[op.ptr], thread.map(to_memory, thread[op.value])
+    masks, is_owner = masks_of(thread, op.mask, len(pointers)), thread.is_owner(thread.layout_of(op.ptr.type))
+    for vector in _vectors(op, thread, masks):
+        group = vector.registers
+        thread.store_global(op, pointers[group[0]], [values[r] for r in group], vector.whole & is_owner)
+        if vector.ragged:
+            with thread.when(~vector.whole & vector.has_parts(masks) & is_owner):
                 for register in group:
                     thread.store_global(op, pointers[register], [values[register]], masks[register])

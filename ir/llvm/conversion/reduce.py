@@ -10,15 +10,18 @@ import functools
 from typing import NamedTuple
 
 from tritium.ir.gpu.layout import Layout, bits_of, dim_mask, span, stride
+from tritium.ir.llvm.conversion.casts import float_type
 from tritium.ir.llvm.conversion.combiner import Combiner, Item, Items, choose, items_of, sole_op, tiles_of
 from tritium.ir.llvm.exchange import without
+from tritium.ir.llvm.packing import packing_order
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.relayout import relayout, relayout_bytes
 from tritium.ir.llvm.thread import Thread
-from tritium.ir.tile import tt
+from tritium.ir.tile import arith, tt
 
 patterns = Patterns()
 
+_EXTREMA = (arith.MaxNumF, arith.MinNumF, arith.MaximumF, arith.MinimumF)
 _CHAINS, _SHORTEST_CHAIN = 4, 8  # independent chains of dependent instructions hide each other's latency
 _WARP_BITS_IN_REGISTERS = 3  # reading eight partial results is quicker than shuffling them
 
@@ -108,6 +111,22 @@ def _butterfly(combine: Combiner, item: Item, mask: int) -> Item:
     return combine.move(item, functools.partial(thread.shuffle, lane=thread.lane & ~mask))
 
 
+def _narrow_extrema(op: tt.Reduce, combine: Combiner, axis: int) -> tuple[list[Registers], Layout] | None:
+    """An extremum of widened 16-bit floats starts on the narrow ones, two at a time. Gives what is left to reduce."""
+    thread, widening, layout = combine.thread, op.srcs[0].op, op.srcs[0].type.layout
+    if not (thread.has_paired_extrema and combine.kind in _EXTREMA and isinstance(widening, arith.ExtF)):
+        return None
+    values = thread[widening.src]
+    if values[0].type not in thread.paired_types or values[0].type.bits != 16 or len(values) < 4:
+        return None
+    bit = packing_order(layout)[0]
+    pairs, left = without(layout, bit), without(layout, axis & sum(layout.registers) & ~bit)
+    packed = [thread.pack([values[low], values[high]]) for low, high in layout.groups([bit])]
+    reduced = _over_registers(combine, items_of([packed], pairs), pairs, axis)
+    halves = [thread.unpack(reduced[index & ~bit][0])[bool(index & bit)] for index in left.indices]
+    return [thread.convert_floats(halves, float_type(widening.src), float_type(widening.result), "rtne")], left
+
+
 @patterns.lower(tt.Reduce, scratch=_scratch)
 def reduce(op: tt.Reduce, thread: Thread) -> tuple[Registers, ...]:
     plan, combine, source = _plan(op), Combiner(op, thread), op.srcs[0].type.layout
@@ -116,6 +135,7 @@ def reduce(op: tt.Reduce, thread: Thread) -> tuple[Registers, ...]:
         items = _over_registers(combine, items_of(tiles, layout), layout, plan.axis)
         return _over_lanes(combine, items, layout, plan.axis, trades)
 
-    partial = tiles_of(within_warps([thread[value] for value in op.srcs], source, plan.trades), plan.partial)
+    tiles, source = _narrow_extrema(op, combine, plan.axis) or ([thread[value] for value in op.srcs], source)
+    partial = tiles_of(within_warps(tiles, source, plan.trades), plan.partial)
     gathered = relayout(thread, op, partial, plan.partial, plan.gathered)
     return tuple(tiles_of(within_warps(gathered, plan.gathered, {}), plan.result))

@@ -186,3 +186,26 @@ def test_any_path_survives_as_line_information():
     program.builder.location = core.Location('/a "b"\\/é%.py', 3, 1)
     program.store(program.load(samples(f32), f32, LAYOUT))
     assert "%.py" in run_and_assemble(program)
+
+
+def test_ptxas_is_kept_from_fusing_integer_extrema():
+    program = Program(90, 32)
+    a, b, c = (program.load(samples(i32), i32, LAYOUT) for _ in range(3))
+    negated = program.add(arith.SubI(program.add(arith.Constant(0, b.type)), b))
+    program.store(program.add(arith.MinSI(program.add(arith.MinSI(a, negated)), c)))
+    assert program.ptx().count("0x3210") == len(LAYOUT.indices)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("type", [f16, bf16], ids=str)
+def test_extrema_of_widened_floats_are_taken_in_pairs(type, axis):
+    program = Program(90, 4)
+    x = numerics.encode(numerics.decode(samples(type), type) + 0, type).reshape(64, 64)
+    layout = Layout.blocked(x.shape, (1, 0), 8, 32, 4)
+    narrow, combiner = program.load(x, type, layout), core.Region([f32, f32])
+    b = core.Builder(combiner)
+    b.insert(tt.ReduceReturn([b(arith.MaxNumF(*combiner.args))]))
+    wide = program.add(arith.ExtF(narrow, narrow.type.with_element(f32)))
+    got = program.store(program.add(tt.Reduce([wide], axis, combiner), layout.sliced(axis)))
+    assert f"max.{type}x2" in program.run()
+    np.testing.assert_array_equal(got, np.fmax.reduce(numerics.decode(x, type), axis))
