@@ -121,7 +121,7 @@ class Backend(ABC, Generic[OptionsT]):
     def parse_options(self, given: Mapping[str, Any]) -> OptionsT:
         """Options from a launch's keywords. Unknown names and `None` values are left out."""
         known = {option.name for option in fields(self.options_type)}
-        values = {
+        values: dict[str, Any] = {
             "backend_name": self.target.backend,
             "arch": self.target.arch,
             "warp_size": self.target.warp_size,

@@ -153,7 +153,7 @@ def pack(type: str, value: Number) -> bytes:
         except OverflowError:
             return struct.pack(code, value * float("inf"))
     size = scalar_bytes(type)
-    return (int(value) % 256**size).to_bytes(size, "little")
+    return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,8 @@
 // Launches CUDA kernels. The few declarations from cuda.h that it needs are restated here, so that building it needs
 // no toolkit; tests/test_cuda_driver.py runs it against a stand-in library that is built from the real header.
-#include <dlfcn.h>
-
 #include "tritium/launcher.h"
+
+#include <dlfcn.h>
 
 namespace {
 
@@ -35,8 +35,10 @@ struct Library {
 // Takes the functions from the library that the Python driver has opened.
 void bind(uintptr_t handle) {
   auto find = [handle](auto& function, const char* name) {
-    function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(reinterpret_cast<void*>(handle), name));
-    if (!function) throw std::runtime_error(std::string("the NVIDIA driver lacks ") + name + "; it must support CUDA 12");
+    function =
+        reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(reinterpret_cast<void*>(handle), name));
+    if (!function)
+      throw std::runtime_error(std::string("the NVIDIA driver lacks ") + name + "; it must support CUDA 12");
   };
   find(cuda.cuGetErrorString, "cuGetErrorString");
   find(cuda.cuCtxGetCurrent, "cuCtxGetCurrent");
@@ -76,7 +78,8 @@ class Device {
     auto [x, y, z] = tritium::detail::to_grid(launch.attr("cluster"));
     if (x * y * z > 1) attributes_.push_back({Attribute::kClusterDimension, {unsigned(x), unsigned(y), unsigned(z)}});
     if (launch.attr("cooperative").cast<bool>()) attributes_.push_back({Attribute::kCooperative, {1}});
-    if (launch.attr("dependent").cast<bool>()) attributes_.push_back({Attribute::kProgrammaticStreamSerialization, {1}});
+    if (launch.attr("dependent").cast<bool>())
+      attributes_.push_back({Attribute::kProgrammaticStreamSerialization, {1}});
   }
 
   void launch(const tritium::Start& start) const {
@@ -93,7 +96,7 @@ class Device {
 
   void encode(const tritium::TensorMapFormat& format, const tritium::TensorMapView& view, void* map) const {
     // CUtensorMapDataType. The type matters beyond its size only to a NaN fill and to reductions.
-    static const std::map<std::string, int> types = {{"i16", 1}, {"u32", 2}, {"i32", 3}, {"u64", 4},  {"i64", 5},
+    static const std::map<std::string, int> types = {{"i16", 1}, {"u32", 2}, {"i32", 3}, {"u64", 4}, {"i64", 5},
                                                      {"f16", 6}, {"f32", 7}, {"f64", 8}, {"bf16", 9}};
     constexpr int kBytes = 0, kNoInterleave = 0, kPromote128Bytes = 2;
     auto type = types.find(format.element);

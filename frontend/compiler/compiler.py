@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tritium import backends, knobs
-from tritium.backends import Backend, Compilation, GPUTarget, Options, find_plugin
+from tritium.backends import Backend, Compilation, GPUTarget, Options
 from tritium.compiler.kernel import CompiledKernel as CompiledKernel
 from tritium.compiler.products import Products
 from tritium.compiler.sources import ASTSource as ASTSource
@@ -62,11 +62,8 @@ def _is_watched() -> bool:
 
 def get_cache_key(source: Source, backend: Backend[Any], options: Options, check: bool = False) -> str:
     """A digest of all that can change the generated code."""
-    parts = [cache.triton_key(), source.hash(), source.symbol(), backend.target, backend.hash(), options, check]
-    parts += [knobs.compiled_values(), knobs.compilation.override]
-    package = find_plugin(backend.target.backend).package
-    if not package.startswith("tritium."):
-        parts.append(cache.package_digest(package))
+    switches = knobs.compiled_values(), knobs.compilation.override
+    parts = cache.target_key(backend.target), source.hash(), source.symbol(), options, check, switches
     digest = hashlib.sha256(repr(parts).encode(errors="backslashreplace"))
     for path in (*(path for _, path in options.extern_libs), options.ir_override):
         if path is not None:

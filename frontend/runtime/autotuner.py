@@ -276,8 +276,10 @@ def autotune(
         do_bench: replaces the timer, and is called as `do_bench(trial, quantiles=...)`.
         cache_results: keep the times on disk for later processes.
     """
-    hooks, timer = (pre_hook, post_hook, prune_configs_by), (warmup, rep, use_cuda_graph, do_bench, cache_results)
-    return lambda fn: Autotuner(fn, fn.arg_names, configs, key, reset_to_zero, restore_value, *hooks, *timer)
+    return lambda fn: Autotuner(
+        fn, fn.arg_names, configs, key, reset_to_zero, restore_value, pre_hook, post_hook, prune_configs_by, warmup,
+        rep, use_cuda_graph, do_bench, cache_results,
+    )  # fmt: skip
 
 
 class Heuristics(KernelInterface):

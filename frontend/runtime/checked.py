@@ -47,13 +47,13 @@ def _bounds(buffer: Buffer | None) -> tuple[int, int]:
 
 def _fault(kernel: CompiledKernel, report: dict[str, int], leaves: Sequence[Leaf]) -> Exception:
     def locate(parts: Any) -> Location | None:
-        return parts and Location(*parts[:4], locate(parts[4]))
+        return Location._make([*parts[:4], locate(parts[4])]) if parts else None
 
     verb, parameters, shape, itemsize, location = kernel.compilation.metadata["checked"][report["site"]]
     by_parameter = list(itertools.chain.from_iterable([leaf] * len(leaf.values) for leaf in leaves))
     candidates = [(leaf.name, leaf.buffer) for index in parameters if (leaf := by_parameter[index]).buffer]
     name, buffer = min(candidates, key=lambda candidate: abs(report["address"] - candidate[1].address))
-    index, position = [], report["position"]
+    index, position = list[int](), report["position"]
     for size in reversed(shape):
         position, coordinate = divmod(position, size)
         index.insert(0, coordinate)

@@ -129,7 +129,7 @@ class Dependencies:
             self._visit_all(f"array:{getattr(value, 'dtype', '')}", [value.tolist()])
         else:
             text = repr(value)
-            if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+            if text == object.__repr__(value) and hasattr(value, "__dict__"):
                 self._visit(type(value))
                 for name in vars(value):
                     self._read(value, name)
@@ -143,7 +143,7 @@ class Dependencies:
         # Locations reach the generated code, in line information and in the text of assertions.
         self._words.append(f"{function.file_name}:{function.starting_line_number}:{function.noinline}:{function.debug}")
         self._read(function, "src")
-        loaded, local = set(), set()
+        loaded, local = set[str](), set[str]()
         for node in ast.walk(function.parse()):
             if isinstance(node, ast.Name):
                 (loaded if isinstance(node.ctx, ast.Load) else local).add(node.id)

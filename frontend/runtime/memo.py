@@ -77,7 +77,14 @@ class Memo:
         for watch in watches:
             dispatcher.watch(*watch)
         scratch = functools.partial(allocate, driver, device)
-        dispatcher.remember(tuple(args), dict(kwargs), list(tensor_types), native, device, scratch, kernel)
+        readers = {type: _exchange_api(type) for type in tensor_types}
+        dispatcher.remember(tuple(args), dict(kwargs), readers, native, device, scratch, kernel)
+
+
+def _exchange_api(kind: type) -> object:
+    """The quickest way to read a tensor. It bypasses `data_ptr`, which a user's subclass may have changed."""
+    is_torchs = kind.__module__ in ("torch", "torch.nn.parameter") and kind.__name__ in ("Tensor", "Parameter")
+    return getattr(kind, "__dlpack_c_exchange_api__", None) if is_torchs else None
 
 
 def _is_placed(driver: Driver, leaves: Sequence[Leaf]) -> bool:

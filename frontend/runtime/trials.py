@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tritium.backends import make_backend
 from tritium.errors import AssemblerError, AutotunerError, MissingTool, OutOfResources
 from tritium.runtime import cache
 from tritium.runtime.config import Config
@@ -100,8 +99,8 @@ class Record:
 
     def __init__(self, plan: Plan, key: tuple[Any, ...], configs: Sequence[Config]) -> None:
         self.configs, self.filename = configs, "autotune.json"
-        device = plan.target, make_backend(plan.target).hash(), plan.driver.get_device_properties(plan.device)
-        identity = cache.triton_key(), device, plan.function.cache_key, key, list(map(str, configs))
+        device = plan.driver.get_device_properties(plan.device)
+        identity = cache.target_key(plan.target), device, plan.function.cache_key, key, list(map(str, configs))
         self.key = hashlib.sha256(repr(identity).encode(errors="backslashreplace")).hexdigest()
 
     def load(self) -> dict[Config, Any] | None:

@@ -25,7 +25,7 @@ class _Alias:
         if found is None and real not in sys.modules:
             return None
         spec = ModuleSpec(name, self, origin=found and found.origin)  # type: ignore[arg-type]
-        spec.submodule_search_locations = found and found.submodule_search_locations
+        spec.submodule_search_locations = found.submodule_search_locations if found else None
         return spec
 
     def create_module(self, spec: ModuleSpec) -> None:

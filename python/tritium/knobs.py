@@ -156,7 +156,7 @@ class HookChain:
 
 
 class cache_knobs(base_knobs):
-    home_dir = Knob("TRITON_HOME", os.path.expanduser, lambda: os.path.expanduser("~"))
+    home_dir: Knob[str] = Knob("TRITON_HOME", os.path.expanduser, lambda: os.path.expanduser("~"))
     dir = _folder("TRITON_CACHE_DIR", "cache")
     dump_dir = _folder("TRITON_DUMP_DIR", "dump")
     override_dir = _folder("TRITON_OVERRIDE_DIR", "override")

@@ -49,13 +49,14 @@ class Dispatcher {
   }
 
   // From now on, a call that has the key of this one launches `kernel` and returns `result`.
-  void remember(py::tuple args, py::dict kwargs, py::list tensor_types, std::shared_ptr<Kernel<Vendor>> kernel,
+  // `tensor_types` maps each type of tensor in the call to its DLPack exchange API, or to None.
+  void remember(py::tuple args, py::dict kwargs, py::dict tensor_types, std::shared_ptr<Kernel<Vendor>> kernel,
                 py::handle device, py::handle allocate, py::handle result) {
     constexpr size_t kMostEntries = 1 << 14;
     if (entries_.size() == kMostEntries) return;
-    for (py::handle type : tensor_types) {
-      if (!std::count(types_.tensor_types.begin(), types_.tensor_types.end(), type.ptr()))
-        types_.tensor_types.push_back(keep(type));
+    for (auto [type, capsule] : tensor_types) {
+      if (!types_.find_tensor_type(type.ptr()))
+        types_.tensor_types.push_back({keep(type), exchange_api(keep(capsule))});
     }
     std::vector<PyObject*> values;
     for (py::handle value : args) values.push_back(value.ptr());
@@ -70,7 +71,8 @@ class Dispatcher {
     PyErr_Clear();
     if (!is_known || scan.value_count() != kernel->argument_count() || entries_.count(scan.key())) return;
     keep(identities);
-    auto entry = std::make_unique<Entry>(Entry{std::string(scan.key()), kernel, keep(device), keep(allocate), keep(result)});
+    auto entry =
+        std::make_unique<Entry>(Entry{std::string(scan.key()), kernel, keep(device), keep(allocate), keep(result)});
     entries_.emplace(entry->key, std::move(entry));
   }
 

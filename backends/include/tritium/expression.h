@@ -51,12 +51,23 @@ class Expressions {
 
   // Adds an `Expr`, and gives the index at which `evaluate` leaves its value.
   size_t add(py::handle expression) {
-    static const std::map<std::string, Op> ops = {
-        {"constant", Op::Constant}, {"argument", Op::Argument}, {"grid", Op::Grid}, {"add", Op::Add},
-        {"sub", Op::Sub},           {"mul", Op::Mul},           {"div", Op::Div},   {"rem", Op::Rem},
-        {"min", Op::Min},           {"max", Op::Max},           {"eq", Op::Eq},     {"ne", Op::Ne},
-        {"lt", Op::Lt},             {"le", Op::Le},             {"and", Op::And},   {"or", Op::Or},
-        {"storage", Op::Storage}};
+    static const std::map<std::string, Op> ops = {{"constant", Op::Constant},
+                                                  {"argument", Op::Argument},
+                                                  {"grid", Op::Grid},
+                                                  {"add", Op::Add},
+                                                  {"sub", Op::Sub},
+                                                  {"mul", Op::Mul},
+                                                  {"div", Op::Div},
+                                                  {"rem", Op::Rem},
+                                                  {"min", Op::Min},
+                                                  {"max", Op::Max},
+                                                  {"eq", Op::Eq},
+                                                  {"ne", Op::Ne},
+                                                  {"lt", Op::Lt},
+                                                  {"le", Op::Le},
+                                                  {"and", Op::And},
+                                                  {"or", Op::Or},
+                                                  {"storage", Op::Storage}};
     Node node{ops.at(expression.attr("op").cast<std::string>()), expression.attr("value").cast<int64_t>(), 0};
     if (py::tuple operands = expression.attr("operands"); !operands.empty()) {
       node.a = add(operands[0]);

@@ -97,7 +97,8 @@ class Kernel {
   // Starts this kernel or a fallback. False, with nothing done, if Python must first compile one or raise an error.
   // `scratch(bytes, alignment)` gives the address for each `Scratch` parameter in turn.
   template <class Allocate>
-  bool launch(const Grid& grid, const Number* arguments, uint64_t stream, Allocate&& scratch, bool checks_guards = true) {
+  bool launch(const Grid& grid, const Number* arguments, uint64_t stream, Allocate&& scratch,
+              bool checks_guards = true) {
     detail::Array<Expressions::Value, 256> storage(expressions_.size());
     Expressions::Value* values = storage.data();
     expressions_.evaluate(arguments, grid, values);

@@ -20,7 +20,8 @@ namespace tritium {
 
 // `Kernel.launch(grid, arguments, scratch, stream)`: the fields of a `Call`, whose guards are known to hold.
 template <class Vendor>
-void launch_call(Kernel<Vendor>& kernel, py::handle grid, py::sequence arguments, py::sequence scratch, uint64_t stream) {
+void launch_call(Kernel<Vendor>& kernel, py::handle grid, py::sequence arguments, py::sequence scratch,
+                 uint64_t stream) {
   if (arguments.size() != kernel.argument_count()) throw py::type_error("the kernel takes another number of arguments");
   std::vector<Number> numbers;
   for (py::handle argument : arguments) {

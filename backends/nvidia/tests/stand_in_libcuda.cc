@@ -79,7 +79,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {
-  if (std::strcmp(static_cast<const char*>(image), "not code")) return in_context() ? in_context() : give(module, contexts.back());
+  if (std::strcmp(static_cast<const char*>(image), "not code"))
+    return in_context() ? in_context() : give(module, contexts.back());
   if (count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER && options[1] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
     std::strncpy(static_cast<char*>(values[0]), "line 1: syntax error", uintptr_t(values[1]));
   return CUDA_ERROR_INVALID_PTX;
@@ -112,7 +113,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   if (extra || int(config->sharedMemBytes) > dynamic_shared_limit) return CUDA_ERROR_INVALID_VALUE;
   Launched launched{{config->gridDimX, config->gridDimY, config->gridDimZ},
                     config->blockDimX * config->blockDimY * config->blockDimZ,
-                    config->sharedMemBytes, uint64_t(config->hStream), contexts.back() - 1, {1, 1, 1}, 0, 0, parameters};
+                    config->sharedMemBytes,
+                    uint64_t(config->hStream),
+                    contexts.back() - 1,
+                    {1, 1, 1},
+                    0,
+                    0,
+                    parameters};
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     const CUlaunchAttributeValue& value = config->attrs[i].value;
     switch (config->attrs[i].id) {
@@ -142,7 +149,13 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                            : swizzle == CU_TENSOR_MAP_SWIZZLE_64B ? 64
                            : swizzle == CU_TENSOR_MAP_SWIZZLE_32B ? 32
                                                                   : 0;
-  Encoded encoded{uint64_t(base), {}, {}, {}, rank, type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16, swizzle_bytes,
+  Encoded encoded{uint64_t(base),
+                  {},
+                  {},
+                  {},
+                  rank,
+                  type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+                  swizzle_bytes,
                   fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA};
   for (unsigned i = 0; i < rank; ++i) {
     if (steps[i] != 1 || !shape[i] || box[i] > 256 || (i && strides[i - 1] % 16)) return CUDA_ERROR_INVALID_VALUE;

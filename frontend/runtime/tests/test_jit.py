@@ -241,3 +241,20 @@ def test_a_repeated_launch_tells_arrays_apart():
             assert out[0] == expected
         with pytest.raises(ValueError, match="read-only"):
             last[(1,)](frozen(np.zeros(1)), arrays[0], 3)
+
+
+def test_a_repeated_launch_tells_torchs_tensors_apart():
+    torch = pytest.importorskip("torch")
+
+    @tritium.jit
+    def first(out, x):
+        tl.store(out, tl.load(x).to(tl.float32))
+
+    dtypes = (torch.int8, torch.uint8, torch.float16, torch.bfloat16, torch.float8_e5m2, torch.float8_e4m3fn)
+    tensors = [torch.tensor([4.0, 0, 0, 4]).to(dtype) for dtype in dtypes]
+    tensors += [tensors[2][3:], torch.nn.Parameter(torch.tensor([4.0]))]
+    out, kernels = torch.zeros(1), []
+    for x in tensors * 2:
+        kernels.append(first[(1,)](out.zero_(), x))
+        assert out.item() == 4
+    assert len(set(kernels)) == len(tensors)

@@ -56,9 +56,8 @@ def _check(op: tt.Access, site: int, bounds: Sequence[tuple[Value, Value]], flag
     within = []
     for start, end in bounds:
         last = build.with_constant(b, arith.SubI, end, op.data_type.itemsize)
-        low, high = (
-            b(arith.CmpI(way, address, build.splat(b, x, shape))) for way, x in (("sge", start), ("sle", last))
-        )
+        low = b(arith.CmpI("sge", address, build.splat(b, start, shape)))
+        high = b(arith.CmpI("sle", address, build.splat(b, last, shape)))
         within.append(b(arith.AndI(low, high)))
     inside = functools.reduce(lambda x, y: b(arith.OrI(x, y)), within)
     mask = getattr(op, "mask", None)

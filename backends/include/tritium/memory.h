@@ -1,0 +1,97 @@
+// Reads where a tensor's memory is, as frontend/runtime/arguments.py does. Each reader gives false for a tensor that
+// must be left to Python; an exception may then be set.
+#pragma once
+
+#include "tritium/expression.h"
+
+namespace tritium {
+
+struct Memory {
+  int64_t address, storage_bytes;
+  uint32_t place;       // differs between devices
+  uint32_t format = 0;  // differs between element types, unless there is a `dtype`
+  py::object dtype = {};
+};
+
+// The part of dlpack.h, version 1, that reads a tensor with no Python call.
+struct DLTensor {
+  int64_t data;
+  int32_t device_type, device_id, ndim;
+  uint32_t dtype;
+  int64_t *shape, *strides;
+  uint64_t byte_offset;
+};
+
+struct DLPackExchangeAPI {
+  uint32_t major, minor;
+  void *previous, *allocator, *managed_from_object, *managed_to_object;
+  int (*dltensor_from_py_object_no_sync)(PyObject*, DLTensor*);
+};
+
+inline const DLPackExchangeAPI* exchange_api(py::handle capsule) {
+  if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return nullptr;
+  auto* api = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  return api->major == 1 && api->dltensor_from_py_object_no_sync ? api : nullptr;
+}
+
+// An interned name, made once.
+#define TRITIUM_NAME(name)                                     \
+  ([] {                                                        \
+    static PyObject* text = PyUnicode_InternFromString(#name); \
+    return text;                                               \
+  }())
+
+inline py::object attribute(py::handle owner, PyObject* name) {
+  return py::reinterpret_steal<py::object>(PyObject_GetAttr(owner.ptr(), name));
+}
+
+inline py::object call_method(py::handle owner, PyObject* name) {
+  return py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(owner.ptr(), name));
+}
+
+inline bool to_integer(const py::object& value, int64_t& number) {
+  return value && ((number = PyLong_AsLongLong(value.ptr())) != -1 || !PyErr_Occurred());
+}
+
+// A tensor of torch's, or anything with its methods.
+inline bool read_tensor(py::handle tensor, const DLPackExchangeAPI* api, Memory& memory) {
+  if (api) {
+    DLTensor view;
+    if (api->dltensor_from_py_object_no_sync(tensor.ptr(), &view)) return false;
+    memory.address = view.data + view.byte_offset;
+    memory.place = view.device_type << 16 | uint16_t(view.device_id);
+    memory.format = view.dtype;
+  } else {
+    int64_t device;
+    if (!to_integer(call_method(tensor, TRITIUM_NAME(data_ptr)), memory.address)) return false;
+    if (!to_integer(call_method(tensor, TRITIUM_NAME(get_device)), device)) return false;
+    if (!(memory.dtype = attribute(tensor, TRITIUM_NAME(dtype)))) return false;
+    memory.place = device;
+  }
+  py::object storage = call_method(tensor, TRITIUM_NAME(untyped_storage));
+  return storage && to_integer(call_method(storage, TRITIUM_NAME(nbytes)), memory.storage_bytes);
+}
+
+// A NumPy array. Its storage is what it and the arrays that it is a view of cover together.
+inline bool read_array(py::handle array, Memory& memory) {
+  constexpr uint32_t kWritable = -2, kReadOnly = -3;
+  int64_t first = INT64_MAX, end = 0;
+  auto link = py::reinterpret_borrow<py::object>(array);
+  for (; link && Py_TYPE(link.ptr()) == Py_TYPE(array.ptr()); link = attribute(link, TRITIUM_NAME(base))) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(link.ptr(), &view, PyBUF_STRIDES)) return false;
+    int64_t address = reinterpret_cast<int64_t>(view.buf), low = address, high = address + view.itemsize;
+    for (int dim = 0; dim < view.ndim; ++dim)
+      (view.strides[dim] < 0 ? low : high) += (view.shape[dim] - 1) * view.strides[dim];
+    if (link.is(array)) memory.address = address, memory.place = view.readonly ? kReadOnly : kWritable;
+    bool is_plain = view.len && address % view.itemsize == 0;
+    PyBuffer_Release(&view);
+    if (!is_plain) return false;
+    first = std::min(first, low), end = std::max(end, high);
+  }
+  if (!link || (!link.is_none() && py::hasattr(link, TRITIUM_NAME(__array_interface__)))) return false;
+  memory.storage_bytes = end - first;
+  return bool(memory.dtype = attribute(array, TRITIUM_NAME(dtype)));
+}
+
+}  // namespace tritium
