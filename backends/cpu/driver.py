@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from tritium.backends import Compilation, Driver, GPUTarget, Program
-from tritium.backends.cpu import machines
+from tritium.backends.cpu import machines, threads
 from tritium.backends.driver import NativeProgram
 from tritium.errors import BackendError
 
@@ -58,7 +58,7 @@ class CpuDriver(Driver):
 
     def get_device_properties(self, device: int) -> dict[str, int]:
         """A tile's size is not limited by a shared memory, so this one is larger than any GPU's."""
-        return {"max_shared_mem": 2**30, "multiprocessor_count": machines.thread_count()}
+        return {"max_shared_mem": 2**30, "multiprocessor_count": threads.thread_count()}
 
     def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
         assert compilation.launch is not None
@@ -68,4 +68,4 @@ class CpuDriver(Driver):
                 f"this processor cannot run {needs['isa']} code; it has {', '.join(machines.runnable())}"
             )
         library, serve = _link(asm["object"]), functools.partial(_serve, needs["sites"])
-        return NativeProgram(self, compilation, (library[machines.ENTRY], library, serve, machines.thread_count))
+        return NativeProgram(self, compilation, (library[machines.ENTRY], library, serve, threads.team))

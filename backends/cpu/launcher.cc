@@ -13,6 +13,9 @@ using tritium::Clock;
 
 class Job;
 
+// GOMP_parallel: calls a function with its data on a number of threads, and waits for them.
+using Parallel = void (*)(void (*)(void*), void*, unsigned, unsigned flags);
+
 // What a kernel knows of its program. lowering/kernel.py and lowering/host.py read the first four fields.
 struct Context {
   int (*serve)(Context*, int site);
@@ -28,7 +31,7 @@ struct Code {
   void (*entry)(void* parameters, char* scratch, Context*);
   size_t scratch_bytes;
   bool polls;
-  py::object library, serve, thread_count;
+  py::object library, serve, team;
 };
 
 char* scratch_of_thread(size_t bytes) {
@@ -52,11 +55,14 @@ class Job {
       : code_(code), start_(start), count_(start.grid[0] * start.grid[1] * start.grid[2]) {}
 
   int64_t count() const { return count_; }
+  double busy_seconds() const { return std::chrono::duration<double>(Clock::duration(busy_)).count(); }
 
-  void run(int threads) {
+  void run(int threads, Parallel parallel = nullptr) {
     threads_ = threads;
-    if (threads > 1) {
-      tritium::Pool::get().run(threads - 1, [this] { work(); });
+    if (threads > 1 && parallel) {
+      parallel([](void* job) { static_cast<Job*>(job)->work(); }, this, threads, 0);
+    } else if (threads > 1) {
+      tritium::Pool::get().run(std::min<int64_t>(threads, count_) - 1, [this] { work(); });
     } else {
       work();
     }
@@ -66,6 +72,7 @@ class Job {
 
  private:
   void work(bool just_one = false) {
+    auto begin = Clock::now();
     attempt([&] {
       auto [x, y, z] = start_.grid;
       Context context{&serve, &pause, {}, {int32_t(x), int32_t(y), int32_t(z)}, this, scratch_of_thread(code_.scratch_bytes)};
@@ -82,6 +89,7 @@ class Job {
         }
       } while (!just_one && !has_failed_);
     });
+    busy_ += (Clock::now() - begin).count();
   }
 
   // Keeps the first exception for the caller, and says whether the launch has failed.
@@ -136,6 +144,7 @@ class Job {
   const int64_t count_;
   int threads_ = 1;
   std::atomic<int> extra_threads_ = 0;
+  std::atomic<Clock::rep> busy_ = 0;
   std::atomic<bool> has_failed_ = false;
   std::exception_ptr failure_;
   alignas(64) std::atomic<int64_t> next_ = 0;
@@ -143,7 +152,7 @@ class Job {
 
 class Device {
  public:
-  // `handles` is (entry point, its owner, the function that serves sites, the function that gives the thread count).
+  // `handles` is (entry point, its owner, the function that serves sites, threads.team).
   Device(py::handle launch, py::handle handles) {
     py::tuple parts = py::reinterpret_borrow<py::tuple>(handles);
     py::object needs = launch.attr("attributes");
@@ -153,15 +162,14 @@ class Device {
 
   void launch(const tritium::Start& start) const {
     Job job(code_, start);
-    int threads = 1;
-    if (job.count() > 1 && job.count() * seconds_per_program_ > kWorthSharing) {
-      py::gil_scoped_acquire locked;
-      threads = std::min(job.count(), code_.thread_count().cast<int64_t>());
-    }
     if (job.count() == 1) return job.run(1);
-    auto begin = Clock::now();
-    job.run(threads);
-    seconds_per_program_ = std::chrono::duration<double>(Clock::now() - begin).count() * threads / job.count();
+    std::pair<int, uintptr_t> team{1, 0};
+    if (job.count() * seconds_per_program_ > kWorthSharing) {
+      py::gil_scoped_acquire locked;
+      team = code_.team().cast<decltype(team)>();
+    }
+    job.run(team.first, reinterpret_cast<Parallel>(team.second));
+    seconds_per_program_ = job.busy_seconds() / job.count();
   }
 
  private:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
 import platform
-import sys
 from typing import NamedTuple
 
 from tritium import knobs
@@ -21,8 +19,6 @@ class InstructionSet(NamedTuple):
     lanes: int
     """The float32 elements of a vector register."""
     registers: int
-    has_masks: bool
-    """Whether a masked access costs no more than a plain one."""
     flags: str
     """What /proc/cpuinfo must list."""
 
@@ -32,11 +28,11 @@ _V3 = "avx2 fma f16c bmi1 bmi2 movbe abm"
 
 INSTRUCTION_SETS = {
     "avx512": InstructionSet(
-        _X86, "x86-64-v4", "-prefer-256-bit", 16, 32, True, f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
+        _X86, "x86-64-v4", "-prefer-256-bit", 16, 32, f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
     ),
-    "avx2": InstructionSet(_X86, "x86-64-v3", "", 8, 16, False, _V3),
-    "sse4": InstructionSet(_X86, "x86-64-v2", "", 4, 16, False, "sse4_2 popcnt"),
-    "neon": InstructionSet(_ARM, "generic", "+neon,-outline-atomics", 4, 32, False, "asimd"),
+    "avx2": InstructionSet(_X86, "x86-64-v3", "", 8, 16, _V3),
+    "sse4": InstructionSet(_X86, "x86-64-v2", "", 4, 16, "sse4_2 popcnt"),
+    "neon": InstructionSet(_ARM, "generic", "+neon,-outline-atomics", 4, 32, "asimd"),
 }
 """The best of each family comes first."""
 
@@ -75,9 +71,3 @@ def choose(arch: int | str) -> str:
     if not name:
         raise ValueError(f"the CPU backend does not support this {platform.machine()} processor")
     return _instruction_set(name)
-
-
-def thread_count() -> int:
-    """The switch, or else the cores that this process may use, and no more than torch was told to."""
-    cores, torch = len(os.sched_getaffinity(0)), sys.modules.get("torch")
-    return switches.threads or (min(cores, torch.get_num_threads()) if torch else cores)

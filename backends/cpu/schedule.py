@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from tritium.ir.core import Effect, FloatType, Op, Region, Value
 from tritium.ir.tile import arith, tt
+from tritium.ir.tile.access import AccessAnalysis
 from tritium.ir.tile.flow import CONTROL
 from tritium.ir.tile.folds.integers import DIVISIONS
 
@@ -24,6 +25,7 @@ _MAX_RECOMPUTED = 40
 _MAX_CHAIN = 40
 """Longer chains of virtual ops are cut, which bounds the lowering's recursion. Fusion joins them again."""
 _MAX_NEST = 32
+_MAX_OVERLAPS = 8
 
 _LEAVES = (arith.Constant, arith.Poison, tt.MakeRange, tt.Splat)
 
@@ -36,6 +38,8 @@ class Step:
     shape: tuple[int, ...] | None = None
     reads: Reads = field(default_factory=dict)
     after: list[Op] = field(default_factory=list)
+    may_overlap: bool = False
+    """The nest has a store and another access, so it may be fused only if they turn out not to interfere."""
 
 
 def innermost(shape: tuple[int, ...]) -> int:
@@ -53,7 +57,8 @@ def _merge(reads: Reads, more: Reads, in_place: bool = True) -> None:
 
 
 class Schedule:
-    def __init__(self, function: tt.Func) -> None:
+    def __init__(self, function: tt.Func, analysis: AccessAnalysis) -> None:
+        self.analysis = analysis
         self.virtual: set[Op] = set()
         self.transposes: set[Op] = set()
         self._leaves: dict[Value, Reads] = {}
@@ -143,21 +148,21 @@ class Schedule:
             if op in self.virtual:
                 continue
             reads, effects, shape = self.reads(op), op.effects, self._nest_shape(op)
-            if not (
-                effects or op.regions or op.is_terminator or any(x.type.shape for x in (*op.operands, *op.results))
-            ):
+            on_tensors = any(value.type.shape for value in (*op.operands, *op.results))
+            if not (on_tensors or effects or op.regions or op.is_terminator):
                 position = max((made.get(value, 0) for value in reads), default=0)
                 steps[position].after.append(op)
             else:
-                bounds = [made[x] + (x in late or not same) for x, same in reads.items() if x in made]
                 writes = bool(effects & ~Effect.READ)
-                earliest = max([*bounds, last_write + 1 if effects else 0, last_read + 1 if writes else 0])
-                choices = [i for i in (earliest, len(steps) - 1) if earliest <= i < len(steps)]
-                fitting = [i for i in choices if shape and steps[i].shape == shape and len(steps[i].ops) < _MAX_NEST]
-                position = fitting[0] if fitting else len(steps)
-                if not fitting:
+                conflict = max(last_write, last_read if writes else 0) if effects else 0
+                bounds = [made[x] + (x in late or not same) for x, same in reads.items() if x in made]
+                earliest = max([conflict, *bounds])
+                choices = (i for i in (earliest, len(steps) - 1) if earliest <= i < len(steps))
+                position = next((i for i in choices if self._may_join(steps[i], op, shape, i == conflict)), len(steps))
+                if position == len(steps):
                     steps.append(Step([], shape))
                 steps[position].ops.append(op)
+                steps[position].may_overlap |= position == conflict
                 _merge(steps[position].reads, reads)
                 last_read = max(last_read, position) if effects & Effect.READ else last_read
                 last_write = position if writes else last_write
@@ -166,13 +171,26 @@ class Schedule:
                 late.update(op.results)
         return steps
 
+    def _may_join(self, step: Step, op: Op, shape: tuple[int, ...] | None, conflicts: bool) -> bool:
+        if shape is None or step.shape != shape or len(step.ops) >= _MAX_NEST:
+            return False
+        if not (conflicts or step.may_overlap):
+            return True
+        ops = [*step.ops, op]
+        accesses = [other for other in ops if other.effects or isinstance(other, tt.Reduce)]
+        return len(accesses) <= _MAX_OVERLAPS and all(self._is_known_row(other, ops) for other in accesses)
+
+    def _is_known_row(self, op: Op, nest: list[Op]) -> bool:
+        """Whether an op loads or stores one run of memory, whose start is known before the nest."""
+        if not isinstance(op, tt.Load | tt.Store) or tt.polls(op):
+            return False
+        is_row = op.ptr.type.size in self.analysis.facts(op.ptr).contiguity
+        return is_row and not any(leaf.op in nest for leaf in self.leaves(op.ptr))
+
     def _nest_shape(self, op: Op) -> tuple[int, ...] | None:
         """The shape over which an op loops, if it can share that loop."""
         if isinstance(op, tt.Access | tt.Reduce | tt.Assert):
             return op.operands[0].type.shape or None
-        alone = (*CONTROL, tt.Dot, tt.Scan, tt.Histogram, tt.MapElementwise)
-        return (
-            None
-            if isinstance(op, alone) or op in self.transposes or not op.results
-            else op.results[0].type.shape or None
-        )
+        if isinstance(op, (*CONTROL, tt.Dot, tt.Scan, tt.Histogram, tt.MapElementwise)) or op in self.transposes:
+            return None
+        return op.results[0].type.shape or None if op.results else None

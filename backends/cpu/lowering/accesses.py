@@ -41,8 +41,7 @@ def _by_layout(kernel: Kernel, op: tt.Access, place: Place, consecutive: Arm, sc
 def _by_mask(
     kernel: Kernel, mask: Value, plain: Callable[[], Sequence[Value]], masked: Callable[[], Sequence[Value]]
 ) -> Sequence[Value]:
-    if kernel.isa.has_masks and mask.constant is None:
-        return masked()
+    """Even where masked instructions are cheap, AMD's prefetchers do not follow them."""
     return kernel.branch(vectors.every(mask), plain, masked)
 
 

@@ -50,8 +50,8 @@ class Kernel(Emitter):
         self.run = run
         """Lowers a region, for the patterns of ops that have one."""
         self.function, self.isa = function, isa
-        self.schedule = Schedule(function)
         self.analysis = AccessAnalysis(function)
+        self.schedule = Schedule(function, self.analysis)
         parameters, scratch, self.context = (self.parameter(PTR) for _ in range(3))
         self.arena = Arena(self, scratch)
         self.scalars: dict[core.Value, Value] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Sequence
 
 from tritium.backends.cpu.lowering import combiners, elementwise, vectors
@@ -11,6 +12,7 @@ from tritium.backends.cpu.lowering.places import Coordinate, Place, Sweep, count
 from tritium.backends.cpu.schedule import Step, innermost
 from tritium.ir import core
 from tritium.ir.core import Op
+from tritium.ir.llvm.types import I1
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import tt
 from tritium.ir.tile.combiners import identity_of, plain_combiner
@@ -88,8 +90,7 @@ class _Reduction:
             buffer.write(where, value)
 
 
-def lower_nest(kernel: Kernel, step: Step, needed: Container[core.Value]) -> None:
-    """Only the results that are `needed` by later steps get a buffer."""
+def _fused(kernel: Kernel, step: Step, needed: Container[core.Value]) -> list[Value]:
     assert step.shape is not None
     sweep = kernel.sweep(step.shape, _width(kernel, step.ops, step.shape))
     reductions = {op: _Reduction(kernel, op, sweep) for op in step.ops if isinstance(op, tt.Reduce)}
@@ -120,3 +121,42 @@ def lower_nest(kernel: Kernel, step: Step, needed: Container[core.Value]) -> Non
         for op, reduction in reductions.items():
             if reduction.in_registers:
                 reduction.finish(outer, totals[op])
+    return []
+
+
+def _in_order(kernel: Kernel, step: Step, kept: Sequence[core.Value]) -> list[Value]:
+    """One nest for each op. Results go to their own buffers first, as those that are kept may be shared."""
+    targets = {result: kernel.buffers.pop(result) for result in kept}
+    results = [result for op in step.ops for result in op.results]
+    for op in step.ops:
+        _fused(kernel, Step([op], step.shape), results)
+    for result, target in targets.items():
+        kernel.copy(result, target)
+    kernel.arena.release(*(kernel.buffers.pop(result) for result in results))
+    kernel.buffers.update(targets)
+    return []
+
+
+def _do_not_interfere(kernel: Kernel, accesses: Sequence[tt.Access]) -> Value:
+    """Whether each store covers exactly the same memory as another access, or none of it."""
+    origin = (Coordinate(kernel.i32(0)),) * accesses[0].ptr.type.rank
+    spans = [(op, kernel.elements(op.ptr, origin), op.data_type.size * op.data_type.itemsize) for op in accesses]
+    holds = kernel.constant(I1, 1)
+    for (first, start, size), (second, other_start, other_size) in itertools.combinations(spans, 2):
+        if isinstance(first, tt.Store) or isinstance(second, tt.Store):
+            distance = other_start - start
+            apart = (distance >= size) | (distance <= -other_size)
+            holds &= apart | distance.eq(0) if size == other_size else apart
+    return holds
+
+
+def lower_nest(kernel: Kernel, step: Step, needed: Container[core.Value]) -> None:
+    """Only the results that are `needed` by later steps get a buffer."""
+    if not step.may_overlap:
+        _fused(kernel, step, needed)
+        return
+    kept = [result for op in step.ops for result in op.results if result in needed]
+    for result in kept:
+        kernel.buffer_for(result)
+    is_safe = _do_not_interfere(kernel, [op for op in step.ops if isinstance(op, tt.Access)])
+    kernel.branch(is_safe, lambda: _fused(kernel, step, kept), lambda: _in_order(kernel, step, kept))

@@ -13,6 +13,7 @@ import pytest
 import tritium
 import tritium.language as tl
 from tritium.backends.cpu import machines
+from tritium.backends.cpu.threads import thread_count
 from tritium.ir.tile.faults import KernelFault
 
 
@@ -98,10 +99,15 @@ def test_masked_lanes_do_not_touch_memory(isa):
         assert (x == 1).all()
 
 
-def test_a_forked_child_has_a_pool_of_its_own(tmp_path):
+@pytest.mark.parametrize("with_torch", [False, True])
+def test_a_forked_child_has_a_pool_of_its_own(with_torch, tmp_path):
+    if with_torch:
+        pytest.importorskip("torch")
     script = tmp_path / "forking.py"
     script.write_text(
-        f"import os, runpy\nrun_tally = runpy.run_path({__file__!r})['run_tally']\n"
+        "import torch\ntorch.set_num_threads(3)\ntorch.ones(2**20).sum()\n"
+        * with_torch
+        + f"import os, runpy\nrun_tally = runpy.run_path({__file__!r})['run_tally']\n"
         "assert run_tally((500, 100, 1))\n"
         "if not os.fork():\n"
         "    os._exit(not (run_tally((500, 100, 1)) and len(os.listdir('/proc/self/task')) >= 3))\n"
@@ -115,6 +121,6 @@ def test_the_thread_count_follows_the_affinity():
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        assert machines.thread_count() == 1
+        assert thread_count() == 1
     finally:
         os.sched_setaffinity(0, cores)
