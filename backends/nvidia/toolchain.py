@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import glob
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -81,6 +80,7 @@ def _read_library(name: str, path: str) -> bytes | str:
 
 
 def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), ptx_version: int | None = None) -> str:
+    from tritium.backends.nvidia.lowering import errata
     from tritium.backends.nvidia.lowering.thread import TRIPLE, UNCHECKED
     from tritium.ir.core import CompileError
     from tritium.ir.llvm import bitcode, codegen
@@ -106,26 +106,7 @@ def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), pt
         ptx = codegen.generate(str(program), machine, isolated=True)
     else:
         ptx = program.assembly()
-    return _keep_extrema_apart(ptx) if 90 <= arch < 120 else ptx
-
-
-def _keep_extrema_apart(ptx: str) -> str:
-    """ptxas 12.8 and 13.0 fuse `min(min(a, -b), c)` of s32 into one instruction, and lose the negation. An identity
-    permutation stops that wherever an extremum may reach another of its kind. LLVM forms some, so this comes last."""
-    if ptx.count("min.s32") < 2 and ptx.count("max.s32") < 2:
-        return ptx
-    reads = {
-        (opcode, register)
-        for opcode, sources in re.findall(r"\b(min|max|mov|selp)\.[bsu]32\s[^,;]+,([^;]+);", ptx)
-        for register in re.findall(r"%r\d+", sources)
-    }
-
-    def separate(match: re.Match[str]) -> str:
-        line, opcode, register = match[0], match[1], match[2]
-        may_fuse = any((reader, register) in reads for reader in (opcode, "mov", "selp"))
-        return f"{line}\n\tprmt.b32 \t{register}, {register}, 0, 0x3210;" if may_fuse else line
-
-    return re.sub(r"^\s*(min|max)\.s32\s+(%r\d+),[^;]*;", separate, ptx, flags=re.MULTILINE)
+    return errata.keep_extrema_apart(ptx, arch)
 
 
 def to_cubin(ptx: str, arch: int, options: Sequence[str] = ()) -> bytes:

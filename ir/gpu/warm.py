@@ -14,14 +14,17 @@ from collections.abc import Iterable, Sequence
 
 from tritium.ir.core import Builder, Effect, Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.accesses import vector_width
+from tritium.ir.gpu.accesses import fastest_dim, vector_width
 from tritium.ir.gpu.run_ahead import Iteration, Lookahead
 from tritium.ir.tile import arith, scf, tt
 
-_NARROWEST = 8
-"""Bytes for each thread. A narrower load would need too many hints."""
+_MOST_HINTS = 16
+"""The instructions of one thread for one load."""
 _LOOP_SHARE = 2
-_LOOP_DISTANCE = 1
+_PROGRAM_BYTES, _MOST_ITERATIONS = 4096, 4
+"""A loop that reads less than this at a time is too quick to hide an access behind one iteration."""
+_STALLS = (tt.Fold, ttg.ConvertLayout)
+"""The ops that may wait at a barrier."""
 
 
 class WarmCache(Op, name="ttg.warm_cache"):
@@ -43,19 +46,27 @@ def warm_cache(module: Module, bytes_ahead: int = 4 << 20) -> None:
         if any(function.body.find(ttg.MatrixProduct)):
             continue
         for loop in list(function.body.find(scf.For)):
-            if "tt.num_stages" not in loop.attrs:
+            # Where neither a barrier nor a store is in the way, the assembler unrolls and starts loads early itself.
+            if "tt.num_stages" not in loop.attrs and any(isinstance(op, (*_STALLS, tt.Store)) for op in loop.body):
                 _for_next_iteration(loop, bytes_ahead * _LOOP_SHARE)
-        if any(isinstance(op, tt.Fold | ttg.ConvertLayout) for op in function.body):
+        if any(isinstance(op, _STALLS) for op in function.body):
             _for_later_program(function, bytes_ahead)
 
 
-def _wide_loads(ops: Iterable[Op]) -> list[tt.Load]:
-    loads = (op for op in ops if isinstance(op, tt.Load) and op.ptr.type.shape and not op.is_volatile)
-    return [op for op in loads if vector_width(op, op.data_type) * op.data_type.itemsize >= _NARROWEST]
+def _tile_loads(ops: Iterable[Op]) -> list[tt.Load]:
+    def is_worthwhile(load: tt.Load) -> bool:
+        layout, dim = load.ptr.type.layout, fastest_dim(load)
+        vectors = len(layout.indices) // min(vector_width(load, load.data_type), layout.run(dim))
+        is_gather = load.attrs["contiguity"][dim] == 1
+        return vectors <= min(_MOST_HINTS, max(1, len(layout.indices) // 2)) and not is_gather
+
+    return [
+        op for op in ops if isinstance(op, tt.Load) and op.ptr.type.shape and not op.is_volatile and is_worthwhile(op)
+    ]
 
 
-def _programs_within(b: Builder, budget: int, loads: Sequence[tt.Load]) -> Value:
-    return arith.constant(b, max(1, budget // sum(load.data_type.size * load.data_type.itemsize for load in loads)))
+def _bytes(loads: Sequence[tt.Load]) -> int:
+    return sum(load.data_type.size * load.data_type.itemsize for load in loads)
 
 
 def _addressing(load: tt.Load) -> list[Value]:
@@ -75,7 +86,7 @@ def _warm(b: Builder, load: tt.Load, pointers: Value, mask: Value | None, condit
 def _for_next_iteration(loop: scf.For, budget: int) -> None:
     """A device full of programs keeps memory busy by itself, and would evict what they fetched. So only the last
     programs of the grid prefetch: all of a persistent kernel's, and the thin last wave of any other."""
-    loads = [load for load in _wide_loads(loop.body) if loop.contains(load.ptr)]
+    loads = [load for load in _tile_loads(loop.body) if loop.contains(load.ptr)]
     loads = [load for load in loads if all(map(_is_cheap, Lookahead(loop, _addressing(load)).ops))]
     if not loads:
         return
@@ -84,7 +95,8 @@ def _for_next_iteration(loop: scf.For, budget: int) -> None:
     for axis in (2, 1, 0):
         size = b(tt.NumPrograms(axis))
         left = b(arith.SubI(b(arith.MulI(left, size)), b(tt.ProgramId(axis))))
-    is_late = b(arith.CmpI("ule", left, _programs_within(b, budget, loads)))
+    distance = min(_MOST_ITERATIONS, -(-_PROGRAM_BYTES // _bytes(loads)))
+    is_late = b(arith.CmpI("ule", left, arith.constant(b, budget // (distance * _bytes(loads)))))
 
     def emit(iteration: Iteration) -> Sequence[Value]:
         if iteration.number != 0:
@@ -94,9 +106,7 @@ def _for_next_iteration(loop: scf.For, budget: int) -> None:
         return ()
 
     assert loads[0].next is not None
-    Lookahead(loop, [value for load in loads for value in _addressing(load)]).expand(
-        _LOOP_DISTANCE, loads[0].next, emit
-    )
+    Lookahead(loop, [value for load in loads for value in _addressing(load)]).expand(distance, loads[0].next, emit)
 
 
 def _for_later_program(function: tt.Func, budget: int) -> None:
@@ -105,11 +115,11 @@ def _for_later_program(function: tt.Func, budget: int) -> None:
         if _is_cheap(op) and all(value in varies for value in op.operands):
             is_id = isinstance(op, tt.ProgramId) and op.axis == 0
             varies.update(dict.fromkeys(op.results, is_id or any(map(varies.get, op.operands))))
-    loads = [op for op in _wide_loads(function.body) if varies.get(op.ptr) and set(_addressing(op)) <= varies.keys()]
+    loads = [op for op in _tile_loads(function.body) if varies.get(op.ptr) and set(_addressing(op)) <= varies.keys()]
     if not loads:
         return
     b = Builder.after(loads[0])
-    program = b(arith.AddI(b(tt.ProgramId(0)), _programs_within(b, budget, loads)))
+    program = b(arith.AddI(b(tt.ProgramId(0)), arith.constant(b, max(1, budget // _bytes(loads)))))
     exists = b(arith.CmpI("ult", program, b(tt.NumPrograms(0))))
     needed = {value for load in loads for value in _addressing(load)}
     for op in reversed(function.body):

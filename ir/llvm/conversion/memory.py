@@ -33,6 +33,13 @@ def vector_bits(op: Op, layout: Layout, most: int) -> list[int]:
     return dim_bits(layout.shape, dim)[: log2(length)]
 
 
+def repeating_registers(op: tt.Load, layout: Layout) -> int:
+    """The bits of the register number that change neither the address nor the mask, so that one load serves both."""
+    runs = enumerate(op.attrs.get("constancy", ())[: len(layout.shape)])
+    bits = [bit for dim, run in runs for bit in dim_bits(layout.shape, dim)[: log2(run)]]
+    return sum(1 << position for position, bit in enumerate(layout.registers) if bit in bits)
+
+
 def masks_of(thread: Thread, mask: core.Value | None, count: int) -> Registers:
     return [thread.constant(I1, 1)] * count if mask is None else thread[mask]
 
@@ -66,7 +73,7 @@ def _vectors(op: tt.Load | tt.Store, thread: Thread, masks: Registers) -> Iterat
 def load(op: tt.Load, thread: Thread) -> Registers:
     type, pointers = thread.type_of(op.result.type), thread[op.ptr]
     element, count = memory_type(type), len(pointers)
-    masks = masks_of(thread, op.mask, count)
+    masks, repeats = masks_of(thread, op.mask, count), repeating_registers(op, thread.layout_of(op.ptr.type))
     other = [thread.encoded(element, 0)] * count if op.other is None else thread.map(to_memory, thread[op.other])
 
     def start(vector: _Vector) -> Registers:
@@ -82,13 +89,14 @@ def load(op: tt.Load, thread: Thread) -> Registers:
 
     # Every vector is on its way before any thread stops to wait for single elements.
     loaded: dict[int, Value] = {}
-    for vector, values in [(vector, start(vector)) for vector in _vectors(op, thread, masks)]:
+    distinct = (vector for vector in _vectors(op, thread, masks) if not vector.registers[0] & repeats)
+    for vector, values in [(vector, start(vector)) for vector in distinct]:
         if vector.ragged:
             values = thread.repack(
                 thread.branch(vector.whole, partial(to_words, values), partial(in_parts, vector)), element
             )
         loaded.update(zip(vector.registers, values, strict=True))
-    return [from_memory(loaded[register], type) for register in range(count)]
+    return [from_memory(loaded[register & ~repeats], type) for register in range(count)]
 
 
 @patterns.lower(tt.Store)

@@ -43,3 +43,16 @@ def test_rows(dtype, columns, out_stride, skip):
     np.testing.assert_array_equal(out, expected)
     np.testing.assert_array_equal(peaks, wanted_peaks)
     assert skip or "ld.global.v4" in kernel.asm["ptx"]
+
+
+@tritium.jit
+def expand_scales(out, scales, rows):
+    column = tl.arange(0, 1024)
+    tl.store(out + column, tl.load(scales + tl.load(rows + column // 8) + column // 8))
+
+
+def test_a_repeated_address_is_loaded_once():
+    out, scales, rows = np.zeros(1024, np.float16), np.arange(256, dtype=np.float16), np.arange(128, dtype=np.int32)
+    kernel = expand_scales[(1,)](out, scales, rows)
+    np.testing.assert_array_equal(out, scales[::2].repeat(8))
+    assert kernel.asm["ptx"].count("ld.global") == 2
