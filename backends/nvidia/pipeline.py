@@ -11,7 +11,7 @@ from tritium.backends.nvidia.instructions import instructions_of
 from tritium.backends.nvidia.lowering.kernel import patterns
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.persistent import make_persistent
-from tritium.backends.nvidia.passes.registers import divide_registers, tensor_registers
+from tritium.backends.nvidia.passes.registers import divide_registers, resident_blocks, tensor_registers
 from tritium.backends.nvidia.passes.schedule import schedule_wgmma
 from tritium.backends.nvidia.passes.specialize import specialize_warps
 from tritium.backends.nvidia.passes.stores import stage_stores
@@ -37,13 +37,16 @@ LARGE_CACHES = (90, 100, 103)
 
 
 def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
-    if arch == HOPPER and options.use_tma and options.maxnreg is None:
-        if any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in module.body.walk()):
-            # A producer's buffers all live from the start, so what does not fit with one may fit without.
-            attempt = _run(module.clone(), arch, options, with_tma=True)
-            if attempt.attrs["ttg.shared"] <= shared_bytes_of(arch) or "nvg.arrays" not in attempt.attrs:
-                return attempt
-    return _run(module, arch, options, with_tma=False)
+    has_tiles = any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in module.body.walk())
+    if not (has_tiles and arch == HOPPER and options.use_tma and options.maxnreg is None):
+        return _run(module, arch, options, with_tma=False)
+    specialised = _run(module.clone(), arch, options, with_tma=True)
+    # A producer's buffers all live from the start. That must not cost the launch, nor a lone warpgroup its neighbour.
+    wanted = 2 if options.num_warps <= 4 else 1
+    if resident_blocks(specialised) >= wanted or "nvg.arrays" not in specialised.attrs:
+        return specialised
+    plain = _run(module, arch, options, with_tma=False)
+    return plain if resident_blocks(plain) > resident_blocks(specialised) else specialised
 
 
 def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> Module:

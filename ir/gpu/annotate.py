@@ -32,6 +32,8 @@ def annotate(analysis: AccessAnalysis) -> None:
             facts = analysis.facts(pointer)
             runs = zip(facts.ascending, pointer.type.shape, facts.contiguity, strict=True)
             op.attrs["vector_widths"] = analysis.vector_widths(op)
+            operands = [analysis.facts(operand).constancy for operand in op.operands]
+            op.attrs["constancy"] = tuple(map(min, zip(*operands, strict=True)))
             op.attrs["contiguity"] = tuple(size if ascending else proven for ascending, size, proven in runs)
 
     uses = Counter(op.operands[0] for op in ops)

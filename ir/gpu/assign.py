@@ -51,7 +51,7 @@ class _Assignment:
                 self._assign(op)
         for op in reversed(recomputed):
             for layout, clone in self._clones.get(op, {}).items():
-                follows = clone.is_elementwise or not tensors(clone.operands)
+                follows = not isinstance(clone, tt.Rearrange) or isinstance(clone, tt.Splat)
                 self._demand(clone, [layout if follows else source_layout(clone, layout)] * len(clone.operands))
             op.erase()
 

@@ -10,6 +10,7 @@ a member. It orders shared memory, and also global memory: accesses through one 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tritium.ir.core import Builder, Module, Op, Region, register_pass
@@ -27,28 +28,46 @@ class _Access(NamedTuple):
     """The outermost loop that has gone round since, and may have given its operands other values."""
 
 
-_Pending = frozenset[_Access]
+class _Pending(NamedTuple):
+    """The accesses since the last barrier. Plain reads are many, and kept apart as they never conflict with a read."""
+
+    reads: frozenset[_Access] = frozenset()
+    writes: frozenset[_Access] = frozenset()
+
+    def conflicts_with(self, later: _Access) -> bool:
+        candidates = (*self.writes, *self.reads) if later.writes else self.writes
+        return any(_conflict(earlier, later) for earlier in candidates)
+
+    def plus(self, accesses: Iterable[_Access]) -> _Pending:
+        reads, writes = [], []
+        for access in accesses:
+            (writes if access.writes else reads).append(access)
+        return _Pending(self.reads.union(reads) if reads else self.reads, self.writes.union(writes))
+
+    @property
+    def all(self) -> frozenset[_Access]:
+        return self.reads | self.writes
 
 
 @register_pass("insert-barriers")
 def insert_barriers(module: Module) -> None:
     for function in tt.functions(module):
-        _visit(function.body, frozenset())
+        _visit(function.body, _Pending())
 
 
 def _visit(region: Region, pending: _Pending) -> _Pending:
     for op in region:
         accesses = _accesses(op)
-        if any(_conflict(earlier, later) for later in accesses for earlier in pending):
+        if any(map(pending.conflicts_with, accesses)):
             Builder.before(op).insert(tt.Barrier())
-            pending = frozenset()
+            pending = _Pending()
         if isinstance(op, tt.Barrier) or ("shared_offset" in op.attrs and isinstance(op, _SYNCHRONISED_INSIDE)):
-            pending = frozenset()
-        pending = pending.union(accesses)
+            pending = _Pending()
+        pending = pending.plus(accesses)
         if isinstance(op, scf.For | scf.While):
             pending = _visit_loop(op, pending)
         elif op.regions and not isinstance(op, tt.Fold):
-            pending = frozenset().union(*(_visit(inner, pending) for inner in op.regions))
+            pending = _Pending().plus([access for inner in op.regions for access in _visit(inner, pending).all])
     return pending
 
 
@@ -63,10 +82,10 @@ def _visit_loop(loop: Op, entry: _Pending) -> _Pending:
             pending = _visit(region, pending)
             leaving = pending if leaving is None else leaving
         # The iterations of an "independent" loop are separate programs, which promise each other no order.
-        lasting = (access for access in pending if access.shared is not None or "independent" not in loop.attrs)
-        again = entry.union(_aged(access, loop) for access in lasting)
+        lasting = (access for access in pending.all if access.shared is not None or "independent" not in loop.attrs)
+        again = entry.plus(_aged(access, loop) for access in lasting)
         if again == entry:
-            return entry | (leaving or pending)
+            return entry.plus((leaving or pending).all)
         entry = again
 
 
@@ -104,9 +123,20 @@ def _global_conflict(earlier: _Access, later: _Access) -> bool:
     # An atomic orders the accesses of the thread that does it. The barrier extends that to the whole program.
     if _orders(second, "release") and not _commute(first, second) or _orders(first, "acquire") and first.result.users:
         return not _by_one_thread(earlier, later)
+    if _may_be_in_place(earlier, later):
+        return True
     if not (earlier.writes or later.writes) or not may_alias(first, second):
         return False
     return not (_by_one_thread(earlier, later) or _commute(first, second) or _disjoint(earlier, later))
+
+
+def _may_be_in_place(earlier: _Access, later: _Access) -> bool:
+    """One tensor may be passed as input and output. An element's owner must not store before its copies are loaded."""
+    load, store = earlier.op, later.op
+    if not (isinstance(load, tt.Load) and isinstance(store, tt.Store)) or earlier.behind is not None:
+        return False
+    type = load.result.type
+    return type is store.value.type and (not type.shape or bool(type.layout.copies))
 
 
 def _orders(op: Op, direction: str) -> bool:

@@ -18,6 +18,8 @@ from tritium.ir.tile import arith, scf, tt
 
 Transfer = Callable[[Layout], Layout]
 
+SMALL_LOAD = 512
+
 _INDEX_OPS = (arith.Constant, arith.Poison, tt.MakeRange, tt.Splat)
 _SHAPE_OPS = (tt.ExpandDims, tt.Reshape, tt.Trans, tt.Broadcast)
 
@@ -69,6 +71,7 @@ class Preferences:
         self._layouts: dict[Value, Layout] = {}
         self._edges: dict[Value, list[tuple[Value, Transfer]]] = defaultdict(list)
         self._folded_axes: dict[Shape, int] = {}
+        self._largest = max((result.type.size for op in self._ops for result in op.results), default=1)
         for op in self._ops:
             self._connect(op)
         self._choose()
@@ -110,9 +113,16 @@ class Preferences:
             self._edge(first, other)
             self._edge(other, first)
 
+    def _is_small_load(self, op: Op) -> bool:
+        """A row of indices or scales is cheaper to load once for each layout than to convert."""
+        if not isinstance(op, tt.Load) or op.is_volatile:
+            return False
+        return op.result.type.size <= min(SMALL_LOAD, self._largest // 8)
+
     def _connect(self, op: Op) -> None:
         operands, results = tensors(op.operands), tensors(op.results)
         follows = isinstance(op, _SHAPE_OPS) or (op.is_elementwise and op.is_pure and not op.regions)
+        follows = follows or self._is_small_load(op)
         if isinstance(op, _INDEX_OPS) or (follows and all(value in self.recomputed for value in operands)):
             self.recomputed.update(dict.fromkeys(results))
         elif op.is_elementwise or isinstance(op, tt.Access | tt.Scan | ttg.AsyncCopy):

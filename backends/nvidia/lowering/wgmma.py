@@ -15,7 +15,7 @@ from tritium.backends.nvidia.lowering.thread import NvidiaThread
 from tritium.backends.nvidia.passes.schedule import is_asynchronous
 from tritium.ir import core
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.layout import dim_mask, flatten, span
+from tritium.ir.gpu.layout import dim_mask, flatten, log2, span
 from tritium.ir.llvm import I32, Patterns, Registers, Value
 from tritium.ir.tile import arith
 
@@ -50,6 +50,12 @@ class _SharedOperand:
         return f"add.s32 low, {low}, {self._bytes(outer, k) // 16}; mov.b64 {name}, {{low, {self.high}}};"
 
 
+def _most_columns(thread: NvidiaThread) -> int:
+    """ptxas wants one instruction to fit in the registers that a thread starts with, whatever `setmaxnreg` adds."""
+    registers = thread.maxnreg or 65536 // (thread.block_warps * thread.lanes)
+    return min(MAX_COLUMNS, 1 << log2(max(8, 2 * (registers - 32))))
+
+
 def _vector(numbers: Sequence[int]) -> str:
     return "{" + ", ".join(f"${number}" for number in numbers) + "}"
 
@@ -60,7 +66,7 @@ def _start(op: nvg.Wgmma, thread: NvidiaThread, depths: range, totals: Registers
     element = thread.type_of(op.c.type)
     a_type = op.a.type.element if a_layout else ttg.buffer_type(op.a).scalar
     b_type = ttg.buffer_type(op.b).scalar
-    columns = min([MAX_COLUMNS, layout.shape[1], *(column for _, _, column in op.groups if column)])
+    columns = min([_most_columns(thread), layout.shape[1], *(column for _, _, column in op.groups if column)])
     members = fragment(16, columns, 2).elements(layout.shape)
     origins = span(basis for basis in layout.registers if basis not in members)
     order = [layout.register_of[origin | member] for origin in origins for member in members]
@@ -114,7 +120,10 @@ def wgmma(op: nvg.Wgmma, thread: NvidiaThread) -> Registers:
     return totals
 
 
-_PIN = "{ .reg .pred never; .reg .b64 time;\nagain: mov.u64 time, %clock64; setp.eq.u64 never, time, 0; @never bra again; }\n"
+_PIN = (
+    "{ .reg .pred never; .reg .b64 time;\n"
+    "again: mov.u64 time, %clock64; setp.eq.u64 never, time, 0; @never bra again; }\n"
+)
 """ptxas moves a wait up to the start of its basic block, above the arithmetic that was meant to overlap. A branch
 that is never taken starts a new block."""
 

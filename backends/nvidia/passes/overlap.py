@@ -30,7 +30,8 @@ def overlap_products(module: Module, registers: int = 200) -> None:
         _start_early(loop, products, registers)
         *starting, last = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
         late = _delayable(loop, last)
-        if late is None or peak_in(loop) + sum(registers_of(op.result) for op in starting) > registers:
+        live = {*loop.captures(), *loop.carried, last.a, *(product.result for product in starting)}
+        if late is None or sum(map(registers_of, live)) > registers:
             continue
         last.attrs["remark"] += ", overlapped with the next iteration"
         steady = skew(loop, late, [value for value in loop.carried if _is_total(loop, value, last)], starting[-1])

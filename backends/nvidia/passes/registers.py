@@ -16,7 +16,7 @@ SHARED_BYTES = 228 * 1024
 RESERVED_SHARED_BYTES = 1024
 """Of a Hopper multiprocessor, and what the driver keeps of it for each block."""
 
-OVERHEAD = 40
+OVERHEAD = 28
 """The registers that a thread needs beside the tensors that are live across a product."""
 
 
@@ -33,7 +33,7 @@ def resident_blocks(module: Module) -> int:
 
 def tensor_registers(warps: int) -> int:
     """The most registers that a consumer can spend on tensors."""
-    return _split(warps // 4, 1, 24)[1] - OVERHEAD
+    return _split(warps // 4, 2 if warps == 4 else 1, 24)[1] - OVERHEAD
 
 
 @register_pass("nvidia-divide-registers")
@@ -47,10 +47,12 @@ def divide_registers(module: Module) -> None:
         if not groups or needed == OVERHEAD:
             return
         room = resident_blocks(module)
-        blocks = next((n for n in range(min(room, 4), 1, -1) if _split(groups, n, 24)[1] >= needed + 16), 1)
+        # A lone warpgroup has nothing to overlap with, so a second block is worth a tight fit.
+        least = min(room, 2) if groups == 1 and needed <= 256 else 1
+        blocks = next((n for n in range(min(room, 4), 1, -1) if _split(groups, n, 24)[1] >= needed + 28), max(least, 1))
         if blocks == 1 and groups == 1:
             return
-        producer = 40 if _split(groups, blocks, 40)[1] >= needed + 32 else 24
+        producer = 40 if _split(groups, blocks, 40)[1] >= needed + 44 else 24
         launch, consumer = _split(groups, blocks, producer)
         roles.registers = (producer, consumer)
         module.attrs.update({"nvg.block_warps": warps + 4, "nvg.maxnreg": launch})

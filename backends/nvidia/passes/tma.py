@@ -23,6 +23,7 @@ from tritium.backends.nvidia.passes.windows import (
 )
 from tritium.ir.core import Builder, Effect, Module, Op, Value, register_pass
 from tritium.ir.gpu.annotate import annotate
+from tritium.ir.gpu.dots import Operand
 from tritium.ir.gpu.machine import threads_of
 from tritium.ir.gpu.preferences import ties
 from tritium.ir.gpu.prefetch import apply_other, fills_with_zeros, stages_of
@@ -48,7 +49,7 @@ def use_tma(
     guards: list[Term] | None = None,
     conditions: list[launch.Expr] | None = None,
 ) -> None:
-    """Annotates all accesses, as `annotate-accesses` does, and adds what the engine needs of a launch to `conditions`."""
+    """Also annotates the accesses, as `annotate-accesses` does. What TMA needs of a launch goes to `conditions`."""
     kernel = tt.kernel_of(module)
     analysis = AccessAnalysis(kernel, speculate)
     annotate(analysis)
@@ -95,6 +96,10 @@ def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
         return {op: window for op in candidates if (window := find(op))}
 
     loads = found([op for op in ops if isinstance(op, tt.Load) and _is_large(op.result) and _feeds_dot(op.result)])
+    # A loop in which the consumers have to copy one operand themselves gains nothing from a producer.
+    sources = [Operand(value).source.op for op in ops if isinstance(op, tt.Dot) for value in (op.a, op.b)]
+    mixed = {op.parent for op in sources if isinstance(op, tt.Load) and op not in loads and "missed" in op.attrs}
+    loads = {op: window for op, window in loads.items() if op.parent not in mixed or op.parent is kernel.body}
     loops = (op.parent.owner for op in loads)
     if not any(isinstance(loop, scf.For) and stages_of(loop, num_stages, None) > 1 for loop in loops):
         loads = {}
