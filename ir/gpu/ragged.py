@@ -31,25 +31,39 @@ def widen_ragged_accesses(module: Module) -> None:
         narrow = [op for op in ops if isinstance(op, tt.Load | tt.Store) and _is_narrow(op, lanes * warps)]
         if not narrow or any(map(_copies_ahead, ops)):
             continue
-        analysis, unaligned = AccessAnalysis(function), dict[tuple[int, ...], None]()
+        analysis = AccessAnalysis(function)
+        rows: dict[int, list[tt.Load | tt.Store]] = {}
         for op in narrow:
-            dim = fastest_dim(op)
-            width = min(analysis.facts(op.ptr).aligned_run(dim), VECTOR_BYTES // op.data_type.itemsize)
-            if width == 1:
-                unaligned[op.data_type.shape] = None
-            elif _is_prefix(op.mask, dim, width, analysis):  # any other mask may well cut most vectors
-                _mark(op, "masked", dim, width)
-        rotations = [Rotation.plan(shape, analysis, lanes * warps) for shape in unaligned if len(shape) == 1]
-        rotations = [
-            rotation
-            for rotation in rotations
-            if rotation and all(_is_prefix(op.mask, 0, rotation.size, analysis) for op in rotation.accesses)
-        ]
-        for rotation in filter(None, rotations):
-            rotation.apply()
-            for access in rotation.accesses:
-                _mark(access, "rotated", 0, rotation.width)
-            erase_dead(function.body)
+            rows.setdefault(op.data_type.shape[fastest_dim(op)], []).append(op)
+        # Rows of one length will share a layout, and narrow accesses in a layout for wide ones are slower still.
+        unaligned = [length for length, accesses in rows.items() if not _widen_aligned(accesses, analysis)]
+        for rotation in [_rotation(length, rows[length], analysis, lanes * warps) for length in unaligned]:
+            if rotation is not None:
+                rotation.apply()
+                for access in rotation.accesses:
+                    _mark(access, "rotated", 0, rotation.width)
+                erase_dead(function.body)
+
+
+def _widen_aligned(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) -> bool:
+    """Marks all of the accesses, if nothing but a mask that ends each row keeps them narrow."""
+    plans = []
+    for op in accesses:
+        dim = fastest_dim(op)
+        width = min(analysis.facts(op.ptr).aligned_run(dim), VECTOR_BYTES // op.data_type.itemsize)
+        if width == 1 or not _is_prefix(op.mask, dim, width, analysis):
+            return False
+        plans.append((op, dim, width))
+    for op, dim, width in plans:
+        _mark(op, "masked", dim, width)
+    return True
+
+
+def _rotation(
+    length: int, accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis, threads: int
+) -> Rotation | None:
+    rotation = Rotation.plan((length,), analysis, threads) if all(op.data_type.rank == 1 for op in accesses) else None
+    return rotation if rotation and all(_is_prefix(op.mask, 0, length, analysis) for op in rotation.accesses) else None
 
 
 def _is_narrow(op: tt.Load | tt.Store, threads: int) -> bool:

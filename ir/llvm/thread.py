@@ -171,8 +171,8 @@ class Thread(Emitter, ABC):
 
     def shared_address(self, offset: int) -> Value:
         """A byte of the block's shared memory, which starts at a multiple of 1024."""
-        self.unit.symbols["@shared_memory"] = "@shared_memory = external addrspace(3) global [0 x i8], align 1024"
-        return Value(self, SHARED, "@shared_memory") + offset
+        self.unit.symbols["@tritium_shared"] = "@tritium_shared = external addrspace(3) global [0 x i8], align 1024"
+        return Value(self, SHARED, "@tritium_shared") + offset
 
     def scratch(self, op: Op) -> Value:
         """The shared memory that the allocator set aside for `op`."""

@@ -60,7 +60,7 @@ def times_three(x):
 
 
 @tritium.jit
-def triple(x):
+def multiply(x):
     where = x + tl.arange(0, 64)
     tl.store(where, times_three(tl.load(where)))
 
@@ -69,5 +69,5 @@ def test_a_library_of_the_users_own(tmp_path):
     library = tmp_path / "own.ll"
     library.write_text("define i32 @triple(i32 %x) {\n  %y = mul i32 %x, 3\n  ret i32 %y\n}\n")
     x = np.arange(64, dtype=np.int32)
-    triple[(1,)](x, extern_libs={"own": str(library)})
+    multiply[(1,)](x, extern_libs={"own": str(library)})
     np.testing.assert_array_equal(x, 3 * np.arange(64))
