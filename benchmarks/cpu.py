@@ -1,9 +1,9 @@
-"""Times the CPU backend beside torch with equal thread counts, on one thread and on all, and beside Triton's interpreter.
+"""Times the CPU backend beside torch at equal thread counts, and beside Triton's interpreter.
 
 python -m benchmarks.cpu
 python -m benchmarks.cpu 'matmul*' --threads 1 2 --interpreter
 
-Triton's interpreter needs NumPy below 2.3 for kernels with loops. A workload that it cannot run is left out of its mean.
+Triton's interpreter needs NumPy below 2.3 for kernels with loops. What it cannot run is left out of its mean.
 """
 
 import argparse

@@ -21,7 +21,8 @@ def widen_dots(module: Module) -> None:
         b, result = Builder.before(op), op.result.type.element
         widest = max(operand.type.bits for operand in op.operands)
         element = (f64 if widest == 64 else f32) if isinstance(result, FloatType) else result if widest == 64 else i32
-        op.replace_with(_converted(b, b(tt.Dot(*(_converted(b, x, element) for x in op.operands))), result))
+        lhs, rhs, total = (_converted(b, operand, element) for operand in op.operands)
+        op.replace_with(_converted(b, b(tt.Dot(lhs, rhs, total)), result))
 
 
 @register_pass("cpu-orient-accesses")

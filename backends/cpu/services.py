@@ -24,7 +24,7 @@ def _array(scratch: int, operand: Mapping[str, Any]) -> Array:
     strides = [stride * dtype.itemsize for stride in operand["strides"]]
     size = operand["shape"][0] * strides[0] if strides else dtype.itemsize
     memory = (ctypes.c_char * size).from_address(scratch + operand["offset"])
-    return np.ndarray(operand["shape"], dtype, memory, strides=strides)
+    return np.ndarray(operand["shape"], dtype, memoryview(memory), strides=strides)
 
 
 def _location(fields: Sequence[Any] | None) -> Location | None:

@@ -38,7 +38,8 @@ _DTYPES: dict[Type, Any] = {
 
 @functools.cache
 def dtype_of(type: Type) -> np.dtype[Any]:
-    return np.dtype(_DTYPES.get(type.element, np.int64))
+    dtype: np.dtype[Any] = np.dtype(_DTYPES.get(type.element, np.int64))
+    return dtype
 
 
 def unsigned(x: Array) -> Array:

@@ -89,6 +89,15 @@ class _Cuts:
         (self.limits if slope == -1 else self.floors)[dim].append(room if slope == -1 else -room + 1)
         return True
 
+    def prove_non_negative(self, polynomial: Polynomial) -> bool:
+        """Whether every term is, under guards that are then kept."""
+        values = [atom for atom in polynomial.atoms if isinstance(atom, Value)]
+        proofs = [guards for value in values if (guards := self.linearizer.ranges.non_negative(value)) is not None]
+        if len(proofs) < len(values) or min(polynomial.terms.values(), default=0) < 0:
+            return False
+        self.guards = merge(self.guards, *proofs)
+        return True
+
     def is_coordinate(self, term: Polynomial, dim: int) -> bool:
         """Whether the address moves by this term along `dim`."""
         stride = self.address.strides[dim]
@@ -155,7 +164,7 @@ def find_box(op: tt.Access, linearizer: Linearizer) -> Box | None:
         limits = [limit + start for limit in cuts.limits[dim]]
         if _is_atom(start) and isinstance(wrapped := start.atoms[0], Remainder):
             limits.append(wrapped.modulus)
-        floors = (floor + start for floor in cuts.floors[dim])
+        floors = [floor + start for floor in cuts.floors[dim] if not cuts.prove_non_negative(-floor)]
         dimensions[dim] = Dimension(
             shape[dim], start, stride, tuple(dict.fromkeys(limits)), tuple(dict.fromkeys(floors))
         )

@@ -90,7 +90,7 @@ class Linearizer:
             return None
         if op is None:
             loop = loop_of(value)
-            return loop and self._in_loop(value, loop)
+            return self._in_loop(value, loop) if loop else None
         if isinstance(op, tt.MakeRange):
             return Linear(Polynomial.of(op.start), (Polynomial.of(1),))
         if (dims := source_dimensions(op)) is not None:
@@ -102,6 +102,8 @@ class Linearizer:
             return source._replace(guards=merge(source.guards, guards)) if source and guards is not None else None
         if isinstance(op, tt.Bitcast) and isinstance(value.type.element, PointerType):
             return self.of(op.src) if unit_of(op.src.type) == unit_of(value.type) else None
+        if isinstance(op, arith.Select) and flat:
+            return self._in_range(op)
         if isinstance(op, tt.AddPtr):
             pointer, offset = self.of(op.ptr), self._extended(op.offset)
             return pointer and offset and pointer.plus(offset)
@@ -147,6 +149,14 @@ class Linearizer:
             remainder = Remainder(dividend.offset, divisor.offset, op.lhs.type.element)
         guards = merge(dividend.guards, self.facts[op.lhs].guards, guards)
         return dividend._replace(offset=Polynomial.of(remainder), guards=guards)
+
+    def _in_range(self, op: arith.Select) -> Linear | None:
+        """`where(rows < M, rows, 0)` is `rows`, in a launch whose tiles all fit."""
+        test, form = op.condition.op, self.of(op.true_value)
+        if not (isinstance(test, arith.CmpI) and test.predicate == "slt" and test.lhs is op.true_value and form):
+            return None
+        guards = self.ranges.less_than(test.lhs, test.rhs)
+        return None if guards is None else form._replace(guards=merge(form.guards, guards))
 
     def _in_loop(self, value: Value, loop: scf.For) -> Linear | None:
         if value is loop.index:

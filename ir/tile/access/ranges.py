@@ -23,6 +23,9 @@ _MAX_TERM = 150
 
 _MAX_DEPTH = 100
 
+_SMALL = 1024
+"""A divisor that never exceeds this bounds its remainder so well that a guard on its sign is worth having."""
+
 
 class Interval(NamedTuple):
     """Every element is from `low` to `high`, both included, in a launch that passes `guards`."""
@@ -78,6 +81,14 @@ class Ranges:
         except _Unbounded:
             return None
 
+    def less_than(self, value: Value, limit: Value) -> Guards | None:
+        """The guards under which every element of `value` is below every element of `limit`."""
+        try:
+            a, b = self._number(value), self._number(limit)
+            return merge(self._require(a, a.high + 1, b.low).guards, b.guards)
+        except _Unbounded:
+            return None
+
     def _require(self, interval: Interval, smaller: Term | int, larger: Term | int) -> Interval:
         guard = apply("le", smaller, larger)
         if guard.low == 1:
@@ -108,7 +119,7 @@ class Ranges:
                     and value.type.element is not i1
                     and self._depth < _MAX_DEPTH
                 ):
-                    found = self._of_op(value.owner) if isinstance(value.owner, Op) else self._of_argument(value)
+                    found = self._of_result(value, value.op) if value.op else self._of_argument(value)
                     self._known[value] = found if max(found.low.size, found.high.size) <= _MAX_TERM else None
             finally:
                 self._depth -= 1
@@ -124,14 +135,16 @@ class Ranges:
         loop = loop_of(value)
         if loop is None:
             raise _Unbounded
-        if value is loop.index:
-            return self._index(loop)
+        return self._index(loop) if value is loop.index else self._carried(value, loop, 0)
+
+    def _carried(self, value: Value, loop: scf.For, extra_rounds: int) -> Interval:
         steps = steps_of(value, loop)
         if steps is None:
             raise _Unbounded
         index, total = self._index(loop), self._residue(loop.inits[value.index - 1])
         span = Interval(terms.constant(0), apply("max", index.high - index.low, 0), index.guards)
         rounds = self._quotient(span, self._number(loop.step))
+        rounds = rounds._replace(high=rounds.high + extra_rounds)
         for sign, amount in steps:
             moved = self._product(rounds, self._residue(amount))
             total = _pointwise("add", total, moved) if sign > 0 else _difference(total, moved)
@@ -154,22 +167,30 @@ class Ranges:
         b = self._at_least(1, b)
         if b.is_exact:
             return _pointwise("div", a, b)
-        return Interval(terms.constant(0), a.high, merge(self._at_least(0, a).guards, b.guards))
+        return Interval(terms.constant(0), apply("div", a.high, b.low), merge(self._at_least(0, a).guards, b.guards))
 
     def _remainder(self, op: arith.Binary) -> Interval:
         divisor = integer_of(op.rhs)
         if isinstance(op, arith.RemUI) and divisor and divisor > 0:
             return _between(0, divisor - 1)
         a, b = self._natural(op.lhs), self.interval(op.rhs)
-        if b is None or not (b.is_exact and self.speculate and b.low.high > 0 or b.low.low > 0 and not b.guards):
+        if b is None or not (
+            self.speculate
+            and (b.is_exact or b.high.high <= _SMALL)
+            and b.low.high > 0
+            or b.low.low > 0
+            and not b.guards
+        ):
             return Interval(terms.constant(0), a.high, a.guards)
         b = self._at_least(1, b)
         if a.is_exact and b.is_exact:
             return _pointwise("rem", a, b)
         return Interval(terms.constant(0), apply("min", a.high, b.high - 1), merge(a.guards, b.guards))
 
-    def _of_op(self, op: Op) -> Interval:
+    def _of_result(self, value: Value, op: Op) -> Interval:
         match op:
+            case scf.For():
+                return self._carried(op.carried[value.index], op, 1)
             case arith.Constant():
                 return _between(int(op.value), int(op.value))
             case tt.MakeRange():

@@ -55,7 +55,7 @@ def negate(op: arith.NegF, b: Builder) -> Outcome:
     if (number := float_of(op.operand)) is not None:
         return constant(b, -number, op.result.type)
     inner = producer(op.operand, arith.NegF)
-    return inner and inner.operand
+    return inner.operand if inner else None
 
 
 @rules.on(arith.ExtF, arith.TruncF)

@@ -172,7 +172,7 @@ def bitcast(op: tt.Bitcast, b: Builder) -> Outcome:
     if op.src.type is op.result_type:
         return op.src
     inner = producer(op.src, tt.Bitcast)
-    return inner and b(tt.Bitcast(inner.src, op.result_type))
+    return b(tt.Bitcast(inner.src, op.result_type)) if inner else None
 
 
 @rules.on(tt.Bitcast)

@@ -37,7 +37,7 @@ def merge_repeated(op: tt.Broadcast | tt.Reshape, b: Builder) -> Outcome:
     if op.src.type is op.result_type:
         return op.src
     inner = producer(op.src, type(op))
-    return inner and b(type(op)(inner.src, op.result_type))
+    return b(type(op)(inner.src, op.result_type)) if inner else None
 
 
 @rules.on_unhinted(tt.Reshape)
@@ -62,7 +62,7 @@ def expose_new_axes(op: tt.Reshape, b: Builder) -> Outcome:
 @rules.on_unhinted(tt.ExpandDims)
 def broadcast_last(op: tt.ExpandDims, b: Builder) -> Outcome:
     inner = producer(op.src, tt.Broadcast)
-    return inner and b(tt.Broadcast(b(tt.ExpandDims(inner.src, op.axis)), op.result.type))
+    return b(tt.Broadcast(b(tt.ExpandDims(inner.src, op.axis)), op.result.type)) if inner else None
 
 
 @rules.on_unhinted(tt.Trans)
@@ -70,13 +70,13 @@ def merge_transposes(op: tt.Trans, b: Builder) -> Outcome:
     if list(op.order) == sorted(op.order):
         return op.src
     inner = producer(op.src, tt.Trans)
-    return inner and b(tt.Trans(inner.src, tuple(inner.order[dim] for dim in op.order)))
+    return b(tt.Trans(inner.src, tuple(inner.order[dim] for dim in op.order))) if inner else None
 
 
 @rules.on(tt.Split)
 def split_joined(op: tt.Split, b: Builder) -> Outcome:
     inner = producer(op.src, tt.Join)
-    return inner and inner.operands
+    return inner.operands if inner else None
 
 
 @rules.on_unhinted(tt.Join)

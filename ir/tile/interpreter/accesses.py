@@ -190,7 +190,8 @@ def _described_cells(op: tt.DescriptorAccess, program: Program) -> Cells:
         assert isinstance(op, tt.DescriptorLoad | tt.DescriptorStore | tt.DescriptorReduce)
         coordinates = _block(program.each(op.indices), op.block.shape)
     element = op.block.element
-    return Cells(op, program, *program[op.desc].select(coordinates, range(len(coordinates)), element), element)
+    pointers, inside = program[op.desc].select(coordinates, range(len(coordinates)), element)
+    return Cells(op, program, pointers, inside, element)
 
 
 @defines(tt.DescriptorLoad, tt.DescriptorGather)

@@ -80,6 +80,9 @@ def strided_load(generator):
             coordinate = b(
                 arith.RemSI(coordinate, spread(pick([generator.scalars[0], generator.constant(numbers=[64])])))
             )
+        elif generator.random.random() < 0.2:
+            fits = b(arith.CmpI("slt", coordinate, spread(generator.scalars[0])))
+            coordinate = b(arith.Select(fits, coordinate, spread(tame())))
         offset = b(arith.MulI(coordinate, spread(tame())))
         pointers = b(tt.AddPtr(pointers, build.resize(b, offset, pick([offset.type.element, i64]))))
     step, loads = spread(tame()), []
@@ -198,8 +201,8 @@ def test_a_box_sees_through_a_block_pointer():
     box = analysis.box(store)
     assert analysis.vector_widths(store) == (1, 8) and "head_stride" in str(box.offset)
     assert [(str(d.stride), str(d.limits), d.floors) for d in box.dimensions] == [
-        ("stride", "(M,)", (0,)),
-        ("1", "(N,)", (0,)),
+        ("stride", "(M,)", ()),
+        ("1", "(N,)", ()),
     ]
     assert str(box.dimensions[1].start) == "64*round"
 
