@@ -7,6 +7,8 @@ from typing import Literal, Self
 
 from tritium.ir.core import Effect, Op, PointerType, Type, Value, i32, i64
 
+ALIGNMENT = 32
+"""Of the addresses on the chip that copies and vector instructions take, in bytes."""
 SPACES = ("any", "ub", "l1", "l0a", "l0b", "l0c")
 """The unified buffer feeds the vector unit, and the rest the cube unit. With `any`, Huawei's compiler chooses."""
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from typing import Any
 
 from tritium.backends import Compilation
-from tritium.backends.ascend import linalg, npu, passes, simt
+from tritium.backends.ascend import linalg, npu, passes
 from tritium.backends.ascend.chips import MAX_BLOCKS
 from tritium.backends.ascend.compiler import AscendOptions
 from tritium.backends.ascend.passes.signature import source_of
-from tritium.backends.launch import Expr, Guard, Launch, Scalar, all_of, expression, grid_size
+from tritium.backends.launch import Expr, Guard, Launch, Scalar, grid_size
 from tritium.ir.core import Module, PointerType
+from tritium.ir.core.printer import print_op
 from tritium.ir.tile import tt
 from tritium.ir.tile.access import Term
 
+_GUARDS = "npu.guards"
+"""What the code assumes of a launch: pairs of the option that allowed it, and an expression as nested tuples."""
 _TILES_SHOWN = 5
 
 
@@ -24,33 +27,40 @@ def prepare(module: Module, compilation: Compilation[AscendOptions]) -> Module:
         passes.prepare_simt(module, options.fold_grid)
     else:
         passes.prepare_simd(module, assumptions, options.fold_grid)
+    assumed = {"speculate": assumptions.guards, "positive_strides": assumptions.stride_guards}
+    guards = tuple((option, _tree(term)) for option, terms in assumed.items() for term in dict.fromkeys(terms))
+    module.attrs |= {_GUARDS: guards} if guards else {}
+    compilation.metadata["accesses"] = assumptions.paths
+    return module
 
+
+def write(module: Module, compilation: Compilation[AscendOptions]) -> str:
+    is_simt = compilation.options.compile_mode == "simt"
+    compilation.launch = _launch(module, "simt" if is_simt else "mix" if linalg.uses_cube(module) else "aiv")
+    compilation.metadata["largest_tiles"] = _largest_tiles(module)
+    return print_op(module) if is_simt else linalg.write_module(module)
+
+
+def _tree(term: Term) -> tuple[Any, ...]:
+    return term.op, term.value, *map(_tree, term.operands)
+
+
+def _expression(tree: tuple[Any, ...]) -> Expr:
+    return Expr(tree[0], tree[1], tuple(map(_expression, tree[2:])))
+
+
+def _launch(module: Module, mode: str) -> Launch:
     function = tt.kernel_of(module)
     parameters = tuple(
         Scalar("ptr" if isinstance(value.type, PointerType) else str(value.type), Expr(*source_of(function, value)))
         for value in function.body.args
     )
-    guards = [*_guard(assumptions.guards, "speculate"), *_guard(assumptions.stride_guards, "positive_strides")]
-    if not options.fold_grid:
+    guards = [Guard(_expression(tree), {option: False}) for option, tree in module.attrs.get(_GUARDS, ())]
+    is_folded = any(parameter.value.op == "grid" for parameter in parameters)
+    if not is_folded:
         guards.append(Guard(grid_size(0) * grid_size(1) * grid_size(2) <= MAX_BLOCKS, {"fold_grid": True}))
-    attributes = {
-        "mode": "simt" if options.compile_mode == "simt" else "mix" if linalg.uses_cube(module) else "aiv",
-        "has_output": any(isinstance(op, tt.Print | tt.Assert) for op in module.walk()),
-    }
-    compilation.launch = Launch(
-        function.symbol, parameters, tuple(guards), persistent=options.fold_grid, attributes=attributes
-    )
-    compilation.metadata |= {"accesses": assumptions.paths, "largest_tiles": _largest_tiles(module)}
-    return module
-
-
-def write(module: Module, compilation: Compilation[AscendOptions]) -> str:
-    return (simt if compilation.options.compile_mode == "simt" else linalg).write_module(module)  # type: ignore[no-any-return]
-
-
-def _guard(conditions: Iterable[Term], option: str) -> list[Guard]:
-    expressions = [expression(condition) for condition in dict.fromkeys(conditions)]
-    return [Guard(all_of(expressions), {option: False})] if expressions else []
+    attributes = {"mode": mode, "has_output": any(isinstance(op, tt.Print | tt.Assert) for op in module.walk())}
+    return Launch(function.symbol, parameters, tuple(guards), persistent=is_folded, attributes=attributes)
 
 
 def _largest_tiles(module: Module) -> list[str]:

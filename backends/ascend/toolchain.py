@@ -89,7 +89,7 @@ def build(text: str, flags: Sequence[str], multibuffer: bool, largest: Sequence[
         raise BufferOverflow(int(required) // 8, int(limit) // 8, _BUFFER_NAMES.get(space, space), largest)
     if result.planned is None:
         complaints = [line for line in result.log.splitlines() if not _MISSING_BACK_END.search(line)]
-        raise AssemblerError(f"{_COMPILER} refused the kernel:\n" + "\n".join(complaints[:20]))
+        raise AssemblerError(f"{_COMPILER} refused the kernel:\n" + "\n".join(complaints[:30]))
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tritium.backends.ascend import npu
@@ -59,11 +60,17 @@ def subview(op: npu.Subview, w: Writer) -> str:
     return name if exact == spell(view) else w.value(f"memref.cast {name} : {exact} to {spell(view)}")
 
 
+def _dense(sizes: Sequence[Index]) -> tuple[int, ...]:
+    return tuple(math.prod(map(int, sizes[dim + 1 :])) for dim in range(len(sizes)))
+
+
 def _global_view(
     w: Writer, memory: Value, element: Type, offset: Index, sizes: Sequence[Index], strides: Sequence[Index]
 ) -> tuple[str, str]:
     """The name and the type of a strided window of global memory."""
-    type = memref_type(sizes, element, strides, offset)
+    # Huawei's compiler mistypes the reshapes of a window whose layout is the default but is spelled out.
+    is_plain = offset == 0 and all(isinstance(size, int) for size in sizes) and tuple(strides) == _dense(sizes)
+    type = memref_type(sizes, element, () if is_plain else strides, offset)
     shape = f"offset: [{offset}], sizes: {listed(sizes)}, strides: {listed(strides)}"
     return w.value(f"memref.reinterpret_cast {w[memory]} to {shape} : {spell(memory.type)} to {type}"), type
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.linalg.writer import Index, Writer, listed, lowers, tensor_type
 from tritium.backends.ascend.passes.folds import native_combiner
-from tritium.ir.core import Op, Type, f32
+from tritium.ir.core import Op, Type, Value, f32
 from tritium.ir.tile import arith, tt
 
 _RENAMED: dict[type[Op], str] = {tt.PreciseDivF: "arith.divf", tt.PreciseSqrt: "math.sqrt", tt.Bitcast: "arith.bitcast"}
@@ -100,9 +100,16 @@ def reshaped(w: Writer, name: str, old: Sequence[int], new: Sequence[int], eleme
     return reshaped(w, reshaped(w, name, old, flat, element), flat, new, element)
 
 
+def _as_shape(w: Writer, value: Value, shape: Sequence[int]) -> str:
+    """Looks through earlier reshapes: Huawei's compiler mistypes an expansion that is collapsed again."""
+    while isinstance(value.op, tt.Reshape | tt.ExpandDims):
+        value = value.op.src
+    return reshaped(w, w[value], value.type.shape, shape, value.type.element)
+
+
 @lowers(tt.Reshape, tt.ExpandDims)
 def reshape(op: tt.Rearrange, w: Writer) -> str:
-    return reshaped(w, w[op.src], op.src.type.shape, op.result.type.shape, op.src.type.element)
+    return _as_shape(w, op.src, op.result.type.shape)
 
 
 @lowers(tt.Broadcast)
@@ -110,7 +117,7 @@ def broadcast(op: tt.Broadcast, w: Writer) -> str:
     old, type = op.src.type.shape, op.result_type
     added = [dim for dim, size in enumerate(old) if size != type.shape[dim]]
     kept = [size for dim, size in enumerate(old) if dim not in added]
-    source = f"{reshaped(w, w[op.src], old, kept, type.element)} : {tensor_type(kept, type.element)}"
+    source = f"{_as_shape(w, op.src, kept)} : {tensor_type(kept, type.element)}"
     return w.value(f"linalg.broadcast ins({source}) outs({w.empty(type)} : {type}) dimensions = {added}")
 
 
@@ -130,8 +137,28 @@ def extract_slice(op: tt.ExtractSlice, w: Writer) -> str:
     return w.value(f"tensor.extract_slice {w[op.src]}{place} : {op.src.type} to {op.result_type}")
 
 
+def _spliced(op: tt.InsertSlice, w: Writer, start: int) -> str:
+    """Huawei's compiler crashes on one insertion into another unless they are aligned, but it can concatenate."""
+    whole, (*rows, width) = op.dest.type, op.src.type.shape
+
+    def columns(first: int, end: int) -> list[tuple[str, Type]]:
+        if first == end:
+            return []
+        type, place = whole.with_shape([*rows, end - first]), window([*[0] * len(rows), first], [*rows, end - first])
+        return [(w.value(f"tensor.extract_slice {w[op.dest]}{place} : {whole} to {type}"), type)]
+
+    names, types = zip(
+        *columns(0, start), (w[op.src], op.src.type), *columns(start + width, whole.shape[-1]), strict=True
+    )
+    return w.value(f"tensor.concat dim({len(rows)}) {', '.join(names)} : ({', '.join(map(str, types))}) -> {whole}")
+
+
 @lowers(tt.InsertSlice)
 def insert_slice(op: tt.InsertSlice, w: Writer) -> str:
+    start, part = op.static_offsets[-1], op.src.type
+    if start is not None and set(op.strides) == {1} and part.shape[:-1] == op.dest.type.shape[:-1]:
+        if start * part.itemsize % npu.ALIGNMENT or part.shape[-1] * part.itemsize % npu.ALIGNMENT:
+            return _spliced(op, w, start)
     place = window([w.index(offset) for offset in op.offsets], op.src.type.shape, op.strides)
     return w.value(f"tensor.insert_slice {w[op.src]} into {w[op.dest]}{place} : {op.src.type} into {op.dest.type}")
 
@@ -152,7 +179,7 @@ def join(op: tt.Join, w: Writer) -> str:
     shape, type = op.lhs.type.shape, op.result.type
     result, column = w.empty(type), type.with_shape([*shape, 1])
     for lane, value in enumerate(op.operands):
-        part = reshaped(w, w[value], shape, column.shape, type.element) if shape else w.fill(w[value], value.type, [1])
+        part = _as_shape(w, value, column.shape) if shape else w.fill(w[value], value.type, [1])
         result = w.value(f"tensor.insert_slice {part} into {result}{_lane(shape, lane)} : {column} into {type}")
     return result
 

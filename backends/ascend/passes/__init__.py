@@ -8,8 +8,10 @@ from tritium.backends.ascend.passes.folds import expand_folds
 from tritium.backends.ascend.passes.grid import fold_grid
 from tritium.backends.ascend.passes.library import expand_library_calls
 from tritium.backends.ascend.passes.locks import lock_atomics
+from tritium.backends.ascend.passes.rotate import rotate_loops
 from tritium.backends.ascend.passes.scalarize import scalarize
 from tritium.backends.ascend.passes.signature import check_support, widen_parameters
+from tritium.backends.ascend.passes.simt import legalize_simt
 from tritium.ir.core import Module
 from tritium.ir.tile import rewrites
 from tritium.ir.tile.pipeline import clean_up
@@ -35,6 +37,7 @@ def prepare_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -> 
     scalarize(module)
     expand_library_calls(module)
     clean_up(module)
+    rotate_loops(module)
     legalize_arithmetic(module)
 
 
@@ -50,4 +53,6 @@ def prepare_simt(module: Module, folds_grid: bool) -> None:
     if folds_grid:
         fold_grid(module)
     widen_parameters(module)
+    expand_library_calls(module)
     clean_up(module)
+    legalize_simt(module)

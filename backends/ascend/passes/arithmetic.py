@@ -16,6 +16,7 @@ from tritium.ir.core import (
     f16,
     f32,
     i1,
+    i8,
     i16,
     i32,
     i64,
@@ -63,6 +64,25 @@ def _toward_zero(b: Builder, value: Value, element: Type) -> Value:
     return build.bitcast(b, bits, element)
 
 
+def _to_unsigned(b: Builder, value: Value, element: Type) -> Value:
+    """The vector unit converts only to signed integers."""
+    type = value.type.with_element(i32 if element.bits < 32 else i64)
+    if element is not i64:
+        return build.resize(b, b(arith.FPToSI(value, type)), element)
+    is_large = b(arith.CmpF("oge", value, arith.constant(b, 2.0**63, value.type)))
+    wrapped = b(arith.Select(is_large, build.with_constant(b, arith.SubF, value, 2.0**64), value))
+    return b(arith.FPToSI(wrapped, type))
+
+
+def _as_bytes(b: Builder, op: Op) -> list[Value]:
+    """Booleans are packed as bits, which the vector unit cannot rearrange."""
+    wide = {x: build.resize(b, x, i8, signed=False) for x in op.operands if x.type.element is i1}
+    copy = b.insert(op.clone(wide))
+    for result in copy.results:
+        result.type = result.type.with_element(i8)
+    return [build.compare(b, "ne", result, 0) for result in copy.results]
+
+
 def _cast(b: Builder, op: arith.Cast) -> Value | None:
     source, target = op.src.type.element, op.result_type.element
     if isinstance(op, tt.FpToFp):
@@ -78,6 +98,8 @@ def _cast(b: Builder, op: arith.Cast) -> Value | None:
         return build.compare(b, "ne", build.with_constant(b, arith.AndI, op.src, 1), 0)
     if isinstance(op, arith.ExtSI) and source is i1:
         return b(arith.SubI(arith.constant(b, 0, op.result_type), build.resize(b, op.src, target, signed=False)))
+    if isinstance(op, arith.FPToUI):
+        return _to_unsigned(b, build.convert_float(b, op.src, f32), target)
     if source is bf16 and isinstance(target, IntType):
         return _retyped(b, op, [build.convert_float(b, op.src, f32)], op.result_type)
     if target is bf16 and isinstance(source, IntType):
@@ -97,6 +119,8 @@ def _reword(b: Builder, op: Op) -> Value | None:
     element = op.operands[0].type.element if op.operands else None
     if isinstance(op, arith.Cast) and (value := _cast(b, op)):
         return value
+    if isinstance(op, math.AbsI):
+        return b(arith.MaxSI(op.operand, b(arith.SubI(arith.constant(b, 0, op.result.type), op.operand))))
     if isinstance(op, tt.ClampF):
         above, below = (arith.MaximumF, arith.MinimumF) if op.propagate_nan == "all" else (arith.MaxNumF, arith.MinNumF)
         return b(below(b(above(op.x, op.min)), op.max))
@@ -138,13 +162,17 @@ def _widen_loop(loop: scf.For) -> None:
 
 def _legalize(op: Op) -> None:
     previous, region = op.previous, op.parent
-    if len(op.results) != 1 or (value := _reword(Builder.before(op), op)) is None:
+    if isinstance(op, tt.Slice | tt.Split | tt.Pair | tt.Trans) and op.results[0].type.element is i1:
+        values = _as_bytes(Builder.before(op), op)
+    elif len(op.results) == 1 and (value := _reword(Builder.before(op), op)):
+        values = [value]
+    else:
         return
     made, item = [], previous.next if previous else region.first
     while item is not None and item is not op:
         made.append(item)
         item = item.next
-    op.replace_with(value)
+    op.replace_with(*values)
     for item in made:
         _legalize(item)
 

@@ -36,6 +36,11 @@ _BINARY: dict[str, type[arith.Binary]] = {
 }
 _SIGN = -(2**31)
 _LN2 = numbers.log(2)
+_ERFC_SERIES = (
+    1.27697839, -0.0927637979, -0.166031299, 0.16405058, -0.0542061008, -0.00802636993, 0.00864664024,
+    0.00122487918, -0.00128228437, -0.000320670635, 5.93362064e-05,
+)  # fmt: skip
+"""A least-squares fit of erfc(x) * exp(x^2) * (1 + 2x) on [0, 10.5], in powers of (x - 2) / (x + 2)."""
 
 
 class _Float:
@@ -139,6 +144,17 @@ def _cbrt(x: _Float) -> _Float:
     return (rough + (abs(x) / (rough * rough) - rough) / 3).unless((x + x).test("oeq", x), x).with_sign_of(x)
 
 
+def _erfc(x: _Float) -> _Float:
+    """The square of the upper half of x is exact, which keeps the exponential accurate."""
+    size = abs(x).unless(abs(x).test("ogt", 10.5), 10.5)
+    upper = _Float(x.b, build.bitcast(x.b, size.masked(-(2**12)), x.value.type.element))
+    series, ratio = x.number(_ERFC_SERIES[-1]), (size - 2) / (size + 2)
+    for coefficient in reversed(_ERFC_SERIES[:-1]):
+        series = series * ratio + coefficient
+    tail = series / (size * 2 + 1) * ((upper - size) * (upper + size)).apply("exp") * (upper * upper * -1).apply("exp")
+    return tail.unless(x.is_negative(), x.number(2) - tail)
+
+
 def _hypot(x: _Float, y: _Float) -> _Float:
     large = abs(x).unless(abs(y).test("ogt", abs(x)), abs(y))
     ratio = abs(y).unless(abs(y).test("ogt", abs(x)), abs(x)) / large
@@ -170,6 +186,7 @@ _FORMULAS: dict[str, Callable[..., _Float | Value]] = {
     "asinh": _asinh,
     "acosh": _acosh,
     "atanh": lambda x: ((abs(x) * 2 / (x.number(1) - abs(x))).apply("log1p") * 0.5).with_sign_of(x),
+    "erfc": _erfc,
     "cbrt": _cbrt,
     "hypot": _hypot,
 }

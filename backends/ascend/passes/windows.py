@@ -69,14 +69,11 @@ def of_box(b: Builder, memory: Value, start: Value, box: Box) -> Window:
 class Rows:
     """Accesses whose rows are each contiguous, and masked to a prefix, but lie anywhere: an embedding lookup, say."""
 
-    ALIGNMENT = 32
-    """Of a copy's address on the chip, in bytes."""
-
     def __init__(self, analysis: AccessAnalysis) -> None:
         self._analysis = analysis
 
     def fit(self, pointer: Value, mask: Value | None, itemsize: int) -> bool:
-        if not pointer.type.shape or pointer.type.shape[-1] * itemsize % self.ALIGNMENT:
+        if not pointer.type.shape or pointer.type.shape[-1] * itemsize % npu.ALIGNMENT:
             return False
         return self._counts_up(pointer) and (mask is None or self._is_prefix(mask))
 

@@ -14,7 +14,7 @@ from tritium.backends.ascend.simulator.stock import translate
 from tritium.backends.launch import Grid, Launch, Number, Scalar, pack
 from tritium.backends.simulator import SimulationError
 from tritium.ir.text import parse
-from tritium.ir.tile import interpreter
+from tritium.ir.tile import interpreter, tt
 
 
 class LinalgSimulator(Simulator):
@@ -60,6 +60,8 @@ class _Interpreted(Program):
 
     def __init__(self, text: str, launch: Launch, cores: int) -> None:
         self._module, self._launch, self._cores = parse(text), launch, cores
+        for call in self._module.body.find(tt.ExternElementwise):
+            call.symbol = call.symbol.replace("__hmf_", "__nv_")
 
     def launch(self, call: Call) -> None:
         blocks, parameters = _unpack(self._launch, self._cores, call)

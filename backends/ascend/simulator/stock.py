@@ -24,7 +24,6 @@ _PIPELINE = (
     "expand-strided-metadata",
     "lower-affine",
     "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
-    "convert-math-to-llvm",
     "convert-math-to-libm",
     "convert-scf-to-cf",
     "finalize-memref-to-llvm{use-generic-functions}",
