@@ -81,9 +81,13 @@ def _tiled_plan(opcode: Opcode, tensor: str, shared: str, operands: Operands, lo
             )
         if not loads and min(corner) < 0:
             raise IllegalInstruction(f"a tensor store cannot start at the negative coordinates {corner}")
+        elements, inside = view.global_addresses(corner)
+        if loads and not inside.any():
+            # Even with nothing to read, the hardware touches the tensor's first byte.
+            cohort.block.memory.split(np.array([view.address]), 1, cohort.threads[index:])
         fill = 0x7FF7_7FF7_7FF7_7FF7 % (1 << view.type.bits) if view.nan_fill else 0
         pieces = view.shared_addresses(int(start(registers)[index]))
-        return _Transfer(view.type, *view.global_addresses(corner), pieces, fill, view.flushes)
+        return _Transfer(view.type, elements, inside, pieces, fill, view.flushes)
 
     return plan
 
