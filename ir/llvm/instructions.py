@@ -268,7 +268,7 @@ class Instructions:
         if name not in self.unit.symbols:
             parameters = ", ".join(argument.type.name for argument in arguments)
             self.unit.symbols[name] = f'declare {result} @"{escape(name)}"({parameters})'
-        return f'{result} @"{name if name.isascii() else escape(name)}"({", ".join(map(repr, arguments))})'
+        return f'{result} @"{escape(name)}"({", ".join(map(repr, arguments))})'
 
     def call(self, name: str, result: Type, *arguments: Value, pure: bool = False) -> Value:
         """Calls a function or an intrinsic, and declares it. A `pure` call depends on its arguments alone."""
@@ -293,9 +293,8 @@ class Instructions:
         self, template: str, constraints: str, results: Sequence[Type], operands: Sequence[Value], pure: bool = False
     ) -> list[Value]:
         """Inline assembly with any number of results. Unless it is `pure`, it keeps its place among effects."""
-        template = template.replace("\n", "\\0A") if _is_plain(template) else escape(template)
         returned = "void" if not results else results[0].name if len(results) == 1 else _struct(results)
-        call = f'"{template}", "{escape(constraints) if not _is_plain(constraints) else constraints}"'
+        call = f'"{escape(template)}", "{escape(constraints)}"'
         call += f"({', '.join(map(repr, operands))})"
         if pure and results:
             depth = max((operand.depth for operand in operands), default=0)
@@ -318,10 +317,6 @@ class Instructions:
 
 def _struct(types: Sequence[Type]) -> str:
     return "{" + ", ".join(type.name for type in types) + "}"
-
-
-def _is_plain(text: str) -> bool:
-    return text.isascii() and '"' not in text and "\\" not in text
 
 
 def _encoding(elements: Sequence[Value]) -> int | None:

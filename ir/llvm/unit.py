@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 
 from tritium.ir.llvm.types import Type
+
+_SPECIAL = re.compile(r'[^ -~]|["\\]')
 
 
 def escape(text: str) -> str:
     """Arbitrary text as the inside of an LLVM string literal."""
-    data = text.encode(errors="surrogateescape")
-    return "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in data)
+    return _SPECIAL.sub(lambda match: "\\" + match[0].encode(errors="surrogateescape").hex("\\").upper(), text)
 
 
 class Unit:
