@@ -149,6 +149,8 @@ class Backend(ABC, Generic[OptionsT]):
 
 
 def _frozen(value: Any) -> Any:
+    if not isinstance(value, int) and hasattr(value, "__index__"):
+        return int(value)
     if isinstance(value, Mapping):
         value = list(value.items())
     return tuple(_frozen(element) for element in value) if isinstance(value, list | tuple) else value

@@ -119,6 +119,12 @@ class Driver(ABC):
 
         return torch.device("cpu") if self.memory == "cpu" else torch.device(self.memory, self.get_current_device())
 
+    def get_device_interface(self) -> Any:
+        """torch's module for this kind of device, such as `torch.cuda`."""
+        import torch
+
+        return getattr(torch, self.memory)
+
     def get_benchmarker(self) -> Callable[..., Any]:
         from tritium.backends.timing import bench_on
 

@@ -57,6 +57,12 @@ def test_a_bad_command_has_no_traceback(args, text):
     assert run.returncode == 2 and text in run.stderr and "Traceback" not in run.stderr
 
 
+def test_a_programs_traceback_starts_in_the_program():
+    code = "import importlib.metadata as m; d = m.distribution('triton'); raise KeyError((d.version, d.files))"
+    run = python("-m", "tritium", "-c", code)
+    assert run.returncode == 1 and '"<command>"' in run.stderr.splitlines()[1] and "('3.6.0', None)" in run.stderr
+
+
 def test_importing_tritium_loads_nothing_else():
     code = (
         "import sys, tritium; print([name for name in sys.modules if name.startswith(('triton', 'tritium.', 'numpy'))])"

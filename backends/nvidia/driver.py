@@ -22,6 +22,15 @@ from tritium.errors import BackendError, MissingTool, OutOfResources
 
 _PORTABLE_CLUSTER = 8
 _DEFAULT_SHARED_BYTES = 48 * 1024
+# Of one multiprocessor: dense 16-bit floats on its tensor cores, and float32 outside them. Other chips are like sm_86.
+_FLOPS_PER_CLOCK = {
+    70: (1024, 128),
+    75: (1024, 128),
+    80: (2048, 128),
+    86: (1024, 256),
+    90: (4096, 256),
+    100: (8192, 256),
+}
 
 
 @functools.cache
@@ -90,7 +99,9 @@ class CudaDriver(GpuDriver):
         return GPUTarget("cuda", int(override.lstrip("sm_")) if override else _capability(device), 32)
 
     def get_device_properties(self, device: int) -> dict[str, int]:
-        return dict(_properties(device))
+        arch = _capability(device)
+        tensor, scalar = _FLOPS_PER_CLOCK.get(arch, _FLOPS_PER_CLOCK[86])
+        return _properties(device) | {"tensor_flops_per_clock": tensor, "scalar_flops_per_clock": scalar}
 
     def load(self, compilation: Compilation[Any], asm: Mapping[str, Any], device: int) -> Program:
         launch, properties = compilation.launch, _properties(device)

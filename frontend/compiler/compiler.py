@@ -16,7 +16,7 @@ from tritium.compiler.sources import ASTSource as ASTSource
 from tritium.compiler.sources import IRSource as IRSource
 from tritium.compiler.sources import Source
 from tritium.compiler.torch_protocol import make_backend as make_backend
-from tritium.errors import MissingTool
+from tritium.errors import MissingTool, TritonError, without_compiler_frames
 from tritium.runtime import cache, driver
 
 
@@ -29,7 +29,12 @@ def compile(
     backend = backends.make_backend(target or driver.get_active().get_current_target())
     source = src if isinstance(src, ASTSource | IRSource) else IRSource(src)
     given = {**(options or {}), **({"debug": True} if knobs.runtime.debug else {})}
-    kernel = compile_source(source, backend, backend.parse_options(given), knobs.runtime.check and backend.optimizes)
+    try:
+        kernel = compile_source(
+            source, backend, backend.parse_options(given), knobs.runtime.check and backend.optimizes
+        )
+    except TritonError as error:
+        raise without_compiler_frames(error) from error.__cause__
     # Callers such as torch compile in workers and launch elsewhere, so the binary is made now if it can be.
     with contextlib.suppress(MissingTool):
         kernel.asm.assemble()

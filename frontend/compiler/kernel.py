@@ -16,7 +16,7 @@ from tritium.compiler.sources import ASTSource, IRSource, Source
 from tritium.errors import BackendError
 from tritium.runtime import driver as drivers
 from tritium.runtime import launcher
-from tritium.runtime.memo import Memo
+from tritium.runtime.memo import Memo, Signature
 from tritium.runtime.specialize import WIDE, Leaf, make_leaf, runtime_paths
 
 if TYPE_CHECKING:
@@ -165,8 +165,8 @@ class CompiledKernel:
         wide = tuple(start for start, leaf in zip(starts, leaves, strict=True) if leaf.buffer and leaf.buffer.is_wide)
         kernel = self.variant({}, wide) if wide else self
         launcher.launch(kernel, driver, device, launcher.make_grid(grid), leaves, stream, args)
-        names = [str(index) for index in range(len(args))]
-        memo.remember(driver, device, kernel, leaves, names, is_constant, {}, args, {})
+        signature = Signature([str(index) for index in range(len(args))], is_constant, {})
+        memo.remember(signature, args, {}, leaves, kernel, driver, device)
 
     def _leaves(self, args: tuple[Any, ...], check_assumptions: bool) -> tuple[list[Leaf], list[bool]]:
         """The arguments as the signature types them, and which of `args` are no part of the launch."""

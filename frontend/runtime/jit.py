@@ -18,7 +18,7 @@ from tritium.runtime.arguments import TensorWrapper as TensorWrapper
 from tritium.runtime.arguments import reinterpret as reinterpret
 from tritium.runtime.arguments import type_canonicalisation_dict as type_canonicalisation_dict
 from tritium.runtime.dependencies import Dependencies
-from tritium.runtime.memo import Memo
+from tritium.runtime.memo import Memo, Signature
 from tritium.runtime.plan import Plan, on_warmup
 from tritium.runtime.specialize import EQUALS_ONE, KernelParam, Specialization
 from tritium.runtime.specialize import mangle_type as mangle_type
@@ -151,9 +151,8 @@ class JITFunction(JITCallable, KernelInterface):
             is_constant = [parameter.is_constexpr for parameter in self.params]
             defaults = {parameter.name: parameter.default for parameter in self.params if parameter.has_default}
             watches = [watch for part in plan.dependencies for watch in part.watches]
-            self._memo.remember(
-                driver, device, kernel, leaves, self.arg_names, is_constant, defaults, args, kwargs, watches
-            )
+            signature = Signature(self.arg_names, is_constant, defaults)
+            self._memo.remember(signature, args, kwargs, leaves, kernel, driver, device, watches)
         return kernel
 
     def preload(self, specialization_data: str) -> CompiledKernel | None:

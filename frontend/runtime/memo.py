@@ -9,8 +9,8 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tritium import knobs
 from tritium import language as tl
@@ -20,13 +20,23 @@ from tritium.runtime._allocation import allocate
 from tritium.runtime.arguments import TensorWrapper
 from tritium.runtime.dependencies import Watch
 from tritium.runtime.descriptor import TensorDescriptor
-from tritium.runtime.specialize import Leaf
+from tritium.runtime.specialize import Leaf, is_numpy_scalar
 
 if TYPE_CHECKING:
     from tritium.compiler.kernel import CompiledKernel
 
-# Constants that the native key may hold by identity: they are long-lived, and any change to them is watched.
-_STABLE = (type(None), int, float, str, tl.dtype, JITCallable, enum.Enum, type, types.FunctionType)
+# Constants that the native key may hold by identity: they cannot change, or any change to them is watched.
+_STABLE = (type(None), str, tl.dtype, JITCallable, enum.Enum, type, types.FunctionType)
+# Every launch checks every watch, so those left by functions that were passed once must not pile up.
+_SPARE_WATCHES = 256
+
+
+class Signature(NamedTuple):
+    """How a dispatcher binds a call."""
+
+    names: Sequence[str]
+    is_constant: Sequence[bool]
+    defaults: dict[str, Any]
 
 
 def _miss(slow: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -38,75 +48,75 @@ class Memo:
 
     def __init__(self) -> None:
         self.dispatch: Callable[..., Any] = _miss
-        self._dispatcher: Any = None
-        self._identity: object = None
+        self._current: tuple[object, Any] = (None, None)
 
     def remember(
         self,
-        driver: Driver,
-        device: int,
-        kernel: CompiledKernel,
-        leaves: Sequence[Leaf],
-        names: Sequence[str],
-        is_constant: Sequence[bool],
-        defaults: Mapping[str, Any],
+        signature: Signature,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        watches: Iterable[Watch] = (),
+        leaves: Sequence[Leaf],
+        kernel: CompiledKernel,
+        driver: Driver,
+        device: int,
+        watches: Sequence[Watch] = (),
     ) -> None:
-        """Remembers a launch, if the native key holds all that decided it."""
+        """Remembers that a call launched `kernel` on a device, if the native key holds all that decided so."""
         if driver.launcher is None or knobs.runtime.launch_enter_hook or knobs.runtime.launch_exit_hook:
             return
         native = kernel.load(driver, device).native
         if native is None or "checked" in kernel.compilation.metadata or not _is_placed(driver, leaves):
             return
-        tensor_types: set[type] = set()
-        constant_names = {name for name, constant in zip(names, is_constant, strict=True) if constant}
-        for name, value in {**defaults, **dict(zip(names, args, strict=False)), **kwargs}.items():
-            if not _is_keyed(value, name in constant_names or name not in names, tensor_types):
-                return
-        identity = (driver, tuple(is_constant))
-        if self._identity != identity or not self._dispatcher.is_current():
-            self._dispatcher = driver.launcher.Dispatcher(
-                names, is_constant, dict(defaults), tl.constexpr, TensorDescriptor, driver.stream_getter()
-            )
-            self._identity, self.dispatch = identity, self._dispatcher.entry()
+        dispatcher = self._dispatcher(signature, driver, len(watches))
+        is_constant = dict(zip(signature.names, signature.is_constant, strict=True))
+        named = {**signature.defaults, **dict(zip(signature.names, args, strict=False)), **kwargs}
+        if all(_teach(dispatcher, value, is_constant.get(name, True)) for name, value in named.items()):
+            for watch in watches:
+                dispatcher.watch(*watch)
+            scratch = functools.partial(allocate, driver, device)
+            dispatcher.remember(tuple(args), dict(kwargs), native, device, scratch, kernel)
+
+    def _dispatcher(self, signature: Signature, driver: Driver, watch_count: int) -> Any:
+        """The one in use, or an empty one if that cannot serve."""
+        assert driver.launcher is not None
+        purpose, dispatcher = self._current
+        is_fit = purpose == (driver, signature.is_constant) and dispatcher.is_current()
+        if not is_fit or dispatcher.watch_count() > watch_count + _SPARE_WATCHES:
+            dispatcher = driver.launcher.Dispatcher(*signature, tl.constexpr, TensorDescriptor, driver.stream_getter())
             for name in ("revision", "compilation", "language", "runtime"):
-                self._dispatcher.watch(vars(knobs), name, getattr(knobs, name))
-        dispatcher = self._dispatcher
-        for watch in watches:
-            dispatcher.watch(*watch)
-        scratch = functools.partial(allocate, driver, device)
-        readers = {type: _exchange_api(type) for type in tensor_types}
-        dispatcher.remember(tuple(args), dict(kwargs), readers, native, device, scratch, kernel)
-
-
-def _exchange_api(kind: type) -> object:
-    """The quickest way to read a tensor. It bypasses `data_ptr`, which a user's subclass may have changed."""
-    is_torchs = kind.__module__ in ("torch", "torch.nn.parameter") and kind.__name__ in ("Tensor", "Parameter")
-    return getattr(kind, "__dlpack_c_exchange_api__", None) if is_torchs else None
+                dispatcher.watch(vars(knobs), name, getattr(knobs, name))
+            self._current, self.dispatch = ((driver, signature.is_constant), dispatcher), dispatcher.entry()
+        return dispatcher
 
 
 def _is_placed(driver: Driver, leaves: Sequence[Leaf]) -> bool:
     """Whether the tensors' own devices chose the device, and no value needs a range check that the key lacks."""
     buffers = [leaf.buffer for leaf in leaves if leaf.buffer is not None]
-    is_narrow = any(leaf.type in ("i8", "u8", "i16", "u16") for leaf in leaves)
-    return bool(buffers) and not is_narrow and all(buffer.memory == driver.memory for buffer in buffers)
+    return (
+        any(buffer.memory == driver.memory for buffer in buffers)
+        and all(buffer.memory == driver.memory or not buffer.address for buffer in buffers)
+        and not any(leaf.type in ("i8", "u8", "i16", "u16") for leaf in leaves)
+    )
 
 
-def _is_keyed(value: Any, is_constant: bool, tensor_types: set[type]) -> bool:
+def _teach(dispatcher: Any, value: Any, is_constant: bool) -> bool:
+    """Tells `dispatcher` how to read the types in `value`. False if its key could not stand for the value."""
     if isinstance(value, tl.constexpr):
-        return _is_keyed(value.value, True, tensor_types)
+        return _teach(dispatcher, value.value, True)
     if isinstance(value, tuple):
-        return all(_is_keyed(element, is_constant, tensor_types) for element in value)
-    if isinstance(value, int | float) and not isinstance(value, enum.Enum):
-        return type(value) in (bool, int, float)
-    if isinstance(value, _STABLE):
+        return all(_teach(dispatcher, element, is_constant) for element in value)
+    if type(value) in (bool, int, float) or isinstance(value, _STABLE):
         return True
-    if is_constant:
-        return False
+    if is_numpy_scalar(value):
+        dispatcher.add_scalar_type(type(value))
+        return True
     tensor = value.base if type(value) is TensorDescriptor else value
     inner = tensor.base if isinstance(tensor, TensorWrapper) else tensor
-    tensor_types.add(type(tensor))
-    is_array = type(tensor).__module__ == "numpy" and type(tensor).__name__ == "ndarray"
-    return is_array or (hasattr(inner, "get_device") and hasattr(inner, "untyped_storage"))
+    name = f"{type(tensor).__module__}.{type(tensor).__name__}"
+    is_readable = name == "numpy.ndarray" or (hasattr(inner, "get_device") and hasattr(inner, "untyped_storage"))
+    if is_constant or not is_readable:
+        return False
+    # DLPack is the quickest way, but it bypasses `data_ptr`, which a user's subclass may have changed.
+    is_torchs = name in ("torch.Tensor", "torch.nn.parameter.Parameter")
+    dispatcher.add_tensor_type(type(tensor), getattr(tensor, "__dlpack_c_exchange_api__", None) if is_torchs else None)
+    return True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tritium import knobs
 from tritium.backends import make_backend, parse_target, plugins
-from tritium.errors import BackendError
+from tritium.errors import BackendError, TritonError, without_compiler_frames
 from tritium.runtime import driver as drivers
 from tritium.runtime.dependencies import Dependencies
 from tritium.runtime.launcher import buffers_of
@@ -41,7 +41,10 @@ class Plan:
         if self.key not in kernels:
             if self._notify(knobs.runtime.jit_cache_hook):
                 return None
-            kernels.setdefault(self.key, self._make())
+            try:
+                kernels.setdefault(self.key, self._make())
+            except TritonError as error:
+                raise without_compiler_frames(error) from error.__cause__
             self._notify(knobs.runtime.jit_post_compile_hook)
         return kernels[self.key]
 

@@ -90,9 +90,12 @@ def _scalar(value: Any, type: str) -> Number:
     return number - size if 2 * number >= size else number
 
 
+def is_numpy_scalar(value: object) -> bool:
+    return type(value).__module__ in ("numpy", "ml_dtypes") and hasattr(value, "item") and not hasattr(value, "__len__")
+
+
 def _unwrapped(value: Any) -> Any:
-    """A NumPy scalar as the Python number that it holds."""
-    return value.item() if type(value).__module__ in ("numpy", "ml_dtypes") and not hasattr(value, "__len__") else value
+    return value.item() if is_numpy_scalar(value) else value
 
 
 def make_leaf(name: str, value: Any, type: str = "") -> Leaf:

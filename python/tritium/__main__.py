@@ -6,6 +6,7 @@ import argparse
 import os
 import runpy
 import sys
+from types import ModuleType
 
 import tritium
 from tritium.errors import BackendError
@@ -49,12 +50,16 @@ def main() -> None:
         if not sys.flags.safe_path:
             sys.path[0] = os.path.dirname(os.path.realpath(program[0]))
     tritium.install()
-    if flags.module:
-        runpy.run_module(program[0], run_name="__main__", alter_sys=True)
-    elif flags.code:
-        _run_code(program[0])
-    else:
-        runpy.run_path(program[0], run_name="__main__")
+    try:
+        if flags.module:
+            runpy.run_module(program[0], run_name="__main__", alter_sys=True)
+        elif flags.code:
+            _run_code(program[0])
+        else:
+            runpy.run_path(program[0], run_name="__main__")
+    except Exception as error:
+        _report(error)
+        sys.exit(1)
 
 
 def _run_code(code: str) -> None:
@@ -63,7 +68,16 @@ def _run_code(code: str) -> None:
     sys.argv[0] = "-c"
     # Kernels are compiled from their source, which `linecache` is asked for.
     linecache.cache["<command>"] = (len(code), None, code.splitlines(keepends=True), "<command>")
-    exec(compile(code, "<command>", "exec"), {"__name__": "__main__"})
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    exec(compile(code, "<command>", "exec"), vars(module))
+
+
+def _report(error: Exception) -> None:
+    """Prints the traceback that `python` would have: from the program's first frame on."""
+    frames = error.__traceback__
+    while frames is not None and (frames.tb_frame.f_globals is globals() or frames.tb_frame.f_globals is vars(runpy)):
+        frames = frames.tb_next
+    sys.excepthook(type(error), error.with_traceback(frames), frames)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 _SHIM = os.path.join(os.path.dirname(os.path.abspath(__file__)), "shim")
 
@@ -27,6 +28,23 @@ class _Alias:
         spec = ModuleSpec(name, self, origin=found and found.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = found.submodule_search_locations if found else None
         return spec
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        """Answers `importlib.metadata.version("triton")`, by which some libraries test for it."""
+        if getattr(context, "name", None) != "triton":
+            return
+        import pathlib
+        from importlib.metadata import Distribution
+
+        class Level(Distribution):
+            def read_text(self, filename: str) -> str | None:
+                version = sys.modules["tritium"].__version__
+                return f"Name: triton\nVersion: {version}\n" if filename == "METADATA" else None
+
+            def locate_file(self, path: Any) -> Any:
+                return pathlib.Path(_SHIM, path)
+
+        yield Level()
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tritium import knobs
+
 
 class TritonError(Exception):
     """The base of all of Tritium's own errors."""
@@ -44,3 +46,8 @@ class InterpreterError(TritonError):
 class AutotunerError(TritonError):
     def __str__(self) -> str:
         return f"Autotuner error: {super().__str__()}"
+
+
+def without_compiler_frames(error: TritonError) -> TritonError:
+    """These errors say where the fault is, so the way to them through the compiler is noise. A cause keeps its own."""
+    return error if knobs.compilation.front_end_debugging else error.with_traceback(None)

@@ -13,6 +13,7 @@ from typing import Any
 from tritium.backends.timing import bench_on
 from tritium.backends.timing import do_bench_cudagraph as do_bench_cudagraph
 from tritium.runtime import driver as drivers
+from tritium.runtime.arguments import element_bytes, element_name
 
 
 def do_bench(
@@ -48,11 +49,31 @@ def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: st
     )
 
 
+def _properties(device: int | None) -> dict[str, int]:
+    driver = drivers.get_active()
+    return driver.get_device_properties(driver.get_current_device() if device is None else device)
+
+
 def get_dram_gbps(device: int | None = None) -> float:
     """The peak bandwidth of a GPU's memory, in GB/s."""
-    driver = drivers.get_active()
-    properties = driver.get_device_properties(driver.get_current_device() if device is None else device)
+    properties = _properties(device)
     return 2 * properties["mem_clock_rate"] * 1e3 * properties["mem_bus_width"] / 8 / 1e9
+
+
+def _tflops(unit: str, scale: float, kilohertz: float | None, device: int | None) -> float:
+    properties = _properties(device)
+    per_clock = properties[f"{unit}_flops_per_clock"] * scale * properties["multiprocessor_count"]
+    return per_clock * (kilohertz or properties["sm_clock_rate"]) / 1e9
+
+
+def get_max_tensorcore_tflops(dtype: object, kilohertz: float | None = None, device: int | None = None) -> float:
+    """The peak of a GPU's matrix instructions, by default at its highest clock. torch.compile's cost model reads it."""
+    return _tflops("tensor", 2 / element_bytes(element_name(dtype)), kilohertz, device)
+
+
+def get_max_simd_tflops(dtype: object, kilohertz: float | None = None, device: int | None = None) -> float:
+    """The peak of a GPU's other arithmetic."""
+    return _tflops("scalar", 4 / element_bytes(element_name(dtype)), kilohertz, device)
 
 
 @dataclass

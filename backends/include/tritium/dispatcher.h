@@ -16,7 +16,7 @@ class Dispatcher {
  public:
   Dispatcher(py::sequence names, py::sequence is_constant, py::dict defaults, py::handle constexpr_type,
              py::handle descriptor_type, py::handle current_stream)
-      : types_{keep(constexpr_type), keep(descriptor_type), {}},
+      : types_{keep(constexpr_type), keep(descriptor_type), {}, {}},
         slots_(keep(py::dict())),
         current_stream_(keep(current_stream)) {
     for (size_t index = 0; index < names.size(); ++index) {
@@ -48,16 +48,22 @@ class Dispatcher {
     return true;
   }
 
+  size_t watch_count() const { return watches_.size(); }
+
+  // `capsule` holds the type's DLPack exchange API, or is None.
+  void add_tensor_type(py::handle type, py::handle capsule) {
+    if (!types_.find_tensor_type(type.ptr())) types_.tensor_types.push_back({keep(type), exchange_api(keep(capsule))});
+  }
+
+  void add_scalar_type(py::handle type) {
+    if (!types_.is_scalar_type(type.ptr())) types_.scalar_types.push_back(keep(type));
+  }
+
   // From now on, a call that has the key of this one launches `kernel` and returns `result`.
-  // `tensor_types` maps each type of tensor in the call to its DLPack exchange API, or to None.
-  void remember(py::tuple args, py::dict kwargs, py::dict tensor_types, std::shared_ptr<Kernel<Vendor>> kernel,
-                py::handle device, py::handle allocate, py::handle result) {
+  void remember(py::tuple args, py::dict kwargs, std::shared_ptr<Kernel<Vendor>> kernel, py::handle device,
+                py::handle allocate, py::handle result) {
     constexpr size_t kMostEntries = 1 << 14;
     if (entries_.size() == kMostEntries) return;
-    for (auto [type, capsule] : tensor_types) {
-      if (!types_.find_tensor_type(type.ptr()))
-        types_.tensor_types.push_back({keep(type), exchange_api(keep(capsule))});
-    }
     std::vector<PyObject*> values;
     for (py::handle value : args) values.push_back(value.ptr());
     for (auto [name, value] : kwargs) {

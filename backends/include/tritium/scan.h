@@ -14,6 +14,9 @@ struct KnownTypes {
   PyObject* constexpr_type;
   PyObject* descriptor_type;
   std::vector<std::pair<PyObject*, const DLPackExchangeAPI*>> tensor_types;
+  std::vector<PyObject*> scalar_types;  // NumPy's, whose `item()` gives a Python number
+
+  bool is_scalar_type(PyObject* type) const { return std::count(scalar_types.begin(), scalar_types.end(), type); }
 
   const auto* find_tensor_type(PyObject* type) const {
     auto found =
@@ -56,6 +59,7 @@ class Scan {
       py::object inner = attribute(value, TRITIUM_NAME(value));
       return inner && add_constant(inner.ptr());
     }
+    if (types_.is_scalar_type(type_of(value))) return add_item(value, &Scan::add_constant);
     if (!PyUnicode_CheckExact(value)) return add_identity(value);
     Py_INCREF(value);
     PyUnicode_InternInPlace(&value);
@@ -70,6 +74,7 @@ class Scan {
     if (PyBool_Check(value)) return add_word(kRuntimeBool) && add_value(value == Py_True, value == Py_True);
     if (PyTuple_Check(value)) return add_tuple(value, &Scan::add_argument);
     if (type_of(value) == types_.descriptor_type) return add_descriptor(value);
+    if (types_.is_scalar_type(type_of(value))) return add_item(value, &Scan::add_argument);
     return add_constant(value);
   }
 
@@ -88,6 +93,11 @@ class Scan {
   bool add_identity(PyObject* value) {
     if (identities_) identities_->append(py::handle(value));
     return add_word(reinterpret_cast<uint64_t>(value));
+  }
+
+  bool add_item(PyObject* scalar, bool (Scan::*add)(PyObject*)) {
+    py::object item = call_method(scalar, TRITIUM_NAME(item));
+    return item && type_of(item.ptr()) != type_of(scalar) && (this->*add)(item.ptr());
   }
 
   bool add_tuple(PyObject* tuple, bool (Scan::*add)(PyObject*)) {
@@ -110,11 +120,12 @@ class Scan {
   bool add_tensor(PyObject* tensor, const DLPackExchangeAPI* api) {
     Memory memory;
     if (!(PyObject_CheckBuffer(tensor) ? read_array(tensor, memory) : read_tensor(tensor, api, memory))) return false;
-    if (!memory.address) return false;  // An empty tensor, or one that has no memory at all.
+    // Only DLPack's device type tells an empty tensor from one that has no memory at all.
+    if (!memory.address && !api) return false;
     // Whatever the size of an element, this says whether the storage holds more than 2^31 of them.
-    uint64_t size_class = 0, is_aligned = memory.address % 16 == 0;
+    uint64_t size_class = 0, alignment = (memory.address % 16 == 0) + (memory.address == 0);
     while (size_class < 4 && memory.storage_bytes > int64_t{1} << (31 + size_class)) ++size_class;
-    return add_word(kTensor | is_aligned << 8 | size_class << 16 | uint64_t(memory.place) << 32) &&
+    return add_word(kTensor | alignment << 8 | size_class << 16 | uint64_t(memory.place) << 32) &&
            (memory.dtype ? add_identity(memory.dtype.ptr()) : add_word(memory.format)) &&
            add_value(memory.address, 0, memory.storage_bytes);
   }

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tritium import testing
 from tritium.backends import Call, Compilation, GPUTarget, Options, make_driver
 from tritium.backends.launch import (
     Launch,
@@ -60,7 +61,15 @@ def test_properties_have_the_headers_numbers(cuda):
         "major": 9,
         "minor": 0,
         "max_shared_mem": 232448,
+        "tensor_flops_per_clock": 4096,
+        "scalar_flops_per_clock": 256,
     }
+    peaks = (
+        testing.get_dram_gbps(),
+        testing.get_max_tensorcore_tflops("bfloat16"),
+        testing.get_max_simd_tflops("float32"),
+    )
+    assert tuple(map(round, peaks)) == (3352, 1071, 67)  # An H100 SXM at its highest clock.
     program = load()
     assert (program.registers, program.spills, program.max_threads) == (80, 3, 768)
 

@@ -4,6 +4,7 @@ import gc
 import struct
 import weakref
 
+import numpy as np
 import pytest
 
 import tritium
@@ -200,3 +201,10 @@ def test_a_kernel_that_has_been_launched_can_be_collected(cuda):
     reference = make()
     gc.collect()
     assert reference() is None
+
+
+def test_numpy_scalars_are_read_natively(cuda, fill):
+    out, cuda.parameter_sizes = Tensor(), [8, 4, 4]
+    kernels = {fill[(1,)](out, np.int64(n), np.float32(n), np.int32(64), num_warps=np.int8(2)) for n in (3, 5)}
+    assert (cuda.slow, len(kernels)) == (1, 1)
+    assert cuda.launches[1].parameters[1:] == [pack("i32", 5), pack("f32", 5)]

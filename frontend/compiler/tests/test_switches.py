@@ -135,10 +135,17 @@ def test_a_reproducer_can_be_asked_for(tmp_path):
 
 
 def test_explain_gives_each_lines_width_and_the_reason_for_a_narrow_one(capsys):
+    @tritium.jit
+    def gather(out, x, stride):
+        row = tl.load(x + tl.arange(0, 1024) * stride)
+        tl.store(out + tl.arange(0, 1024), row)
+
     knobs.compilation.explain = True
-    build()
+    gather.warmup(np.zeros(1, np.float32), np.zeros(1, np.float32), 2, grid=(1,))
     report = capsys.readouterr().err
-    assert re.search(r"row = tl.load.*\n +load of 1024 f32 in vectors of 1 .*: the mask may change", report)
+    assert re.search(
+        r"row = tl.load.*\n +load of 1024 f32 in vectors of 1 .*: the addresses are not known to be", report
+    )
     assert re.search(r"tl.store.*\n(.*\n)? +store of 1024 f32 in vectors of \d", report)
     assert "registers" in report
 

@@ -258,3 +258,13 @@ def test_a_repeated_launch_tells_torchs_tensors_apart():
         kernels.append(first[(1,)](out.zero_(), x))
         assert out.item() == 4
     assert len(set(kernels)) == len(tensors)
+
+
+def test_a_mistake_in_a_kernel_shows_none_of_the_compilers_frames():
+    @tritium.jit
+    def mistaken(out):
+        tl.store(out, tl.arange(0, 4) + tl.arange(0, 8))
+
+    with pytest.raises(tritium.CompilationError, match="cannot be broadcast") as caught:
+        mistaken[(1,)](np.zeros(1))
+    assert not [entry for entry in caught.traceback if "compiler" in entry.path.parts]
