@@ -92,6 +92,8 @@ def main() -> None:
         )
         print("|---" * 8 + "|")
         for name in select([name for name in WORKLOADS["gpu"] if name not in TRITIUM_ONLY], args.workloads):
+            if name == "matmul_fp8" and CHIPS[arch].generation == 11:
+                continue  # Upstream takes many minutes to compile its emulation of fp8 for this chip.
             kernels = list(compare(WORKLOADS["gpu"][name], arch))
             for kernel, own, peer in kernels:
                 label = name if len(kernels) == 1 else f"{name}: {kernel}"

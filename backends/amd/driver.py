@@ -48,13 +48,14 @@ def _on(device: int) -> Iterator[None]:
 
 @functools.cache
 def _launcher() -> ModuleType:
+    library = libhip.library()
     try:
         module = importlib.import_module("tritium.backends.amd._launcher")
     except ImportError as error:
         raise BackendError(
             f"the AMD launcher is not built ({error}); run `pip install .` or `python setup.py build_ext --inplace`"
         ) from None
-    module.bind(libhip.library()._handle)
+    module.bind(library._handle)
     return module
 
 

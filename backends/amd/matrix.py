@@ -19,7 +19,7 @@ from typing import NamedTuple
 from tritium.backends.amd.chips import Chip
 from tritium.ir.core import Type, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16, f32, f64, i8, i32
 from tritium.ir.gpu.layout import bits_of, log2
-from tritium.ir.gpu.matrix import Fragment, MatrixInstruction
+from tritium.ir.gpu.matrix import Fragment, MatrixInstruction, Step
 
 LONGEST_RUN_BYTES = 16
 
@@ -84,13 +84,21 @@ def _rdna(chip: Chip) -> Iterator[Intrinsic]:
         yield Intrinsic(f"wmma.{result}.16x16x16{suffix}", 16, 16, (a, b, result))
 
 
+def _down(distances: list[int]) -> tuple[Step, ...]:
+    return tuple((distance, 0) for distance in distances)
+
+
+def _across(distances: list[int]) -> tuple[Step, ...]:
+    return tuple((0, distance) for distance in distances)
+
+
 def _row(chip: Chip, intrinsic: Intrinsic, run: int) -> Row:
     size, (a, b, result) = intrinsic.size, intrinsic.types
     groups = chip.lanes // size
     # On RDNA 3 both halves of the wave hold the whole of each factor.
     depths = [0] if chip.generation == 11 else [run * bit for bit in bits_of(groups - 1)]
     k = run + sum(depths)
-    along = bits_of(run - 1)
+    along = _across(bits_of(run - 1))
 
     # The hardware numbers a result's rows by this many register bits, then the lane's group, then more register bits.
     first = 0 if chip.generation == 11 or result is f64 else 2 if chip.generation == 9 else 3
@@ -100,12 +108,12 @@ def _row(chip: Chip, intrinsic: Intrinsic, run: int) -> Row:
     in_registers = [step for step in columns if step not in in_lanes]
     supplied = in_registers[:first] + in_lanes + in_registers[first:]
 
-    rows = [(step, 0) for step in bits_of(size - 1)]
+    rows = _down(columns)
     return Row(
         f"{intrinsic.name} {a} {b} k{k}", size, size, k, intrinsic.types,
-        a=Fragment(tuple((0, step) for step in along), (*rows, *((0, step) for step in depths))),
-        b=Fragment(tuple((step, 0) for step in along), (*((0, step) for step in supplied), *((step, 0) for step in depths))),
-        c=Fragment(tuple((0, step) for step in in_registers), (*rows, *((0, step) for step in in_lanes))),
+        a=Fragment(along, (*rows, *_across(depths))),
+        b=Fragment(along, (*_down(supplied), *_across(depths))).transposed(),
+        c=Fragment(_across(in_registers), (*rows, *_across(in_lanes))),
         reduced_precision=intrinsic.name.endswith("xf32"), intrinsic=intrinsic, run=run,
     )  # fmt: skip
 

@@ -6,15 +6,12 @@ from tritium.backends import Compilation
 from tritium.backends.amd import passes, toolchain
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.lowering import AmdThread, patterns
-from tritium.backends.amd.matrix import instructions
 from tritium.backends.amd.ops import BUFFER_LIMIT, BufferAccess
 from tritium.backends.amd.options import AmdOptions
 from tritium.backends.launch import Expr, Guard, Launch, all_of, own_parameters, storage_bytes
 from tritium.ir.core import Module
 from tritium.ir.gpu.annotate import annotate_accesses
 from tritium.ir.gpu.assign import assign_layouts
-from tritium.ir.gpu.compact import compact_loads
-from tritium.ir.gpu.dots import select_dots
 from tritium.ir.gpu.machine import Machine
 from tritium.ir.gpu.pipeline import fit, place_in_shared, simplify
 from tritium.ir.gpu.prefetch import prefetch_loads
@@ -26,15 +23,15 @@ from tritium.ir.tile.access import Term
 def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     options = compilation.options
     chip = chip_named(str(options.arch))
-    machine = Machine(chip.lanes, chip.lds_bytes, tuple(instructions(chip).values()))
-    simplify(module, options.num_warps, chip.lanes)
-    compact_loads(module)
+    machine = Machine(chip.lanes, chip.lds_bytes)
     assumptions: list[Term] = []
+    if options.speculate:
+        passes.assume_whole_vectors(module, assumptions)
+    simplify(module, options.num_warps, chip.lanes)
     annotate_accesses(module, options.speculate, assumptions)
     if assumptions:
         module.attrs["amdg.assumptions"] = tuple(dict.fromkeys(assumptions))
     passes.choose_instructions(module, chip.name, options.matrix_instr_nonkdim, options.kpack)
-    select_dots(module, machine)
     passes.load_operands_in_patches(module)
 
     def finish(module: Module, stages: int) -> None:

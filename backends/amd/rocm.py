@@ -1,12 +1,15 @@
 """Finds the parts of ROCm: by a switch, else in the installation, else on the PATH."""
 
 import os
+import re
 import shutil
+import subprocess
 
 from tritium.backends.amd.options import switches
 from tritium.errors import MissingTool
 
 DEVICE_LIBRARIES = ("ocml.bc", "ockl.bc")
+LLVM_VERSION = 22
 
 
 def root() -> str:
@@ -26,11 +29,18 @@ def _program(names: tuple[str, ...], chosen: str | None, purpose: str, switch: s
 
 
 def linker() -> str:
-    return _program(("ld.lld-22", "ld.lld"), switches.lld_path, "linking an AMD code object", "TRITON_HIP_LLD_PATH")
+    return _program(
+        (f"ld.lld-{LLVM_VERSION}", "ld.lld"), switches.lld_path, "linking an AMD code object", "TRITON_HIP_LLD_PATH"
+    )
 
 
 def code_generator() -> str:
-    return _program(("llc-22", "llc"), switches.llc_path, "inline assembly for an AMD GPU", "TRITIUM_HIP_LLC_PATH")
+    purpose, switch = "inline assembly for an AMD GPU", "TRITIUM_HIP_LLC_PATH"
+    path = _program((f"llc-{LLVM_VERSION}", "llc"), switches.llc_path, purpose, switch)
+    version = re.search(r"version (\d+)", subprocess.run([path, "--version"], capture_output=True, text=True).stdout)
+    if version is None or int(version[1]) < LLVM_VERSION:
+        raise MissingTool(f"{purpose} needs the llc of LLVM {LLVM_VERSION}, but {path} is older. Set {switch}")
+    return path
 
 
 def device_libraries() -> list[str]:

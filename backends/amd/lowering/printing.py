@@ -9,39 +9,38 @@ from tritium.ir.llvm.types import I64, integer, pointer
 from tritium.ir.llvm.unit import Unit
 from tritium.ir.llvm.values import Value
 
-STDOUT, STDERR = 0, 1
+STDOUT, STDERR = "stdout", "stderr"
 _WORDS_PER_CALL = 7
 _WORDS = ", ".join(f"i64 %word{i}" for i in range(_WORDS_PER_CALL))
 
-# Each of ockl's functions holds a whole hostcall. These two are never inlined, so that a kernel has one copy of each.
-_FUNCTIONS = {
-    "tritium_print_format": """\
-declare hidden i64 @__ockl_printf_begin(i64)
-declare hidden i64 @__ockl_printf_append_string_n(i64, ptr, i64, i32)
-define internal i64 @tritium_print_format(i64 %stream, ptr addrspace(4) %text, i64 %size) noinline nounwind {
-  %message = call i64 @__ockl_printf_begin(i64 %stream)
+# Each of ockl's functions holds a whole hostcall. These are never inlined, so that a kernel has one copy of each.
+_BEGIN = """\
+declare hidden i64 @__ockl_fprintf_STREAM_begin()
+define internal i64 @tritium_print_to_STREAM(ptr addrspace(4) %text, i64 %size) noinline nounwind {
+  %message = call i64 @__ockl_fprintf_STREAM_begin()
   %generic = addrspacecast ptr addrspace(4) %text to ptr
-  %next = call i64 @__ockl_printf_append_string_n(i64 %message, ptr %generic, i64 %size, i32 0)
+  %next = call i64 @__ockl_fprintf_append_string_n(i64 %message, ptr %generic, i64 %size, i32 0)
   ret i64 %next
-}""",
-    "tritium_print_words": f"""\
-declare hidden i64 @__ockl_printf_append_args(i64, i32, {", ".join(["i64"] * _WORDS_PER_CALL)}, i32)
+}"""
+_APPEND = f"""\
+declare hidden i64 @__ockl_fprintf_append_string_n(i64, ptr, i64, i32)
+declare hidden i64 @__ockl_fprintf_append_args(i64, i32, {", ".join(["i64"] * _WORDS_PER_CALL)}, i32)
 define internal i64 @tritium_print_words(i64 %message, i32 %count, {_WORDS}, i32 %last) noinline nounwind {{
-  %next = call i64 @__ockl_printf_append_args(i64 %message, i32 %count, {_WORDS}, i32 %last)
+  %next = call i64 @__ockl_fprintf_append_args(i64 %message, i32 %count, {_WORDS}, i32 %last)
   ret i64 %next
-}}""",
-}
+}}"""
 
 
 def is_used(unit: Unit) -> bool:
-    return _FUNCTIONS.keys() <= unit.symbols.keys()
+    return "tritium_print_words" in unit.symbols
 
 
-def printf(thread: Thread, stream: int, format: str, arguments: Sequence[Value]) -> None:
-    """There is at least one argument. The first word of a message chooses its stream."""
-    thread.unit.symbols.update(_FUNCTIONS)
+def printf(thread: Thread, stream: str, format: str, arguments: Sequence[Value]) -> None:
+    """There is at least one argument."""
+    begin = f"tritium_print_to_{stream}"
+    thread.unit.symbols.update({begin: _BEGIN.replace("STREAM", stream), "tritium_print_words": _APPEND})
     text, size = thread.string(format, pointer(4, 64)), len(format.encode(errors="surrogateescape")) + 1
-    message = thread.call("tritium_print_format", I64, thread.constant(I64, stream), text, thread.constant(I64, size))
+    message = thread.call(begin, I64, text, thread.constant(I64, size))
     words = [argument.bitcast(integer(argument.type.bits)).zext(I64) for argument in arguments]
     while words:
         batch, words = words[:_WORDS_PER_CALL], words[_WORDS_PER_CALL:]

@@ -1,8 +1,16 @@
 """The passes that only AMD needs. Importing this package registers them, and their ops."""
 
 from tritium.backends.amd.passes.buffers import use_buffers
+from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.instructions import choose_instructions
 from tritium.backends.amd.passes.operands import load_operands_in_patches, place_operands
 from tritium.backends.amd.passes.schedule import schedule_loops
 
-__all__ = ["choose_instructions", "load_operands_in_patches", "place_operands", "schedule_loops", "use_buffers"]
+__all__ = [
+    "assume_whole_vectors",
+    "choose_instructions",
+    "load_operands_in_patches",
+    "place_operands",
+    "schedule_loops",
+    "use_buffers",
+]

@@ -21,24 +21,20 @@ _CONTROL = (scf.For, scf.While, scf.Yield, scf.Condition)
 
 
 @register_pass("amd-use-buffers")
-def use_buffers(module: Module) -> list[int]:
-    """Addresses global memory through buffer descriptors, and gives the arguments whose storage must then be small."""
+def use_buffers(module: Module) -> None:
+    """Addresses global memory through buffer descriptors, wherever a pointer's argument is known."""
     kernel = tt.kernel_of(module)
     ops = list(kernel.body.walk())
-    tied = {value: group for op in ops for group in ties(op) for value in group if value.owner in (op, *op.regions)}
-    groups = list({id(group): group for group in tied.values()}.values())
+    groups = [tuple(group) for op in ops for group in ties(op) if _is_pointer(group[0])]
     # A 64-bit offset that comes from outside may be the distance to another tensor.
     sources = [*kernel.body.args, *(op.result for op in ops if isinstance(op, tt.Load | tt.Atomic | tt.PtrToInt))]
     trusts_wide_offsets = not any(value.type.element is i64 for value in sources)
-    converted = []
     for argument in kernel.body.args:
         if isinstance(argument.type, PointerType) and argument.users:
             family = _family(argument, groups)
             if _is_closed(family, argument, groups, trusts_wide_offsets):
                 _convert(argument, family, ops)
-                converted.append(argument.index)
     erase_dead(kernel.body)
-    return converted
 
 
 def _is_pointer(value: Value) -> bool:

@@ -1,6 +1,6 @@
-"""Picks a row of the chip's table for each dot; `select-dots` then tiles the dot with it.
+"""Picks a row of the chip's table for each dot, and has the shared pass tile the dot with it.
 
-tt.dot 128x32 f16, 32x128 f16    =>    tt.dot ... {instruction = "mfma.f32.32x32x8f16 f16 f16 k16"}
+tt.dot 128x32 f16, 32x128 f16    =>    ttg.mma ... {instruction = "mfma.f32.32x32x8f16 f16 f16 k16"}
 """
 
 from __future__ import annotations
@@ -10,14 +10,14 @@ import math
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.matrix import LONGEST_RUN_BYTES, Row, instructions
 from tritium.ir.core import Module, Op, Value, register_pass
-from tritium.ir.gpu.dots import chained_dots, choose_instruction
+from tritium.ir.gpu.dots import chained_dots, choose_instruction, select_dots
 from tritium.ir.gpu.machine import Machine, threads_of
 from tritium.ir.tile import tt
 
 
 @register_pass("amd-choose-instructions")
 def choose_instructions(module: Module, arch: str = "gfx942", matrix_instr_nonkdim: int = 0, kpack: int = 0) -> None:
-    """Names each dot's matrix instruction. A nonzero option fixes the instruction's size, or its packing along K."""
+    """Turns dots into `ttg.mma`. A nonzero option fixes the instruction's size, or its packing along K."""
     table = tuple(instructions(chip_named(arch)).values())
     chained, warps = chained_dots(module), threads_of(module)[1]
     chosen: dict[Op, Row] = {}
@@ -29,6 +29,7 @@ def choose_instructions(module: Module, arch: str = "gfx942", matrix_instr_nonkd
             producer = next((row for op, row in reversed(chosen.items()) if _feeds(op, dot.a)), None)
             chosen[dot] = min(rows, key=lambda row: _cost(row, size, kpack, producer))
             dot.attrs["instruction"] = chosen[dot].name
+    select_dots(module, Machine(instructions=table))
 
 
 def _size(dot: tt.Dot, warps: int, keeps_rows: bool) -> int:

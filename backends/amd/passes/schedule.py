@@ -7,7 +7,7 @@
         %b = ttg.local_alloc %y                %f = ttg.local_load %a
         %x1 = tt.load;  %y1 = tt.load          ... %f ...
 
-All tiles go to LDS first, which frees their registers for the next loads; those then have the whole iteration to arrive.
+All tiles go to LDS first, which frees their registers for the next loads; those have the whole iteration to arrive.
 """
 
 from __future__ import annotations

@@ -336,6 +336,11 @@ define("cvt_pk_f16_f32", "u32 f32 f32", lambda a, b: pack(a.astype(np.float16), 
 define("cvt_pk_bf16_f32", "u32 f32 f32", lambda a, b: pack(_bfloat(a), _bfloat(b)))
 define("cvt_pk_u16_u32", _TWO, lambda a, b: pack(*(np.minimum(x, 0xFFFF).astype(np.uint16) for x in (a, b))))
 define("cvt_pk_i16_i32", "u32 i32 i32", lambda a, b: pack(*(x.clip(-32768, 32767).astype(np.int16) for x in (a, b))))
+for _type in ("i16", "u16"):
+    define(
+        f"cvt_pk_{_type}_f32", "u32 f32 f32",
+        lambda a, b, type=_type: pack(*(_to_integer(type)(x).astype(np.uint16) for x in (a, b))),
+    )  # fmt: skip
 for _type, _limits in {"i8": (-128, 127), "u8": (0, 255)}.items():
     define(
         f"ashr_pk_{_type}_i32", "u16 i32 i32 i32",

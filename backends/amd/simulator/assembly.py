@@ -147,6 +147,11 @@ class Program:
     def lanes(self) -> int:
         return self.metadata["wavefront_size"]
 
+    @cached_property
+    def swap_sources(self) -> set[tuple[str, int, int]]:
+        """Where in the source there is a compare-and-swap. LLVM starts a loop of them with a plain load, as a guess."""
+        return {each.source for each in self.instructions if each.source and "_cmpswap" in each.text}
+
     def setting(self, name: str) -> int:
         return int(self.descriptor.get(name, "0"))
 

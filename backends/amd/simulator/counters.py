@@ -5,8 +5,10 @@ few enough loads are outstanding. Data moves at once here, but its registers sta
 """
 
 import re
+import time
 
 from tritium.backends.amd.simulator.assembly import Instruction, Program
+from tritium.backends.amd.simulator.operands import scalar_writer
 from tritium.backends.amd.simulator.wave import ENDED, Outstanding, Step, Wave, decoder
 from tritium.backends.simulator import Completion, IllegalInstruction, Trap, Wait
 
@@ -95,6 +97,19 @@ def trap(name: str, instruction: Instruction, program: Program) -> Step:
 @decoder(r"s_sleep")
 def sleep(name: str, instruction: Instruction, program: Program) -> Step:
     return lambda wave: wave.block.give_way()
+
+
+@decoder(r"s_memrealtime|s_sendmsg_rtn_b64")
+def read_clock(name: str, instruction: Instruction, program: Program) -> Step:
+    """The host's clock, in ticks of 10 ns."""
+    destination = instruction.operands[0]
+    write = scalar_writer(destination, 64)
+
+    def step(wave: Wave) -> None:
+        write(wave, time.monotonic_ns() // 10)
+        issue(wave, "scalar", destination.registers)
+
+    return step
 
 
 @decoder(r"s_sendmsg")

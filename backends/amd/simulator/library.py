@@ -43,9 +43,10 @@ def _append_words(wave: Wave, message: int, count: int, *rest: int) -> int:
 
 
 _PRINTF: dict[str, tuple[list[str], Function]] = {
-    "__ockl_printf_begin": (["u64", "u64"], _per_lane(lambda wave, stream: wave.dispatch.host.begin(stream))),
-    "__ockl_printf_append_string_n": (["u64"] * 4 + ["u32"], _per_lane(_append_string)),
-    "__ockl_printf_append_args": (["u64", "u64", "u32", *["u64"] * 7, "u32"], _per_lane(_append_words)),
+    "__ockl_fprintf_stdout_begin": (["u64"], _per_lane(lambda wave: wave.dispatch.host.begin(0))),
+    "__ockl_fprintf_stderr_begin": (["u64"], _per_lane(lambda wave: wave.dispatch.host.begin(1))),
+    "__ockl_fprintf_append_string_n": (["u64"] * 4 + ["u32"], _per_lane(_append_string)),
+    "__ockl_fprintf_append_args": (["u64", "u64", "u32", *["u64"] * 7, "u32"], _per_lane(_append_words)),
 }
 
 

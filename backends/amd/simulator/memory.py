@@ -96,7 +96,7 @@ def _addressing(
 ) -> Addressing:
     offset = np.full(program.lanes, instruction.integer("offset"))
     modifiers = instruction.modifiers
-    coherent = bool(modifiers.keys() & {"glc", "sc0", "sc1", "scope"})
+    coherent = bool(modifiers.keys() & {"glc", "sc0", "sc1", "scope"}) or instruction.source in program.swap_sources
     if family == "buffer":
         return _buffer_addressing(operands, offset, width, coherent)
     terms = [_integers(operand, program.lanes) for operand in operands]
@@ -282,6 +282,7 @@ def scalar_load(name: str, instruction: Instruction, program: Program) -> Step:
     destination, base, *offsets = instruction.operands
     width, signed = int(name[8:]) // 8, name[7] == "i"
     constant = instruction.integer("offset") + sum(offset.number for offset in offsets if offset.kind == "integer")
+    is_guess = instruction.source in program.swap_sources
     terms = [scalar_reader(operand, 32 * operand.count) for operand in [base, *offsets] if operand.kind == "scalar"]
 
     def step(wave: Wave) -> None:
@@ -290,7 +291,9 @@ def scalar_load(name: str, instruction: Instruction, program: Program) -> Step:
         # LLVM widens a scalar load where that cannot reach another page, so only its start must be in bounds.
         ((buffer, _),) = wave.block.memory.split(addresses, 1, thread)
         size = min(width, buffer.end - address)
-        data = wave.block.load(wave.block.memory, addresses, size, thread, alignment=min(size & -size, 4)).tobytes()
+        data = wave.block.load(
+            wave.block.memory, addresses, size, thread, alignment=min(size & -size, 4), atomic=is_guess
+        ).tobytes()
         value = int.from_bytes((data + POISON.to_bytes(4, "little") * 16)[:width], "little", signed=signed)
         for word in range(destination.count):
             wave.scalars[destination.number + word] = value >> 32 * word & 0xFFFFFFFF

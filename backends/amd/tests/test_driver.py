@@ -192,6 +192,8 @@ def test_numbers_and_layouts_are_those_of_the_header():
         "hipMemoryTypeHost": libhip.HOST_MEMORY,
         "hipMemcpyDefault": libhip.COPY_BY_ADDRESS,
     }
-    source = "#include <hip/hip_runtime_api.h>\n" + "".join(f"static_assert({x} == {n});\n" for x, n in facts.items())
+    source = "#include <cstddef>\n#include <hip/hip_runtime_api.h>\n" + "".join(
+        f"static_assert({x} == {n});\n" for x, n in facts.items()
+    )
     command = [outside.program("c++"), "-D__HIP_PLATFORM_AMD__", f"-I{headers}", "-fsyntax-only", "-xc++", "-"]
     assert subprocess.run(command, input=source, capture_output=True, text=True).stderr == ""

@@ -1,0 +1,24 @@
+"""Lets the blocks of a tensor descriptor move in 16-byte vectors, though only the start of a row is sure to be aligned.
+
+    tt.func (%base, %columns: i32)    =>    tt.func (%base, %columns: i32 {tt.divisibility = 8})
+
+The launch checks that rows really end with a whole vector, and runs a variant without this assumption if they do not.
+"""
+
+from __future__ import annotations
+
+from tritium.ir.core import Module, register_pass
+from tritium.ir.gpu.accesses import VECTOR_BYTES
+from tritium.ir.tile import tt
+from tritium.ir.tile.access import Term, terms
+
+
+@register_pass("amd-assume-whole-vectors")
+def assume_whole_vectors(module: Module, guards: list[Term] | None = None) -> None:
+    """Takes the row length of each descriptor for a multiple of 16 bytes, and adds the conditions to `guards`."""
+    kernel, guards = tt.kernel_of(module), [] if guards is None else guards
+    for descriptor in kernel.body.find(tt.MakeTensorDesc):
+        columns, width = descriptor.shape[-1], VECTOR_BYTES // tt.pointee_of(descriptor.base.type).itemsize
+        if columns.owner is kernel.body and kernel.arg_attr(columns, "tt.divisibility", 1) < width:
+            kernel.set_arg_attr(columns, "tt.divisibility", width)
+            guards.append(terms.apply("eq", terms.apply("rem", terms.argument(columns.index, 32), width), 0))

@@ -1,0 +1,62 @@
+"""Buffer accesses give what pointers would, and are left out wherever they might not."""
+
+import numpy as np
+import pytest
+
+import tritium
+import tritium.language as tl
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
+def test_negative_offsets_masks_and_other(simulate, arch):
+    @tritium.jit
+    def look_back(x, out, n):
+        i = tl.arange(0, 256)
+        tl.store(out + i, tl.load((x + 2**29) + (-i - 2**29), i < n, other=-1), i != 5)
+
+    simulate(arch)
+    x, out = np.arange(300, dtype=np.int32), np.zeros(256, np.int32)
+    assembly = look_back[(1,)](x[199:], out, 200).asm["amdgcn"]
+    expected = np.where(np.arange(256) < 200, 199 - np.arange(256), -1)
+    expected[5] = 0
+    np.testing.assert_array_equal(out, expected)
+    assert "buffer_load" in assembly and "buffer_store" in assembly and "s_cbranch" not in assembly
+
+
+def test_the_end_of_a_large_storage(simulate):
+    @tritium.jit
+    def mark(x, index):
+        tl.store(x + index + tl.arange(0, 4), 1)
+
+    simulate("gfx942")
+    for size in (2**28 - 1024, 2**29):
+        x = np.zeros(size, np.int32)
+        mark[(1,)](x, size - 4)
+        mark[(1,)](x[-4:], 4 - size)
+        assert x[:5].tolist() == x[:-6:-1].tolist() == [1, 1, 1, 1, 0]
+
+
+def test_pointers_that_may_lead_elsewhere_stay_pointers(simulate):
+    @tritium.jit
+    def pick(x, y, z, out, flag, distance: tl.int64):
+        i = tl.arange(0, 64)
+        tl.store(out + i, tl.load((x if flag else y) + i) + tl.load(z + distance + i))
+
+    simulate("gfx942")
+    x, y, z, out = (np.full(64, value, np.int8) for value in (1, 2, 4, 0))
+    assembly = pick[(1,)](x, y, z, out, False, x.ctypes.data - z.ctypes.data).asm["amdgcn"]
+    assert set(out) == {3} and "buffer_load" not in assembly and "buffer_store" in assembly
+
+
+@pytest.mark.parametrize("columns", [64, 61])
+def test_descriptor_rows_need_not_end_with_a_whole_vector(simulate, columns):
+    from tritium.tools.tensor_descriptor import TensorDescriptor
+
+    @tritium.jit
+    def copy(source, target):
+        target.store([0, 0], source.load([0, 0]) + 1)
+
+    simulate("gfx1100")
+    x, y = np.ones((16, 64), np.float16), np.zeros((16, 64), np.float16)
+    copy[(1,)](*(TensorDescriptor(array, [16, columns], [64, 1], [16, 64]) for array in (x, y)))
+    np.testing.assert_array_equal(y, np.tile(np.where(np.arange(64) < columns, 2, 0), (16, 1)))
