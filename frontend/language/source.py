@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from tritium.language.constants import constexpr, rebuild, unwrap
 
 _F = TypeVar("_F")
-_DEF = re.compile(r"^([ \t\f]*)def\s", re.MULTILINE)
+_DEF = re.compile(r"([ \t\f]*)(?:async\s+)?def\s")
 
 
 class JITCallable:
@@ -36,15 +36,38 @@ class JITCallable:
         fn = inspect.unwrap(fn)
         self.__globals__: dict[str, Any] = fn.__globals__
         self.file_name = fn.__code__.co_filename
-        self.raw_src, first_line = _source_lines(fn)
-        text = "".join(self.raw_src)
-        definition = _DEF.search(text)
-        if definition is None:
-            raise ValueError(f"{fn.__name__} cannot be compiled: a kernel must be written with def")
-        self.starting_line_number = first_line + text.count("\n", 0, definition.start())
-        self.indentation = len(definition[1])
-        self._src = re.sub(f"(?m)^{definition[1]}", "", text[definition.start() :])
+        if fn.__code__.co_name == "<lambda>":
+            raise ValueError("a lambda cannot be compiled: write the function with def")
+        self._first_line = fn.__code__.co_firstlineno
+        self._rest_of_file = _file_lines(fn)[self._first_line - 1 :]
         self._tree: ast.Module | None = None
+
+    @functools.cached_property
+    def raw_src(self) -> list[str]:
+        """The lines of the definition, decorators included.
+
+        Finding their end is slow, and libraries define many kernels that a program never calls.
+        """
+        return inspect.getblock(self._rest_of_file)
+
+    @functools.cached_property
+    def _def(self) -> tuple[int, str]:
+        """How many lines of decorators precede `def`, and its indentation."""
+        matches = enumerate(map(_DEF.match, self._rest_of_file))
+        return next((index, match[1]) for index, match in matches if match)
+
+    @property
+    def starting_line_number(self) -> int:
+        return self._first_line + self._def[0]
+
+    @property
+    def indentation(self) -> int:
+        return len(self._def[1])
+
+    @functools.cached_property
+    def _src(self) -> str:
+        decorators, margin = self._def
+        return "".join(line.removeprefix(margin) for line in self.raw_src[decorators:])
 
     @property
     def src(self) -> str:
@@ -78,8 +101,8 @@ class JITCallable:
         return scope
 
 
-def _source_lines(fn: Any) -> tuple[list[str], int]:
-    """The lines of a function's definition, decorators included, and the number of the first."""
+def _file_lines(fn: Any) -> list[str]:
+    """The file, or the notebook cell, that defines a function. It is read at once: it may be edited later."""
     code = fn.__code__
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, fn.__globals__)
@@ -88,7 +111,7 @@ def _source_lines(fn: Any) -> tuple[list[str], int]:
             f"the source of {fn.__name__} is not available ({code.co_filename}): "
             "@jit functions should be defined in a Python file or a notebook cell"
         )
-    return inspect.getblock(lines[code.co_firstlineno - 1 :]), code.co_firstlineno
+    return lines
 
 
 class ConstexprFunction(JITCallable):

@@ -24,7 +24,7 @@ def _parser():
         "python -m tests.outside", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("suites", nargs="*", help=f"any of {', '.join(NAMES)}; by default, all whose checkout is given")
+    add("suites", nargs="*", help=f"{', '.join(NAMES)}, or a test file under Triton's python/; by default, all")
     add("--triton", type=Path, help="a checkout of Triton 3.6")
     add("--liger", type=Path, help="a checkout of Liger-Kernel")
     place = parser.add_mutually_exclusive_group().add_argument
@@ -49,7 +49,7 @@ def _parser():
 def _sessions(flags):
     """The folder and the arguments of each pytest session."""
     device = ["--device", "cpu" if flags.on_cpu else "cuda"]
-    if files := [suites.UPSTREAM[name] for name in flags.suites if name in suites.UPSTREAM]:
+    if files := [suites.UPSTREAM.get(name, name) for name in flags.suites if name not in ("tutorials", "liger")]:
         yield flags.triton, [*files, *device]
     if "tutorials" in flags.suites:
         yield flags.triton, [str(suites.HERE / "tutorial_cases.py"), "tutorials/06-fused-attention.py", "--noconftest"]
@@ -92,7 +92,7 @@ def main():
     flags.liger = flags.liger and flags.liger.resolve()
     for name in flags.suites or ["core"]:
         option, checkout = ("--liger", flags.liger) if name == "liger" else ("--triton", flags.triton)
-        if name not in NAMES:
+        if name not in NAMES and not name.endswith(".py"):
             parser.error(f"there is no suite {name!r}")
         if checkout is None or not (checkout / "test").is_dir():
             parser.error(f"{option} must name a checkout that has its tests")

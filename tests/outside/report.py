@@ -22,7 +22,12 @@ def read_log(path):
 
 def _file_and_function(case):
     path, _, name = case["id"].partition("[")[0].partition("::")
-    return Path(path).stem, name
+    return Path(path).stem or "tutorials", name  # pytest gives no path for a file outside the checkout.
+
+
+def _is_left(case):
+    expected = LEFT.get(_file_and_function(case)[1])
+    return case["outcome"] == "failed" and expected is not None and expected in case["message"]
 
 
 def _counts(cases):
@@ -48,8 +53,8 @@ def summarise(path, every_function=False):
         lines.append(f"{file}: {_counts(in_file)}")
         for function, group in sorted(_grouped(in_file, lambda case: _file_and_function(case)[1])):
             if every_function or any(case["outcome"] == "failed" for case in group):
-                lines.append(f"  {function}: {_counts(group)}{' [left]' if function in LEFT else ''}")
-    failures = [case for case in cases if case["outcome"] == "failed" and _file_and_function(case)[1] not in LEFT]
+                lines.append(f"  {function}: {_counts(group)}{' [left]' if any(map(_is_left, group)) else ''}")
+    failures = [case for case in cases if case["outcome"] == "failed" and not _is_left(case)]
     # Failures that differ only in their numbers are usually one fault.
     kinds = _grouped(
         failures, lambda case: (re.sub(r"\d+(\.\d+)?(e[-+]?\d+)?", "N", case["message"])[:90], case["place"])

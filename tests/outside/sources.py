@@ -11,6 +11,9 @@ import importlib.util
 text_mismatches = []
 """The lines of the text assertions that have failed in the current test."""
 
+# A search that finds nothing gives None, whose groups are then asked for.
+_GUARD = "try: pass\nexcept (AssertionError, AttributeError): _text_mismatches.append({line})"
+
 
 def _reads_text(node, tainted):
     return any(
@@ -41,7 +44,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit(self, node):
         if node in self.switched:
-            guard = ast.parse(f"try: pass\nexcept AssertionError: _text_mismatches.append({node.lineno})").body[0]
+            guard = ast.parse(_GUARD.format(line=node.lineno)).body[0]
             for part in ast.walk(guard):
                 ast.copy_location(part, node)
             guard.body = [node]

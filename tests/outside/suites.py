@@ -28,10 +28,15 @@ SUPPORT_MODULES = {
 """Upstream's test-support modules, which are loaded from the checkout."""
 
 LEFT = {
-    "test_call": "expects an error for tensors as arguments of a `noinline` function, which work",
-    "test_hooks": "expects 100 pipeline stages to run out of shared memory; the kernel runs",
-    "test_override_ptx": "its PTX takes upstream's hidden scratch parameter",
-    "test_override_ttgir": "its IR is written with upstream's layouts",
-    "test_passing_tuple_to_make_tensor_descriptor": "asserts that an argument of 1 has changed its type to constexpr",
+    "test_call": "err_msg",
+    "test_hooks": "has_exception",
+    "test_override_ptx": "",
+    "test_override_ttgir": "",
+    "test_passing_tuple_to_make_tensor_descriptor": "static assertion",
+    "test_pointer_arguments": "DID NOT RAISE",
+    "test_typeconvert_upcast": "DID NOT RAISE",
 }
-"""Test functions whose failures are expected, with the reason. They still run, and count as failures."""
+"""Failures that are expected, by test function and a part of the message. docs/migrating.md gives the reasons.
+
+These cases still run, and count as failures.
+"""

@@ -29,7 +29,7 @@ class _Instance(NamedTuple):
     """A function, compiled for one combination of argument types and compile-time values."""
 
     symbol: str
-    arguments: Flat  # Kept because the instance's key may hold their addresses.
+    origin: tuple[JITCallable, Flat]  # Kept alive, because the instance's key holds addresses.
     result: Flat
     statements: int
 
@@ -115,7 +115,7 @@ class Program:
             error.location = error.location.called_from(site) if error.location else site
             raise
         self.module.body.insert(func)
-        return _Instance(symbol, arguments, result, self.budget.statements - spent)
+        return _Instance(symbol, (function, arguments), result, self.budget.statements - spent)
 
     @contextlib.contextmanager
     def _frame(self, function: JITCallable, body: Region) -> Iterator[Frame]:

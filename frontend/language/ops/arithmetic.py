@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-import operator
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,7 +22,6 @@ from tritium.language.ops.conversion import (
     unify,
 )
 from tritium.language.ops.debugging import device_assert
-from tritium.language.promotion import Number
 from tritium.language.types import bfloat16, dtype, float32, int1, int32, int64, pointer_type, shaped, uint64
 from tritium.language.values import Operand, method, tensor
 
@@ -259,7 +258,7 @@ def python_extremum(name: str, *values: Any, propagate_nan: PropagateNan = Propa
     if len(values) == 1 and isinstance(values[0], tensor):
         raise TypeError(f"{name}() needs two or more operands; tl.{name} reduces a tensor")
     if not any(isinstance(value, tensor) for value in values):
-        if any(isinstance(value, Number) and operator.ne(value, value) for value in values):
+        if any(isinstance(value, float) and math.isnan(value) for value in values):
             raise ValueError(f"{name}() of a compile-time NaN depends on the order; use tl.{name}imum")
         return getattr(builtins, name)(values)
     best = values[0]

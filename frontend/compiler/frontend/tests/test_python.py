@@ -168,3 +168,12 @@ def test_user_text_stays_text():
     module = build(kernel_with("""tl.device_print('50% "done"', n)\nassert n > 0, '%s\\\\n'"""), debug=True)
     assert [op.prefix for op in module.body.find(tt.Print)] == [' 50% "done": ']
     assert [op.message for op in module.body.find(tt.Assert)] == ["%s\\n"]
+
+
+def test_a_file_that_is_edited_after_import_changes_nothing(tmp_path):
+    path = tmp_path / "kernels.py"
+    path.write_text(SCRIPT)
+    kernel, out = runpy.run_path(str(path))["kernel"], np.zeros(1, np.int32)
+    path.write_text("# gone\n")
+    interpret(kernel, out, 7)
+    assert out[0] == 42
