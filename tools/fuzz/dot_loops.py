@@ -32,20 +32,28 @@ class Tile:
 
 def _load(writer: Writer, node: Node, operand: Operand, start: str) -> str:
     """A loaded tile, now and then computed on before it reaches the dot."""
-    dtype = operand.matrix.dtype
-    goal = Goal(dtype, tuple(axis.block for axis in operand.axes), UNBOUNDED if dtype == "int8" else INPUT_BOUND)
+    dtype = operand.dtype
+    goal = Goal(dtype, tuple(axis.block for axis in operand.axes), UNBOUNDED if dtype == "int8" else 16)
     if dtype.startswith("float8"):
         return writer.temporary("t", operand.load(start))
     name = writer.define(node, goal, operand.load(start), assignable=False)
+    addend = replace(goal, limit=INPUT_BOUND if goal.is_float else UNBOUNDED)
     if node.chance("computed", 0.12):
-        return writer.temporary("t", f"{name} + {expression(writer, node / 'value', goal, 1)}")
+        return writer.temporary("t", f"{name} + {expression(writer, node / 'value', addend, 1)}")
     return name
+
+
+def _disguised(writer: Writer, node: Node, value: str) -> str:
+    """The same number, which now and then depends on memory, as the offsets of a ragged batch do."""
+    if not node.chance("loaded", 0.1):
+        return value
+    return f"tl.minimum({value}, (tl.load({writer.input('int32')} + tl.program_id(0)) & 4080) + 4096)"
 
 
 def _phases(tile: Tile, axis: Axis) -> list[tuple[str, str]]:
     """The blocks of an axis in one run or, as under a causal mask, in two."""
     if not tile.node.chance("two loops", 0.25):
-        return [("0", axis.bound)]
+        return [("0", _disguised(tile.writer, tile.node / "end", axis.bound))]
     middle = f"tl.minimum({tile.rows.start} // {axis.block}, tl.cdiv({axis.bound}, {axis.block})) * {axis.block}"
     middle = tile.writer.temporary("middle", middle)
     return [("0", middle), (middle, axis.bound)]
@@ -72,10 +80,21 @@ def _product(tile: Tile) -> None:
     blocks: dict[int, float] = {32: 3, 64: 4, 16: tile.dtype in EXACT, 128: tile.dtype != "float32"}
     inner = draw_axis(writer, node / "inner", blocks, [2, 1, 3, 5, 7] + [0] * node.chance("empty", 0.3))
     a, b = tile.operand("a", (tile.rows, inner), 1), tile.operand("b", (inner, tile.columns), 0)
+    lagging = node.chance("lagging", 0.08) and not tile.dtype.startswith("float8")
+    held = (
+        writer.temporary("v", f"tl.zeros({(inner.block, tile.columns.block)}, {type_name(tile.dtype)})")
+        if lagging
+        else ""
+    )
     for index, phase in enumerate(_phases(tile, inner)):
         step = node / f"loop {index}"
         with _steps(writer, step, inner, phase, [a, b]) as start:
-            operands = f"{_load(writer, step / 'x', a, start)}, {_load(writer, step / 'y', b, start)}"
+            x, y = _load(writer, step / "x", a, start), _load(writer, step / "y", b, start)
+            if lagging:
+                writer.line(f"{held}, {y} = {y}, {held}")
+            if tile.rows.block == tile.columns.block and step.chance("square", 0.15):
+                y = f"{x}.T"
+            operands = f"{x}, {y}"
             forms = {
                 "= tl.dot({0}, {1}{2})": 8.0,
                 "+= tl.dot({0})": 4,
@@ -142,6 +161,7 @@ def _places(writer: Writer, node: Node, batch: Axis, rows: Axis, columns: Axis) 
     def place(tile: str) -> list[Axis]:
         top = f"{tile} // {across}" + f" % {down}" * (batch.extent > 1)
         starts = [f"{tile} // ({down} * {across})", f"{top} * {rows.block}", f"{tile} % {across} * {columns.block}"]
+        starts = [_disguised(writer, node / f"start {i}", start) for i, start in enumerate(starts)]
         return [
             replace(a, start=writer.temporary("at", s)) for a, s in zip((batch, rows, columns), starts, strict=True)
         ]
@@ -162,10 +182,10 @@ def _write_result(tile: Tile, goal: Goal) -> None:
     if node.chance("epilogue", 0.3):
         value = f"({value} + {expression(writer, node / 'addend', goal, 2)})"
     dtype = node.pick("stored", [goal.dtype, "bfloat16"][: 1 + goal.is_float])
-    result, value = (
-        Matrix(writer, node / "result", dtype, tile.batch, axes, output=True),
-        f"{value}.to({type_name(dtype)})",
-    )
+    result = Matrix(writer, node / "result", dtype, tile.batch, axes, output=True)
+    if result.is_initialised:
+        value = f"({value} + tl.load({result.pointers(axes)}{result.mask(axes)}))"
+    value += f".to({type_name(dtype)})"
     if result.describable and node.chance("by descriptor", 0.2):
         writer.line(f"{result.descriptor(axes)}.store({result.corner(axes)}, {value}{'.T' * (result.minor == 0)})")
     else:
@@ -173,8 +193,8 @@ def _write_result(tile: Tile, goal: Goal) -> None:
 
 
 def dot_loop(writer: Writer, node: Node) -> None:
-    rows = draw_axis(writer, node / "rows", {64: 5, 128: 5, 32: 1, 16: 1}, [1, 2, 3])
-    columns = draw_axis(writer, node / "columns", {32: 3, 64: 4, 128: 2, 16: 1}, [1, 2])
+    rows = draw_axis(writer, node / "rows", {64: 5, 128: 5, 32: 1, 16: 1, 256: 0.3}, [1, 2, 3])
+    columns = draw_axis(writer, node / "columns", {32: 3, 64: 4, 128: 2, 16: 1, 256: 0.3 * (rows.block < 256)}, [1, 2])
     batches = node.weighted("batches", {1: 3, 3: rows.blocks * columns.blocks <= 3})
     batch = Axis(batches, 1, writer.number(node / "batch", batches))
     if not node.chance("few programs", 0.3):

@@ -166,7 +166,10 @@ def affine(site: Site, limit: float) -> str | None:
     for axis in order:
         stride = extent * node.weighted(f"step {axis}", {1: 12, -1: 1, 2: 1, 0: 0.5})
         stride += node.weighted(f"padding {axis}", {0: 4, 16: 1, 1: 1}) * (extent > 1)
-        terms.append(f"{axis_range(shape, axis)} * {site.writer.number(node / axis, stride, 0.3)}".removesuffix(" * 1"))
+        shared = node.weighted(f"sharing {axis}", {"": 14, " // 2": 1, " // 8": 1})
+        terms.append(
+            f"{axis_range(shape, axis)}{shared} * {site.writer.number(node / axis, stride, 0.3)}".removesuffix(" * 1")
+        )
         extent = max(extent, abs(stride) * shape[axis] + extent * (abs(stride) < extent))
     if 4 * extent > limit:
         return None
@@ -343,3 +346,10 @@ def approximate(site: Site) -> str:
     """Functions with an error bound, rounded where that error cannot matter."""
     forms = ["tl.exp2({})", "tl.exp({} * 0.5)", "({} / 3)", "tl.sqrt(tl.abs({}))", "tl.log2(tl.abs({}) + 1)"]
     return f"tl.floor({site.node.pick('function', forms).format(site.operand(0, limit=4))} + 0.5)"
+
+
+@rule(lambda site: 1 * (site.goal.is_float and site.goal.limit >= 255))
+def dequantise(site: Site) -> str:
+    packed = site.other_type(0, site.node.pick("type", ["int32", "uint8", "int8"]))
+    forms = ["(({} & 15) - 8)", "(({} >> 4) & 15)", "(({} & 3).to(tl.int32) - 2)", "{}.to(tl.int8)"]
+    return site.node.pick("form", forms).format(packed) + site.cast

@@ -42,7 +42,7 @@ class Recipe:
             warps = root.weighted("warps", {4: 4, 2: 2, 8: 2})
         elif family == "dots":
             dot_loop(writer, root / "dots")
-            warps = root.weighted("warps", {4: 8, 8: 6, 2: 1})
+            warps = root.weighted("warps", {4: 8, 8: 6, 2: 1, 16: 0.7})
         else:
             for node in root.several("first", 1, 2):
                 define(writer, node)

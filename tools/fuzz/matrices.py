@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from tritium.backends.conformance.values import type_name
 from tritium.tools.fuzz.choices import Node
 from tritium.tools.fuzz.kernel import Buffer, Writer
 
@@ -44,31 +45,43 @@ class Matrix:
         regular = not node.chance("unaligned", 0.15)
         pitch = -(-max(axes[self.minor].extent, 1) // 16) * 16 + node.pick("padding", [0, 16] if regular else [1, 4, 0])
         skip = node.pick("skip", [0, 64] if regular else [0, 1, 4])
-        size = pitch * max(axes[1 - self.minor].extent, 1)
-        name = writer.argument(
-            "out" if output else "m", Buffer(dtype, skip + size * batch.extent, None if output else node.bits() % 1000)
-        )
+        lines = max(axes[1 - self.minor].extent, 1)
+        size = pitch * lines
+        seed = node.bits() % 1000 if not output or node.chance("initialised", 0.2) else None
+        name = writer.argument("out" if output else "m", Buffer(dtype, skip + size * batch.extent, seed))
+        self.is_initialised = seed is not None
+        # Lines may run backwards, and an input's may coincide or overlap.
+        odd = node.weighted("lines", {"forward": 30, "backward": 1, "repeated": not output, "overlapping": not output})
+        pitch = {"forward": pitch, "backward": -pitch, "repeated": 0, "overlapping": min(pitch, 16)}[odd]
+        skip += max(-pitch, 0) * (lines - 1)
         self.base = f"{name} + {writer.number(node / 'skip', skip)}" if skip else name
         if batch.extent > 1:
             wide = ".to(tl.int64)" * node.chance("wide", 0.3)
             self.base += f" + {batch.start}{wide} * {writer.number(node / 'batch', size, 0.8)}"
         self.strides = ["1", "1"]
         self.strides[1 - self.minor] = writer.number(node / "pitch", pitch, 0.8)
-        self.describable = regular and all(axis.extent for axis in axes)
+        self.describable = regular and odd == "forward" and all(axis.extent for axis in axes)
 
     def pointers(self, axes: Axes, wrapped: int | None = None) -> str:
-        terms = [
-            f"{axis.coordinates(i)}{f' % {axis.bound}' * (i == wrapped)} * {stride}".removesuffix(" * 1")
-            for i, (axis, stride) in enumerate(zip(axes, self.strides, strict=True))
-        ]
-        return " + ".join([self.base, *terms])
+        """The coordinates of the axis `wrapped` are brought into range, by a remainder or through a table."""
+        terms = [self.base]
+        for i, (axis, stride) in enumerate(zip(axes, self.strides, strict=True)):
+            place = axis.coordinates(i)
+            if i == wrapped and self.node.chance("gathered", 0.25):
+                place = f"(tl.load({self.writer.input('int32')} + {place}) & 1023)"
+            terms.append(f"{place}{f' % {axis.bound}' * (i == wrapped)} * {stride}".removesuffix(" * 1"))
+        return " + ".join(terms)
 
     def mask(self, axes: Axes, wrapped: int | None = None) -> str:
-        terms = [
-            f"({axis.coordinates(i)} < {axis.bound})"
-            for i, axis in enumerate(axes)
-            if i != wrapped and (axis.extent % axis.block or self.node.chance(f"needless mask {i}", 0.5))
-        ]
+        terms = []
+        for i, axis in enumerate(axes):
+            node, place = self.node / f"mask {i}", axis.coordinates(i)
+            if i != wrapped and (axis.extent % axis.block or node.chance("needless", 0.5)):
+                forms = {"({0} < {1})": 10, "({1} > {0})": 1, "({0} <= {1} - 1)": 1, "({0} - {1} < 0)": 1}
+                terms.append(node.weighted("form", forms).format(place, axis.bound))
+            if node.chance("more", 0.06):
+                forms = {"({0} >= 16)": 1, "({0} < 48)": 1, "({1} != 64)": 1, "(tl.program_id(0) != 1)": 1}
+                terms.append(node.weighted("other form", forms).format(place, f"tl.cast({axis.start}, tl.int32)"))
         return ", mask=" + " & ".join(terms) if terms else ""
 
     def descriptor(self, axes: Axes) -> str:
@@ -86,9 +99,10 @@ class Operand:
 
     def __init__(self, writer: Writer, node: Node, dtype: str, batch: Axis, axes: Axes, moving: int) -> None:
         self.writer, self.node, self.axes, self.moving = writer, node, axes, moving
-        self.matrix = matrix = Matrix(writer, node, dtype, batch, axes)
+        self.dtype, self.packed = dtype, dtype.endswith("float16") and node.chance("packed", 0.1)
+        self.matrix = matrix = Matrix(writer, node, "int32" if self.packed else dtype, batch, axes)
         styles = {"fresh": 4, "carried": 4, "transposed": 2, "block": 1, "descriptor": 2 * matrix.describable}
-        self.style = node.weighted("style", styles)
+        self.style = "packed" if self.packed else node.weighted("style", styles)
         self.wrapped = 1 - moving if axes[1 - moving].extent and node.chance("wrapped", 0.25) else None
         if self.style == "carried":
             self.handle = writer.temporary("p", matrix.pointers(axes, self.wrapped))
@@ -111,6 +125,10 @@ class Operand:
         masked = matrix.mask(axes, self.wrapped)
         masked += self.node.weighted("other", {"": 3, ", other=0.0": 5, ", other=1.0": 1}) * bool(masked)
         text = f"tl.load({self.handle if self.style == 'carried' else matrix.pointers(axes, self.wrapped)}{masked})"
+        if self.packed:
+            place = axes[self.moving].coordinates(self.moving)
+            words = text.replace(f"{place} *", f"{place} // 8 *") if self.moving != matrix.minor else text
+            return f"((({words} >> {place} % 8 * 4) & 15) - 8).to({type_name(self.dtype)})"
         if self.style == "transposed":
             return text.replace(":, None", "ROW").replace("None, :", ":, None").replace("ROW", "None, :") + ".T"
         return text

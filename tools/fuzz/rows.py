@@ -16,9 +16,9 @@ class Rows:
     """Each program works on its own rows of several matrices."""
 
     def __init__(self, writer: Writer, node: Node) -> None:
-        self.writer = writer
-        self.block = node.pick("block", [512, 128, 1024, 2048, 4096])
-        self.height = node.weighted("height", {0: 5, 4: self.block <= 512})  # no row axis at all, or several rows
+        self.writer, self.node = writer, node
+        self.block = node.weighted("block", {1024: 4, 128: 0.5, 512: 0.5, 2048: 3, 4096: 2})
+        self.height = node.weighted("height", {0: 7, 2: self.block <= 1024})  # no row axis at all, or several rows
         self.shape = (self.height, self.block) if self.height else (self.block,)
         self.looped = node.chance("looped", 0.5)
         short = node.pick("short by", [0, 1, 7, 16, 24, 101, self.block - 3])
@@ -28,13 +28,14 @@ class Rows:
     def pointer(self, node: Node, dtype: str, seed: int | None) -> str:
         """The start of this program's rows in a new argument."""
         writer, rows = self.writer, self.writer.programs * max(self.height, 1)
+        node = node if node.chance("unlike the others", 0.12) else self.node
         pitch = self.length + node.pick("padding", [0, 3, -self.length % 16])
-        skip = node.weighted("skip", {0: 4, 1: 1, 6: 1})
+        skip = node.weighted("skip", {0: 10, 1: 1, 6: 1})
         name = writer.argument("out" if seed is None else "m", Buffer(dtype, skip + rows * pitch, seed))
         row = "tl.program_id(0)" + ".to(tl.int64)" * node.chance("wide", 0.3)
         row = f"({row} * {self.height} + tl.arange(0, {self.height})[:, None])" if self.height else row
         start = f" + {writer.number(node / 'skip', skip)}" * bool(skip)
-        return writer.temporary("p", f"{name}{start} + {row} * {writer.number(node / 'pitch', pitch, 0.8)}")
+        return writer.temporary("p", f"{name}{start} + {row} * {writer.number(node / 'pitch', pitch, 0.9)}")
 
     @contextmanager
     def columns(self, node: Node) -> Iterator[str]:
@@ -45,7 +46,7 @@ class Rows:
         if self.looped:
             first = writer.fresh("k")
             with writer.block(
-                f"for {first} in tl.range(0, {self.bound}, {self.block}{range_hints(node)}):",
+                f"for {first} in tl.range(0, {self.bound}, {self.block}{range_hints(node) * node.chance('hinted', 0.3)}):",
                 f"{first} // {self.block}",
             ):
                 yield writer.define(node, goal, f"{first} + {arange}", assignable=False)

@@ -42,7 +42,7 @@ def _rows(out, x, out_stride, stride, columns, BLOCK: tl.constexpr):
     for first in range(0, columns, BLOCK):
         column = first + tl.arange(0, BLOCK)
         value = tl.load(x + row * stride + column, mask=column < columns, other=0)
-        tl.store(out + row * out_stride + column, value + column.to(value.dtype) % 2, mask=column < columns)
+        tl.store(out + row * out_stride + column, value + (column % 2).to(value.dtype), mask=column < columns)
 
 
 @case(dtype=WIDTHS, columns=(1501, 1024, 7, 2050), skip=(0, 1, 3, 8), warps=WARPS[:2])
