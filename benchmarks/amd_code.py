@@ -3,10 +3,12 @@
 python -m benchmarks.amd_code                       # gfx942 and gfx1100
 python -m benchmarks.amd_code 'matmul*' --arch gfx950
 
-Both compilers get the first configuration that upstream fits in LDS, with the two stages that are usual on AMD.
+Each cell is Tritium's figure, then upstream's. Both get the first configuration that upstream fits in LDS, with the two
+stages that are usual on AMD.
 """
 
 import argparse
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,10 +26,12 @@ _MATRIX = ("v_mfma", "v_wmma")
 
 
 class Code(NamedTuple):
-    """The main loop is the innermost one with the most matrix instructions, or else the longest, or the whole kernel."""
+    """The main loop is the innermost with the most matrix instructions, or else the longest, or the whole kernel."""
 
     loop: int
     matrix: int
+    products: int
+    """The multiplications that those matrix instructions do, in units of 1024."""
     load_bits: int
     store_bits: int
     registers: int
@@ -66,7 +70,9 @@ def measure(assembly: str) -> Code:
     registers, spills = (
         int(re.findall(rf"\.{key}: +(\d+)", assembly)[0]) for key in ("vgpr_count", "vgpr_spill_count")
     )
-    return Code(len(main), matrix(main), widest("load"), widest("store"), registers, spills)
+    shapes = re.findall(r"v_(?:mfma|wmma)\w*?_(\d+)x(\d+)x(\d+)", " ".join(main))
+    products = sum(math.prod(map(int, shape)) for shape in shapes) // 1024
+    return Code(len(main), matrix(main), products, widest("load"), widest("store"), registers, spills)
 
 
 def compare(workload: Workload, arch: str) -> Iterator[tuple[str, Code, Code]]:
@@ -87,10 +93,8 @@ def main() -> None:
     parser.add_argument("--arch", nargs="+", choices=CHIPS, default=["gfx942", "gfx1100"])
     args = parser.parse_args()
     for arch in args.arch:
-        print(
-            f"\n| {arch}: Tritium / Triton | Main loop | Matrix | Load bits | Store bits | VGPRs | Spills | Falls short |"
-        )
-        print("|---" * 8 + "|")
+        headings = [arch, *(name.replace("_", " ") for name in Code._fields), "falls short"]
+        print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
         for name in select([name for name in WORKLOADS["gpu"] if name not in TRITIUM_ONLY], args.workloads):
             if name == "matmul_fp8" and CHIPS[arch].generation == 11:
                 continue  # Upstream takes many minutes to compile its emulation of fp8 for this chip.

@@ -19,6 +19,9 @@ from tritium.ir.llvm.thread import lower
 from tritium.ir.tile import tt
 from tritium.ir.tile.access import Term
 
+_SECOND_BUFFERS, _PREFETCHING = 3, 2
+"""What costs LDS, in the order in which a kernel that does not fit gives it up."""
+
 
 def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     options = compilation.options
@@ -32,17 +35,19 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     if assumptions:
         module.attrs["amdg.assumptions"] = tuple(dict.fromkeys(assumptions))
     passes.choose_instructions(module, chip.name, options.matrix_instr_nonkdim, options.kpack)
-    passes.load_operands_in_patches(module)
 
-    def finish(module: Module, stages: int) -> None:
-        if stages > 1:
+    def finish(module: Module, room: int) -> None:
+        if room >= _SECOND_BUFFERS:
+            passes.stage_both_ways(module)
+        passes.load_operands_in_patches(module)
+        if room >= _PREFETCHING:
             prefetch_loads(module, machine, options.num_stages)
             passes.schedule_loops(module)
         assign_layouts(module)
         passes.place_operands(module, chip.name)
         place_in_shared(module, patterns.scratch_bytes)
 
-    module = fit(module, min(options.num_stages, 2), finish, chip.lds_bytes)
+    module = fit(module, _SECOND_BUFFERS, finish, chip.lds_bytes)
     if options.buffer_accesses:
         passes.use_buffers(module)
     return module

@@ -57,6 +57,9 @@ class AmdThread(Thread):
         attributes = {"amdgpu-flat-work-group-size": f"{threads},{threads}", "uniform-work-group-size": "true"}
         if options.waves_per_eu:
             attributes["amdgpu-waves-per-eu"] = f"{options.waves_per_eu},{options.waves_per_eu}"
+        if self.chip.generation == 9 and (self.block_warps > 4 or options.waves_per_eu > 1):
+            # Two waves on a SIMD have 256 registers each, which can all be of the kind that every instruction takes.
+            attributes["amdgpu-agpr-alloc"] = "0"
         if options.allow_flush_denorm:
             attributes["denormal-fp-math-f32"] = "preserve-sign"
         unused = [] if options.extern_libs else list(_UNUSED_INPUTS)

@@ -3,7 +3,7 @@
 from tritium.backends.amd.passes.buffers import use_buffers
 from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.instructions import choose_instructions
-from tritium.backends.amd.passes.operands import load_operands_in_patches, place_operands
+from tritium.backends.amd.passes.operands import load_operands_in_patches, place_operands, stage_both_ways
 from tritium.backends.amd.passes.schedule import schedule_loops
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "load_operands_in_patches",
     "place_operands",
     "schedule_loops",
+    "stage_both_ways",
     "use_buffers",
 ]

@@ -9,11 +9,12 @@ meet twice in a bank ("Linear Layouts", arXiv 2505.23819, on optimal swizzling).
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tritium.backends.amd.chips import Chip, chip_named
-from tritium.ir.core import Module, Op, Value, register_pass
+from tritium.ir.core import Builder, Module, Op, Value, register_pass
 from tritium.ir.gpu import accesses, ttg
 from tritium.ir.gpu.layout import Layout, SharedLayout, apply, bits_of, dim_bits, log2
 from tritium.ir.gpu.machine import threads_of
@@ -26,6 +27,7 @@ _CACHE_LINE_BYTES = 128
 class Read(NamedTuple):
     """How a matrix instruction takes a buffer, in the index bits of the tile that was stored there."""
 
+    op: ttg.LocalLoad
     run: list[int]
     lanes: list[int]
 
@@ -36,29 +38,42 @@ def _stored_bits(view: Value, allocation: Op) -> dict[int, int]:
     return {1 << i: 1 << stored.index(offset) for i, offset in enumerate(ttg.buffer_type(view).placement.offsets)}
 
 
-def _reads(module: Module) -> Iterator[tuple[ttg.LocalAlloc, Read]]:
-    """The staged operands of matrix instructions, each with its first use."""
-    seen = set()
+def _reads(module: Module) -> dict[ttg.LocalAlloc, list[Read]]:
+    """The staged operands of matrix instructions, each with its uses."""
+    reads = defaultdict(list)
     for mma in module.body.find(Mma):
         for operand, layout, k in zip((mma.a, mma.b), mma.layouts(), (-1, -2), strict=False):
-            if isinstance(operand.op, arith.Cast):
-                operand = operand.op.src
-            if mma.instruction == FMA.name or not isinstance(operand.op, ttg.LocalLoad):
+            op = operand.op.src.op if isinstance(operand.op, arith.Cast) else operand.op
+            if mma.instruction == FMA.name or not isinstance(op, ttg.LocalLoad):
                 continue
-            allocation = ttg.allocation_of(operand.op.buffer)
-            if isinstance(allocation, ttg.LocalAlloc) and allocation.src is not None and allocation not in seen:
-                seen.add(allocation)
-                stored, dim = _stored_bits(operand.op.buffer, allocation), len(layout.shape) + k
-                length = min(layout.run(dim), accesses.VECTOR_BYTES // operand.type.itemsize)
+            allocation = ttg.allocation_of(op.buffer)
+            if isinstance(allocation, ttg.LocalAlloc) and allocation.src is not None:
+                stored, dim = _stored_bits(op.buffer, allocation), len(layout.shape) + k
+                length = min(layout.run(dim), accesses.VECTOR_BYTES // op.result.type.itemsize)
                 run = [stored[bit] for bit in dim_bits(layout.shape, dim)[: log2(length)]]
-                yield allocation, Read(run, [stored.get(bit, 0) for bit in layout.lanes])
+                reads[allocation].append(Read(op, run, [stored.get(bit, 0) for bit in layout.lanes]))
+    return reads
+
+
+@register_pass("amd-stage-both-ways")
+def stage_both_ways(module: Module) -> None:
+    """Gives a second buffer to a tile whose dots sum along different dimensions of it, so that each reads whole runs."""
+    for allocation, (first, *others) in _reads(module).items():
+        copy = None
+        for read in others:
+            if read.run[:1] != first.run[:1]:
+                copy = copy or Builder.after(allocation)(allocation.clone())
+                view = read.op.buffer
+                read.op.buffer = (
+                    copy if view.op is allocation else Builder.before(read.op)(ttg.Reinterpret(copy, view.type))
+                )
 
 
 @register_pass("amd-load-operands-in-patches")
 def load_operands_in_patches(module: Module) -> None:
     """Asks, of each load whose tile must be transposed for a matrix instruction, for a patch per thread."""
     lanes, warps = threads_of(module)
-    for allocation, read in _reads(module):
+    for allocation, (read, *_) in _reads(module).items():
         assert allocation.src is not None
         load, tile = allocation.src.op, allocation.src.type
         assert load is not None
@@ -79,7 +94,7 @@ def load_operands_in_patches(module: Module) -> None:
 def place_operands(module: Module, arch: str = "gfx942") -> None:
     """Gives each staged operand of a matrix instruction a placement with K innermost and no bank conflicts."""
     chip = chip_named(arch)
-    for allocation, read in list(_reads(module)):
+    for allocation, (read, *_) in _reads(module).items():
         assert allocation.src is not None
         offsets = _offsets(chip, allocation.src.type.layout, read, allocation.src.type.itemsize)
         views = [allocation.result, *(user.result for user in allocation.result.users if isinstance(user, ttg.View))]
