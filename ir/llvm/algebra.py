@@ -219,7 +219,8 @@ def _bounds(value: Value, is_signed: bool) -> tuple[int, int]:
 def _block_start(value: Value, bound: Value) -> Value:
     """All of an aligned block lies on one side of a multiple of its size, so one comparison serves the block."""
     base, offset = value.split()
-    alignment = (base.ones | bound.ones) & -(base.ones | bound.ones)
+    ones = base.ones | bound.ones | 1 << value.type.bits - 1
+    alignment = ones & -ones
     return _plus(base, offset & -alignment) if offset & alignment - 1 else value
 
 

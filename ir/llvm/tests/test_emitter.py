@@ -1,17 +1,18 @@
 """The emitter's folding is checked by running its output on the host."""
 
 import ctypes
+import math
 import random
 
 import llvmlite.binding as llvm
 import pytest
 
 from tritium.ir.core import CompileError
-from tritium.ir.llvm import BF16, F16, F32, GLOBAL, I8, I32, I64, PTR, Emitter, Unit
+from tritium.ir.llvm import BF16, F16, F32, GLOBAL, I1, I8, I32, I64, PTR, Emitter, Unit
 from tritium.ir.llvm.codegen import Machine, Program, generate
 from tritium.ir.llvm.types import float_bits, signed
 
-HOST = Machine(llvm.get_process_triple(), "")
+HOST = Machine(llvm.get_process_triple(), "", level=0)  # so that LLVM itself folds next to nothing
 MASK = 2**32 - 1
 
 
@@ -43,6 +44,11 @@ STEPS = [
     (lambda a, b: a.compare("uge", b).sext(I32), lambda a, b: -(a >= b)),
     (lambda a, b: (a & -16 > b).zext(I32), lambda a, b: s32(a & -16) > s32(b)),
     (lambda a, b: (a < b << 4).zext(I32), lambda a, b: s32(a) < s32(b << 4 & MASK)),
+    (lambda a, b: (a & -8).compare("ule", b).zext(I32), lambda a, b: a & -8 <= b),
+    (lambda a, b: a.compare("ult", b & -8).zext(I32), lambda a, b: a < b & -8),
+    (lambda a, b: (a.trunc(I8) >= b.trunc(I8)).zext(I32), lambda a, b: signed(a & 255, 8) >= signed(b & 255, 8)),
+    (lambda a, b: (a.trunc(I1) + b.trunc(I1)).sext(I32), lambda a, b: -(a + b & 1)),
+    (lambda a, b: a.emitter.binary("srem", a, (b & 7) + 1), lambda a, b: math.fmod(s32(a), (b & 7) + 1)),
     (lambda a, b: a.eq(b).select(a, 5), lambda a, b: a if a == b else 5),
     (lambda a, b: a.trunc(I8).sext(I32), lambda a, b: signed(a & 255, 8)),
     (lambda a, b: (a.trunc(I8) + b.trunc(I8)).zext(I32), lambda a, b: (a + b) & 255),
@@ -50,7 +56,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(n, marks=pytest.mark.full) for n in range(12, 300))])
 def test_folding_is_exact(seed):
     choose = random.Random(seed)
     emitter = Emitter(Unit(HOST.triple), "f")
