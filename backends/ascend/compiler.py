@@ -56,6 +56,11 @@ class AscendBackend(Backend[AscendOptions]):
             Stage("npubin", lambda *given: toolchain.binary_of(_build(*given)), "bytes", tool=True, source="ttadapter"),
         ]
 
+    def hash(self) -> str:
+        from tritium.backends.ascend import toolchain
+
+        return toolchain.fingerprint()
+
     def describe(self, compilation: Compilation[AscendOptions], asm: Mapping[str, Any]) -> dict[str, str]:
         ways = {"box": "one strided copy", "rows": "a copy for each row", "elements": "element by element"}
         return {f"{op} at {place}": ways[path] for place, op, path in compilation.metadata.get("accesses", ())}
@@ -70,6 +75,8 @@ def _build(text: str, compilation: Compilation[AscendOptions]) -> Build:
         "--enable-hfusion-compile=true",
         "--enable-triton-kernel-compile=true",
     ]
+    if CHIPS[str(options.arch)].is_950:
+        flags.append("--disable-ffts")
     if options.compile_mode == "simt":
         flags[1:] = [
             "--enable-hivm-compile=false",

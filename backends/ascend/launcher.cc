@@ -90,9 +90,10 @@ class Device {
 
  private:
   // The block is: the FFTS address (not on the 950), the lock and the workspace (not in SIMT mode), the kernel's
-  // parameters, and the grid. Every parameter has 4 or 8 bytes, and is aligned to its size.
+  // parameters, the grid, and in SIMT mode two scratch pointers that no kernel of ours uses.
+  // Every parameter has 4 or 8 bytes, and is aligned to its size.
   void submit(const tritium::Start& start, uint32_t blocks, uint64_t lock, uint64_t workspace) const {
-    constexpr size_t kExtraWords = 6;
+    constexpr size_t kExtraWords = 7;
     tritium::detail::Array<uint64_t, 64> words(start.packed_size / sizeof(uint64_t) + kExtraWords);
     char* block = reinterpret_cast<char*>(words.data());
     uint32_t size = 0;
@@ -104,6 +105,8 @@ class Device {
     append(grid, size % sizeof(uint64_t) ? 3 * sizeof(int32_t) : sizeof grid);
 
     if (!simt_bytes_) return check(runtime.rtKernelLaunch(stub_, blocks, block, size, nullptr, start.stream));
+    const uint64_t no_scratch[2] = {};
+    append(no_scratch, sizeof no_scratch);
     ArgumentBlock arguments{block, nullptr, size, {}};
     TaskConfig config{{}, simt_bytes_};
     check(runtime.rtKernelLaunchWithFlagV2(stub_, blocks, &arguments, nullptr, start.stream, 0, &config));

@@ -52,6 +52,10 @@ def find_compiler() -> str | None:
     return shutil.which(_COMPILER, path=_search_path())
 
 
+def has_back_end() -> bool:
+    return any(shutil.which(name, path=_search_path()) for name in ("hivmc", "hivmc-a5"))
+
+
 def fingerprint() -> str:
     """Changes when the compiler does."""
     compiler = find_compiler()
@@ -96,12 +100,16 @@ def build(text: str, flags: Sequence[str], multibuffer: bool, largest: Sequence[
 def binary_of(result: Build) -> bytes:
     if result.binary is not None:
         return result.binary
-    if not any(shutil.which(name, path=_search_path()) for name in ("hivmc", "hivmc-a5")):
+    if not has_back_end():
         raise MissingTool("hivmc, which makes an Ascend binary, is not on PATH; it comes with Huawei's CANN toolkit")
     raise AssemblerError(f"hivmc refused the kernel:\n{result.log}")
 
 
 def reported(planned: str, what: str) -> int:
     """A number that the compiler leaves for the launcher, as a host function that returns a constant."""
-    function = re.search(rf"@\w+_infer_{what}_function\(.*?arith\.constant (\d+)", planned, re.DOTALL)
-    return int(function[1]) if function else 0
+    if f"_infer_{what}_function(" not in planned:
+        return 0
+    function = re.search(rf"@\w+_infer_{what}_function\(.*\n.*constant[ (](\d+)", planned)
+    if function is None:
+        raise AssemblerError(f"{_COMPILER} gives no constant for the kernel's {what.replace('_', ' ')}")
+    return int(function[1])

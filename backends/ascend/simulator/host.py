@@ -70,6 +70,12 @@ define void @memrefCopy(i64 %size, i64 %source, i64 %target) {
   ret void
 }
 
+define float @rsqrtf(float %x) {
+  %root = call float @llvm.sqrt.f32(float %x)
+  %result = fdiv float 1.0, %root
+  ret float %result
+}
+
 define bfloat @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
   %upper = lshr i32 %bits, 16
@@ -129,7 +135,7 @@ def _link(text: str) -> str:
         f"%p{i} = getelementptr i64, ptr %slots, i64 {i}\n%v{i} = load {t}, ptr %p{i}\n" for i, t in enumerate(types)
     )
     call = f"{''.join(loads)}call void @kernel({', '.join(f'{t} %v{i}' for i, t in enumerate(types))})"
-    text = re.sub(r"^declare .*@(?:host_\w+|memrefCopy|_mlir_memref_to_llvm_alloc)\(.*$", "", text, flags=re.M)
+    text = re.sub(r"^declare .*@(?:host_\w+|memrefCopy|rsqrtf|_mlir_memref_to_llvm_alloc)\(.*$", "", text, flags=re.M)
     return _DIVISION.sub(_harmless, text) + _RUNTIME.replace("CALL_THE_KERNEL", call)
 
 

@@ -23,7 +23,6 @@ _PIPELINE = (
     "convert-linalg-to-loops",
     "expand-strided-metadata",
     "lower-affine",
-    "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
     "convert-math-to-libm",
     "convert-scf-to-cf",
     "finalize-memref-to-llvm{use-generic-functions}",

@@ -1,0 +1,116 @@
+"""The driver and the launcher, on a stand-in for CANN's runtime, against the signatures from Huawei's compiler."""
+
+import contextlib
+import ctypes
+import re
+import struct
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tritium as triton
+import tritium.language as tl
+from tritium.backends import Call
+from tritium.backends.ascend import driver, toolchain
+from tritium.backends.ascend.tests.kernels import A2, A5, build, counted_product, needs_compiler, scale
+from tritium.errors import BackendError
+
+pytestmark = needs_compiler
+
+STREAM, X, OUT = 0x57, 0x1000, 0x2000
+
+
+class Runtime:
+    def __init__(self, path):
+        self.library, self.allocations, self.driver = ctypes.CDLL(path), [], driver.AscendDriver()
+        self.npu = SimpleNamespace(
+            device=lambda _: contextlib.nullcontext(), current_stream=lambda _: SimpleNamespace(npu_stream=STREAM)
+        )
+        self.uint8 = np.uint8
+
+    def empty(self, size, dtype, device):
+        self.allocations.append(array := np.full(size, 0xAA, dtype))
+        return SimpleNamespace(data_ptr=lambda: array.ctypes.data)
+
+    def number(self, name, type=ctypes.c_uint32):
+        return type.in_dll(self.library, name).value
+
+    def launch(self, kernel, grid, *arguments):
+        """The argument block, read by the signature that Huawei's compiler gave the kernel."""
+        planned = kernel.asm["hivm"]
+        program = self.driver.load(kernel.compilation, {"hivm": planned, "npubin": b"binary"}, 0)
+        program.launch(Call(grid, arguments, (), (), STREAM))
+        assert self.number("last_stub", ctypes.c_uint64) == self.number("registered_stub", ctypes.c_uint64)
+        assert self.number("last_stream", ctypes.c_uint64) == STREAM
+        signature = re.search(r"func @\w+\((.*)\) attributes.*hacc\.entry", planned)[1]
+        codes = {"i32": "i", "i64": "q", "f32": "f", "memref": "P", "!llvm": "P"}
+        layout = "".join(codes[type] for type in re.findall(r"%arg\d+: (!?\w+)", signature)) + "0P"
+        return struct.unpack(layout, (ctypes.c_char * self.number("last_size")).in_dll(self.library, "last_block"))
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("cann") / "libruntime.so")
+    subprocess.run(["c++", "-shared", "-fPIC", Path(__file__).with_name("stand_in_runtime.cc"), "-o", path], check=True)
+    return path
+
+
+@pytest.fixture
+def runtime(library, monkeypatch):
+    runtime = Runtime(library)
+    monkeypatch.setattr(driver, "LIBRARY", library)
+    monkeypatch.setattr(driver, "_torch", lambda: runtime)
+    return runtime
+
+
+@pytest.mark.parametrize(
+    ("target", "mode", "expected"),
+    [
+        (A2, "simd", (0xFF75, 0, 0, 1, 0.5, 2**40, OUT, X, 3, 2, 1)),
+        (A5, "simd", (0, 0, 1, 0.5, 2**40, OUT, X, 3, 2, 1)),
+        (A5, "simt", (X, 1, OUT, 0.5, 2**40, 3, 2, 1, 0, 0)),
+    ],
+)
+def test_the_argument_block_matches_the_signature(runtime, target, mode, expected):
+    kernel = build(scale, "*fp32 i1 *fp32 fp32 i64", target, compile_mode=mode)
+    assert runtime.launch(kernel, (3, 2, 1), X, 1, OUT, 0.5, 2**40) == expected
+    assert (runtime.number("last_blocks"), runtime.number("last_magic")) == (6, 0x41415246)
+    assert runtime.number("last_local_memory") == (122880 if mode == "simt" else 0)
+
+
+def test_each_block_gets_a_workspace_and_the_lock_starts_at_zero(runtime):
+    kernel = build(counted_product, "*fp16 *fp16 *fp32 *i32")
+    _, lock, workspace, *_ = runtime.launch(kernel, (5, 1, 1), X, X, OUT, OUT)
+    ((memory,), planned) = runtime.allocations, kernel.asm["hivm"]
+    lock_bytes, per_block = (
+        8 * toolchain.reported(planned, "sync_block_lock_num"),
+        toolchain.reported(planned, "workspace_shape"),
+    )
+    assert lock_bytes and per_block >= 32 * 32 * 4
+    assert lock == memory.ctypes.data and not memory[:lock_bytes].any()
+    assert lock + lock_bytes <= workspace <= lock + len(memory) - 5 * per_block
+    assert runtime.number("last_magic") == 0x43554245
+
+
+def test_a_folded_grid_starts_one_block_for_each_vector_core(runtime):
+    kernel = build(scale, "*fp32 i1 *fp32 fp32 i64", fold_grid=True)
+    assert runtime.launch(kernel, (70000, 3, 2), X, 1, OUT, 0.5, 1)[-6:] == (70000, 3, 2, 40, 1, 1)
+    assert runtime.number("last_blocks") == 40
+
+
+def test_the_chip_is_recognised(runtime):
+    (ctypes.c_char * 64).in_dll(runtime.library, "chip").value = b"Ascend910B4-1"
+    assert str(runtime.driver.get_target(0)) == "npu:Ascend910B4"
+    assert runtime.driver.get_device_properties(0)["num_vectorcore"] == 40
+
+
+def test_a_kernel_that_prints_is_refused(runtime):
+    @triton.jit
+    def chatty(x):
+        tl.device_print("x", tl.load(x))
+
+    with pytest.raises(BackendError, match="prints or asserts"):
+        runtime.launch(build(chatty, "*i32"), (1, 1, 1), X)
