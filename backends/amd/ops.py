@@ -6,8 +6,10 @@ from tritium.ir.core import Effect, Op, Type, Value
 
 BUFFER_BIAS = 1 << 30
 """A buffer descriptor starts this far before its argument, because a kernel may index backwards and offsets cannot."""
-BUFFER_LIMIT = BUFFER_BIAS - 4096
+BUFFER_LIMIT = BUFFER_BIAS - (1 << 23)
 """The largest storage that a descriptor reaches all of, leaving room for an instruction's immediate offset."""
+READ_ONLY = "amdg.read_only"
+"""The attribute of a loop whose barriers need not order global memory."""
 
 
 class BufferAccess(Op):

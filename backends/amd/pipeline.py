@@ -45,6 +45,7 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
             passes.schedule_loops(module)
         assign_layouts(module)
         passes.place_operands(module, chip.name)
+        passes.mark_read_only_loops(module)
         place_in_shared(module, patterns.scratch_bytes)
 
     module = fit(module, _SECOND_BUFFERS, finish, chip.lds_bytes)

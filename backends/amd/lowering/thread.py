@@ -8,6 +8,7 @@ from tritium import knobs
 from tritium.backends.amd.chips import Chip
 from tritium.backends.amd.lowering import conversions, lanes, library, printing
 from tritium.backends.amd.matrix import fp8_formats, instructions
+from tritium.backends.amd.ops import READ_ONLY
 from tritium.backends.amd.options import AmdOptions
 from tritium.backends.amd.toolchain import TRIPLE
 from tritium.ir import core
@@ -37,6 +38,7 @@ class AmdThread(Thread):
         super().__init__(unit, kernel, patterns, chip.lanes, options.num_warps)
         self.float_flags = "contract " * options.enable_fp_fusion
         self.paired_types = (F16, F32) if chip.generation == 9 else (F16,)
+        self._fenced = ""  # The memories that a barrier orders; all of them, unless this names some.
         rows = instructions(chip)
         self._accumulators = {
             op.result.type: vector(self.type_of(op.result.type), 1 << len(rows[op.instruction].c.registers))
@@ -83,10 +85,17 @@ class AmdThread(Thread):
         hidden = self.call("llvm.amdgcn.implicitarg.ptr", pointer(4, 64), pure=True)
         return self.pure(I32, f"load i32, {hidden + 4 * axis}, align 4", hidden.depth)
 
+    def lower(self, op: Op) -> None:
+        outer = self._fenced
+        if READ_ONLY in op.attrs:
+            self._fenced = ", !mmra " + self.unit.metadata('!{!"amdgpu-synchronize-as", !"local"}')
+        super().lower(op)
+        self._fenced = outer
+
     def barrier(self) -> None:
-        self.statement('fence syncscope("workgroup") release')
+        self.statement(f'fence syncscope("workgroup") release{self._fenced}')
         self.call_void("llvm.amdgcn.s.barrier")
-        self.statement('fence syncscope("workgroup") acquire')
+        self.statement(f'fence syncscope("workgroup") acquire{self._fenced}')
 
     def shuffle(self, word: Value, lane: Value) -> Value:
         if lane.constant is not None:

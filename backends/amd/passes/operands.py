@@ -57,7 +57,7 @@ def _reads(module: Module) -> dict[ttg.LocalAlloc, list[Read]]:
 
 @register_pass("amd-stage-both-ways")
 def stage_both_ways(module: Module) -> None:
-    """Gives a second buffer to a tile whose dots sum along different dimensions of it, so that each reads whole runs."""
+    """Gives a second buffer to a tile whose dots sum along different dimensions, so that each reads whole runs."""
     for allocation, (first, *others) in _reads(module).items():
         copy = None
         for read in others:

@@ -12,9 +12,10 @@ All tiles go to LDS first, which frees their registers for the next loads; those
 
 from __future__ import annotations
 
+from tritium.backends.amd.ops import READ_ONLY
 from tritium.ir.core import Module, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.run_ahead import Lookahead
+from tritium.ir.gpu.run_ahead import Lookahead, is_stable
 from tritium.ir.tile import scf, tt
 
 
@@ -35,3 +36,16 @@ def schedule_loops(module: Module) -> None:
         )
         if first is not None and not first.regions:
             read.move_before(first)
+
+
+@register_pass("amd-mark-read-only-loops")
+def mark_read_only_loops(module: Module) -> None:
+    """Marks the loops that touch global memory only to read what the kernel never writes.
+
+    A barrier that is later put in such a loop has only LDS to order. On RDNA any other waits for the loads in flight.
+    """
+    kernel = tt.kernel_of(module)
+    for loop in kernel.body.find(scf.For):
+        accesses = list(loop.body.find(tt.Access))
+        if accesses and all(is_stable(access, kernel.body) for access in accesses):
+            loop.attrs[READ_ONLY] = True

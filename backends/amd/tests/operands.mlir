@@ -1,6 +1,6 @@
-// RUN: triton-opt --annotate-accesses --amd-choose-instructions --amd-load-operands-in-patches \
+// RUN: triton-opt --annotate-accesses --amd-choose-instructions --amd-stage-both-ways --amd-load-operands-in-patches \
 // RUN:   --prefetch-loads='machine=#Machine<lanes = 64>' \
-// RUN:   --amd-schedule-loops --assign-layouts --amd-place-operands %s | filecheck %s
+// RUN:   --amd-schedule-loops --assign-layouts --amd-place-operands --amd-mark-read-only-loops %s | filecheck %s
 
 // The rows of %b are contiguous, so a thread takes eight columns (bits 1, 2, 4) of four rows (bits 64, 128). In LDS
 // the rows' bits have the lowest offsets.
@@ -13,6 +13,7 @@
 // CHECK: tt.load {{.*}}#[[PATCH]]>
 // CHECK: ttg.local_load
 // CHECK-NEXT: ttg.mma {{.*}}instruction = "mfma.f32.32x32x8f16 f16 f16 k16"
+// CHECK: } {amdg.read_only}
 module attributes {"ttg.num-warps" = 1 : i32, "ttg.threads-per-warp" = 64 : i32} {
   tt.func @accumulate(%b: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %n: i32) {
     %zero = arith.constant 0 : i32

@@ -5,6 +5,7 @@ import pytest
 
 import tritium
 import tritium.language as tl
+from tritium.backends.amd.ops import BUFFER_LIMIT
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
@@ -29,7 +30,7 @@ def test_the_end_of_a_large_storage(simulate):
         tl.store(x + index + tl.arange(0, 4), 1)
 
     simulate("gfx942")
-    for size in (2**28 - 1024, 2**29):
+    for size in (BUFFER_LIMIT // 4, 2**29):
         x = np.zeros(size, np.int32)
         mark[(1,)](x, size - 4)
         mark[(1,)](x[-4:], 4 - size)

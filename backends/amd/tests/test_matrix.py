@@ -122,3 +122,25 @@ def test_operands_meet_in_no_bank(simulate, monkeypatch, arch, shape, dtypes, fl
     simulate(arch)
     assert "convert_layout" not in multiply(shape, dtypes, flip=flip).asm["ttgir"]
     assert set(worst.values()) == {1}, worst
+
+
+@tritium.jit
+def both_ways(a, out, steps, STORES: tl.constexpr):
+    square = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    total = tl.zeros((32, 32), tl.float32)
+    for step in range(steps):
+        x = tl.load(a + step * 1024 + square)
+        total = tl.dot(x, x, total)
+        if STORES:
+            tl.store(out + square, total)
+    tl.store(out + square, total)
+
+
+@pytest.mark.parametrize("stores", [False, True])
+def test_a_loop_reads_whole_runs_and_its_barriers_let_loads_pass(simulate, stores):
+    simulate("gfx1100")
+    a, out = np.random.default_rng(0).integers(-3, 4, (3, 32, 32)).astype(np.float16), np.zeros((32, 32), np.float32)
+    assembly = both_ways[(1,)](a, out, 3, stores, num_warps=2).asm["amdgcn"]
+    np.testing.assert_array_equal(out, (a.astype(np.float32) @ a).sum(0))
+    assert set(re.findall(r"ds_load_\w+", assembly)) == {"ds_load_b128"}
+    assert ("buffer_gl0_inv" in assembly) == stores
