@@ -35,6 +35,7 @@ def _parser():
     add("-k", dest="pattern", help="pytest's filter on names")
     add("--sample", type=int, default=1, metavar="N", help="one in N cases of each function, and at least one")
     add("--per-function", type=int, metavar="N", help="at most N cases of each function")
+    add("--failed-in", type=lambda path: Path(path).resolve(), metavar="LOG", help="only what failed in an earlier log")
     add("--seed", default="", help="chooses another sample")
     add("--jobs", type=int, default=min(16, os.cpu_count()), help="worker processes; 0 runs in one process")
     add("--timeout", type=int, default=120, metavar="SECONDS", help="for each case")

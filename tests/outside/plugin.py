@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.outside import sources, suites
+from tests.outside.report import read_log
 
 settings = SimpleNamespace(**json.loads(os.environ["TRITIUM_OUTSIDE"]))
 
@@ -50,6 +51,9 @@ def _log(**record):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Takes every function's first case, then every function's second, so that a run that is cut short is a sample."""
+    if settings.failed_in:
+        failed = {case["id"] for case in read_log(settings.failed_in)[1] if case["outcome"] == "failed"}
+        items[:] = [item for item in items if item.nodeid in failed]
     by_function = collections.defaultdict(list)
     for item in sorted(items, key=lambda item: zlib.crc32(f"{settings.seed}{item.nodeid}".encode())):
         by_function[item.nodeid.partition("[")[0]].append(item)
@@ -92,16 +96,16 @@ def _context_is_poisoned():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    report = yield
-    if report.when == "call" or not report.passed:
+    result = yield
+    if result.when == "call" or not result.passed:
         poisoned = not settings.on_cpu and _context_is_poisoned()
         message, place = _describe(call.excinfo.value) if call.excinfo else ("the kernel faulted on the device", "")
-        outcome = "failed" if poisoned else report.outcome
+        outcome = "failed" if poisoned else result.outcome
         failure = {"message": message, "place": place} if outcome == "failed" else {}
         _log(id=item.nodeid, outcome=outcome, text=bool(sources.text_mismatches), seconds=call.duration, **failure)
         if poisoned:  # Every later test would fail too. xdist starts a new worker.
             os._exit(1)
-    return report
+    return result
 
 
 def pytest_handlecrashitem(crashitem):

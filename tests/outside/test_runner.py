@@ -1,0 +1,49 @@
+"""The runner, on a made-up checkout."""
+
+import subprocess
+import sys
+
+from tests.outside.suites import HERE
+
+CONFTEST = """
+def pytest_addoption(parser):
+    parser.addoption("--device")
+"""
+
+SUITE = """
+import os, types
+import pytest, triton
+
+kernel = types.SimpleNamespace(asm={"ptx": "ours"})
+
+def test_runs_under_tritium():
+    assert triton.__name__ == "tritium"
+
+def test_text_differs():
+    ptx = kernel.asm["ptx"]
+    assert "theirs" in ptx
+
+def test_value_after_text():
+    assert "theirs" in kernel.asm["ptx"]
+    assert 1 + 1 == 3
+
+def test_crashes():
+    os._exit(1)
+
+@pytest.mark.parametrize("case", range(10))
+def test_many(case):
+    assert case < 10
+"""
+
+
+def test_counts_the_switch_and_a_crash(tmp_path):
+    folder = tmp_path / "python/test/unit/language"
+    folder.mkdir(parents=True)
+    (tmp_path / "python/test/conftest.py").write_text(CONFTEST)
+    (folder / "test_core.py").write_text(SUITE)
+    options = ["--triton", str(tmp_path), "--interpret", "--jobs", "1", "--sample", "5", "core"]
+    command = [sys.executable, "-m", "tests.outside", *options]
+    run = subprocess.run(command, cwd=HERE.parent.parent, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "test_core: 4/6 pass (66.7%); 3 with text assertions on" in run.stdout, run.stdout + run.stderr
+    assert "assert 1 + 1 == 3" in run.stdout and "the process crashed" in run.stdout
