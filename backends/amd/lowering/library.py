@@ -80,6 +80,14 @@ def _to_i64(rounding: str) -> Function:
     return lambda x: x.emitter.cast("fptosi", x.emitter.intrinsic(rounding, x), I64)
 
 
+_DOUBLE_WIDTH: dict[str, Function] = {
+    "mulhi": lambda a, b: a * b >> 32,
+    "mul64hi": lambda a, b: a * b >> 64,
+    "hadd": lambda a, b: a + b >> 1,
+    "rhadd": lambda a, b: a + b + 1 >> 1,
+    "sad": lambda a, b, c: _defined_at_edge("abs")(a - b) + c,
+}
+
 _EXACT: dict[str, Function] = {
     **dict.fromkeys(("clz", "clzll"), _defined_at_edge("ctlz")),
     **dict.fromkeys(("abs", "llabs"), _defined_at_edge("abs")),
@@ -89,13 +97,7 @@ _EXACT: dict[str, Function] = {
     **{
         sign + name: _widened(function, extend)
         for sign, extend in (("", Value.sext), ("u", Value.zext))
-        for name, function in {
-            "mulhi": lambda a, b: a * b >> 32,
-            "mul64hi": lambda a, b: a * b >> 64,
-            "hadd": lambda a, b: a + b >> 1,
-            "rhadd": lambda a, b: a + b + 1 >> 1,
-            "sad": lambda a, b, c: _defined_at_edge("abs")(a - b) + c,
-        }.items()
+        for name, function in _DOUBLE_WIDTH.items()
     },
     "mul24": lambda a, b: _low24(a) * _low24(b),
     "umul24": lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF),
@@ -114,7 +116,8 @@ _FLOAT: dict[str, Function] = {
         for name in ("floor", "ceil", "trunc", "rint", "round", "sqrt", "fabs", "copysign", "fma")
     },
     **dict.fromkeys(("finite", "isfinite"), lambda x: _magnitude(x) < math.inf),
-    **dict.fromkeys(("ldexp", "scalbn"), _scale),
+    "ldexp": _scale,
+    "scalbn": _scale,
     "nearbyint": _intrinsic("rint"),
     "fmax": _intrinsic("maxnum"),
     "fmin": _intrinsic("minnum"),
@@ -178,6 +181,6 @@ def _inline(name: str, result: Type) -> Function | None:
     if function := _EXACT.get(name) or _FLOAT.get(name) or name[-1] in "fd" and _FLOAT.get(name[:-1]):
         return function
     if match := re.fullmatch(r"([a-z]+)2([a-z]+)_r([nzdu])", name):
-        return _conversion(*match.groups(), result=result)
+        return _conversion(match[1], match[2], match[3], result)
     match = re.fullmatch(r"[fd]([a-z]+)_rn", name)
     return _unfused(_NEAREST[match[1]]) if match and match[1] in _NEAREST else None

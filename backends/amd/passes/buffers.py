@@ -65,7 +65,7 @@ def _is_closed(family: set[Value], argument: Value, groups: list[tuple[Value, ..
         if isinstance(user, tt.AddPtr):
             return trusts_wide_offsets or user.offset.type.bits <= 32
         if isinstance(user, _MOVES):
-            return _is_pointer(user.result) and family.issuperset(filter(_is_pointer, user.operands))
+            return _is_pointer(user.result) and all(x in family for x in user.operands if _is_pointer(x))
         return isinstance(user, _CONTROL)
 
     def is_derived(value: Value) -> bool:

@@ -42,7 +42,7 @@ def _low24(values: Lanes) -> Lanes:
 
 
 def _bit_length(values: Lanes) -> Lanes:
-    return np.frexp(values.astype(np.float64))[1]  # type: ignore[no-any-return]
+    return np.frexp(values.astype(np.float64))[1]
 
 
 def _extract(values: Lanes, start: Lanes, width: Lanes) -> Lanes:
@@ -63,7 +63,7 @@ def _reverse_bits(values: Lanes) -> Lanes:
 
 
 def _lanes_below(first: int, count: int) -> Lanes:
-    return (1 << np.clip(np.arange(count) - first, 0, 32)) - 1  # type: ignore[no-any-return]
+    return (1 << np.clip(np.arange(count) - first, 0, 32)) - 1
 
 
 def _with_carry(total: Lanes) -> tuple[Lanes, Lanes]:
@@ -76,7 +76,7 @@ def _multiply_add_64(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _median(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))  # type: ignore[no-any-return]
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
 def _define_integers(type: str) -> None:
@@ -160,7 +160,7 @@ def _dot(dtype: type) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
     def dot(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
         left, right = (np.ascontiguousarray(x).view(dtype).reshape(len(x), -1).astype(np.float64) for x in (a, b))
         total = (left * right).sum(axis=1) + c
-        return total if c.dtype.kind == "f" else wide(total)  # type: ignore[no-any-return]
+        return total if c.dtype.kind == "f" else wide(total)
 
     return dot
 
@@ -209,7 +209,7 @@ def _float_median(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 
 def _fraction(x: Lanes) -> Lanes:
-    return np.minimum(x - np.floor(x), np.nextafter(x.dtype.type(1), x.dtype.type(0)))  # type: ignore[no-any-return]
+    return np.minimum(x - np.floor(x), np.nextafter(x.dtype.type(1), x.dtype.type(0)))
 
 
 def _has_class(x: Lanes, classes: Lanes) -> Lanes:
@@ -217,7 +217,7 @@ def _has_class(x: Lanes, classes: Lanes) -> Lanes:
     size, limits = abs(x), np.finfo(x.dtype)
     rank = wide(size > 0) + (size >= limits.tiny) + np.isinf(x)
     quiet = wide(x.view(f"u{x.itemsize}") >> limits.nmant - 1 & 1)
-    return classes >> np.where(np.isnan(x), quiet, np.where(np.signbit(x), 5 - rank, 6 + rank)) & 1 != 0  # type: ignore[no-any-return]
+    return classes >> np.where(np.isnan(x), quiet, np.where(np.signbit(x), 5 - rank, 6 + rank)) & 1 != 0
 
 
 def _compose(first: Callable[..., Lanes], second: Callable[..., Lanes]) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
@@ -297,7 +297,7 @@ def _segment_of_two_over_pi(x: Lanes, segment: Lanes) -> Lanes:
     exponent = wide(x.view(np.uint64) >> 52 & 0x7FF)
     shifts = wide(segment & 31) * 53 + np.maximum(exponent - 1077, 0)
     mantissas = [(_two_over_pi(1201) << int(shift) >> 1201 - 53) % (1 << 53) for shift in shifts]
-    return np.ldexp(np.array(mantissas, np.float64), -53 - shifts + 128 * (exponent >= 1968))  # type: ignore[no-any-return]
+    return np.ldexp(np.array(mantissas, np.float64), -53 - shifts + 128 * (exponent >= 1968))
 
 
 def _to_integer(type: str) -> Callable[[Lanes], Lanes]:

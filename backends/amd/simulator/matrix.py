@@ -88,7 +88,7 @@ def _scale(instruction: Instruction, wave: Wave) -> Lanes | float:
     if "scalef32" not in instruction.mnemonic:
         return 1.0
     bits = vector_reader(instruction.operands[-1], "u32", len(wave.active))(wave)
-    return np.exp2((bits >> 23 & 0xFF) - 127.0)  # type: ignore[no-any-return]
+    return np.exp2((bits >> 23 & 0xFF) - 127.0)
 
 
 @decoder(r"v_cvt_(scalef32_)?(pk_)?(f32|f16|bf16)_(fp8|bf8)")

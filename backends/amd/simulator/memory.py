@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from tritium.backends.amd.simulator.assembly import Instruction, Operand, Program
@@ -81,7 +82,7 @@ class Access:
 Addressing = Callable[[Wave], Access]
 
 
-def _integers(operand: Operand, lanes: int) -> Callable[[Wave], Lanes | int]:
+def _integers(operand: Operand, lanes: int) -> Callable[[Wave], Lanes]:
     """One term of an address."""
     if operand.text == "off":
         return lambda wave: 0
@@ -241,8 +242,6 @@ def load_transposed(name: str, instruction: Instruction, program: Program) -> St
 
 
 def _add_pairs(dtype: str) -> Callable[[Lanes, Lanes], Lanes]:
-    import ml_dtypes
-
     half = ml_dtypes.bfloat16 if dtype == "bf16" else np.float16
     return lambda old, new: (old.view(half) + new.view(half)).view(np.uint32)
 

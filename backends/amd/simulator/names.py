@@ -1,9 +1,11 @@
 """One name per operation. RDNA 3 and RDNA 4 renamed many instructions without changing what they do."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 
-_RENAMINGS = [
+_SMALL = {"ubyte": "u8", "sbyte": "i8", "ushort": "u16", "sshort": "i16", "byte": "b8", "short": "b16"}
+_RENAMINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"_(e32|e64|e64_dpp|dpp|sdwa)$", ""),
     (r"^v_dual_", "v_"),
     (r"_(nc|num)_", "_"),
@@ -35,7 +37,6 @@ _RENAMINGS = [
     (r"^ds_(load|store)_([uib]\d+)_(d16|d16_hi)$", r"ds_\1_\3_\2"),
     (r"_atomic_([su]?)(add|sub|min|max|and|or|xor|swap|cmpswap)(_x2)?$", lambda match: _atomic(*match.groups())),
 ]
-_SMALL = {"ubyte": "u8", "sbyte": "i8", "ushort": "u16", "sshort": "i16", "byte": "b8", "short": "b16"}
 
 
 def _atomic(sign: str, operation: str, wide: str | None) -> str:
@@ -46,5 +47,5 @@ def _atomic(sign: str, operation: str, wide: str | None) -> str:
 def canonical(mnemonic: str) -> str:
     """`global_load_dwordx4` and `global_load_b128` both give the latter; `v_add_nc_u32_e32` gives `v_add_u32`."""
     for pattern, replacement in _RENAMINGS:
-        mnemonic = re.sub(pattern, replacement, mnemonic)  # type: ignore[call-overload]
+        mnemonic = re.sub(pattern, replacement, mnemonic)
     return mnemonic

@@ -1,7 +1,6 @@
 """The encodings of the vector ALU: source modifiers, SDWA, DPP, packed and mixed precision, and dual issue."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -75,16 +74,19 @@ def _modify_result(values: Lanes, type: str, instruction: Instruction) -> Lanes:
     return values.clip(np.iinfo(DTYPES[type]).min, np.iinfo(DTYPES[type]).max)
 
 
+def _both(first: Writer, second: Writer) -> Writer:
+    def write(wave: Wave, results: tuple[Lanes, Lanes]) -> None:
+        first(wave, results[0])
+        second(wave, results[1])
+
+    return write
+
+
 def _step(operation: Operation, instruction: Instruction, program: Program) -> Step:
     readers = _sources(operation, instruction, program, writes=1 + operation.carries)
     write, compute = _destination(operation, instruction, program), operation.compute
     if operation.carries:
-        write_value, write_carry = write, mask_writer(instruction.operands[1], program.lanes)
-
-        def write(wave: Wave, results: Any) -> None:  # type: ignore[misc]
-            write_value(wave, results[0])
-            write_carry(wave, results[1])
-
+        write = _both(write, mask_writer(instruction.operands[1], program.lanes))
     if not instruction.mnemonic.endswith("dpp"):
         return lambda wave: write(wave, compute(*[read(wave) for read in readers]))
     dpp = dpp_sources(instruction, program.lanes)

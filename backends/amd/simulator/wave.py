@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Container
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tritium.backends.amd.simulator.assembly import EXEC, VECTOR_BITS, Instruction, Program
 from tritium.backends.simulator import Block, Completion, Wait
@@ -16,8 +15,8 @@ from tritium.backends.simulator import Block, Completion, Wait
 if TYPE_CHECKING:
     from tritium.backends.amd.simulator.kernel import Dispatch
 
-Lanes = NDArray[Any]
-"""One value, or one row, per lane."""
+Lanes: TypeAlias = Any
+"""A NumPy array with one value, or one row, per lane."""
 
 POISON = 0x7FDB7EAD
 """What a register holds before it is written: a NaN in every float type, and far outside any buffer."""
