@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tritium.backends import Backend, Compilation, GPUTarget, Options, Stage
@@ -32,6 +32,10 @@ class CpuBackend(Backend[Options]):
 
     def hash(self) -> str:
         return machines.choose(self.target.arch)
+
+    def describe(self, compilation: Compilation[Options], asm: Mapping[str, Any]) -> dict[str, str]:
+        needs = compilation.launch.attributes if compilation.launch else {}
+        return {"instruction set": needs["isa"], "scratch memory of a thread": f"{needs['scratch']} bytes"}
 
     def stages(self) -> Sequence[Stage]:
         return [

@@ -54,7 +54,7 @@ class CpuDriver(Driver):
         self.launcher = _launcher()
 
     def get_target(self, device: int) -> GPUTarget:
-        return GPUTarget("cpu", "", 1)
+        return GPUTarget("cpu", machines.switches.isa or "", 1)
 
     def get_device_properties(self, device: int) -> dict[str, int]:
         """A tile's size is not limited by a shared memory, so this one is larger than any GPU's."""

@@ -21,6 +21,13 @@ def _pointer(address: Value) -> Value:
     return vectors.cast("inttoptr", address, PTR)
 
 
+def _first_pointer(kernel: Kernel, op: tt.Access, place: Place) -> Value:
+    """Scalar arithmetic gives it, unless it depends on something that this nest has only as a whole vector."""
+    if any(leaf.op in kernel.nest for leaf in kernel.schedule.leaves(op.ptr)):
+        return _pointer(vectors.lanes_of(kernel.elements(op.ptr, place))[0])
+    return _pointer(kernel.elements(op.ptr, first_lane(place)))
+
+
 def _mask(kernel: Kernel, op: tt.Load | tt.Store | tt.AtomicRMW, place: Place) -> Value:
     return kernel.elements(op.mask, place) if op.mask else kernel.constant(I1, 1)
 
@@ -30,7 +37,7 @@ def _by_layout(kernel: Kernel, op: tt.Access, place: Place, consecutive: Arm, sc
     facts, width = kernel.analysis.facts(op.ptr), width_of(place)
     dims = [dim for dim, coordinate in enumerate(place) if coordinate.lanes]
     if len(dims) == 1 and facts.contiguity[dims[0]] >= width:
-        return list(consecutive(_pointer(kernel.elements(op.ptr, first_lane(place)))))
+        return list(consecutive(_first_pointer(kernel, op, place)))
     addresses = spread(kernel.elements(op.ptr, place), width)
     first, size = vectors.shuffle(addresses, [0]), op.data_type.itemsize
     expected = spread(first, width) + vectors.numbers(kernel, I64, range(0, width * size, size))
@@ -51,7 +58,7 @@ def load(kernel: Kernel, op: tt.Load, place: Place) -> list[Value]:
     held, constancy = memory_type(element), kernel.analysis.facts(op.ptr).constancy
     other = to_memory(kernel.elements(op.other, place)) if op.other else kernel.constant(held, 0)
     if all(max(coordinate.lanes, default=0) < run for coordinate, run in zip(place, constancy, strict=True)):
-        pointer = _pointer(kernel.elements(op.ptr, first_lane(place)))
+        pointer = _first_pointer(kernel, op, place)
         text = f"load {'volatile ' * op.is_volatile}{held}, {pointer}, align 1"
         (value,) = kernel.branch(
             vectors.bits_of(mask).ne(0), lambda: [kernel.effect(held, text)], lambda: [kernel.constant(held, 0)]

@@ -59,6 +59,8 @@ class Kernel(Emitter):
         self.buffers: dict[core.Value, Buffer] = {}
         self.evaluated: dict[tuple[core.Value, Place], Value] = {}
         """The elements that the current loop body has in registers."""
+        self.nest: Sequence[Op] = ()
+        """The ops of the last fused nest that was begun."""
         self.sites: list[dict[str, Any]] = []
         self.polls = False
         self._grid = [self.load(I32, self.context + 16 + 4 * index) for index in range(6)]

@@ -92,6 +92,7 @@ class _Reduction:
 
 def _fused(kernel: Kernel, step: Step, needed: Container[core.Value]) -> list[Value]:
     assert step.shape is not None
+    kernel.nest = step.ops
     sweep = kernel.sweep(step.shape, _width(kernel, step.ops, step.shape))
     reductions = {op: _Reduction(kernel, op, sweep) for op in step.ops if isinstance(op, tt.Reduce)}
     kept = [result for op in step.ops if op not in reductions for result in op.results if result in needed]

@@ -50,6 +50,18 @@ def test_a_whole_tile_is_loaded_before_any_of_it_is_stored(shift):
     np.testing.assert_array_equal(memory, expected)
 
 
+def test_an_address_may_come_from_the_same_nest():
+    @tritium.jit
+    def kernel(out, rows, x):
+        index = tl.arange(0, 64)
+        row = tl.load(rows + index // 32)
+        tl.store(out + index, tl.load(x + row * 64 + index) + tl.load(x + row) + tl.max(row))
+
+    x, out = np.arange(256, dtype=np.int32), np.empty(64, np.int32)
+    kernel[(1,)](out, np.array([3, 1], np.int32), x)
+    np.testing.assert_array_equal(out, np.repeat([3, 1], 32) * 65 + np.arange(64) + 3)
+
+
 def test_carried_tensors_change_all_at_once():
     @tritium.jit
     def kernel(out, x, n):

@@ -72,7 +72,8 @@ class _Widener:
             self._twins.update(((old, signed), new) for old, new in zip(slot.values, wide.values, strict=True))
             flow.set_sources(owner, wide, [self.twin(source, signed) for source in slot.sources])
             return self._twins[value, signed]
-        return build.resize(b, value, i64, signed)
+        is_subtrahend = -(2**30) < (arith.constant_of(value) or 0) < 0  # `x - 1` has been folded to `x + -1`.
+        return build.resize(b, value, i64, signed or is_subtrahend)
 
     def mask(self, mask: Value) -> Value:
         """Redoes the bounds checks of widened indices, without which an overflowed index would pass its check."""

@@ -43,7 +43,7 @@ def test_facts_and_ranges_hold_of_concrete_values(seeds):
         analysis = AccessAnalysis(generator.function, speculate=True)
 
         def check(op, program, analysis=analysis, arguments=arguments):
-            for value in (*op.operands, *op.results):
+            for value in (*(operand for operand in op.operands if operand.op is None), *op.results):
                 x = np.asarray(program[value]).astype(np.int64)
                 facts, interval = analysis.facts(value), analysis.ranges.interval(value)
                 if holds(facts.guards, arguments):

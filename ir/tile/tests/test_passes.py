@@ -260,6 +260,14 @@ def test_wide_addresses_follow_loops_and_leave_hashes_alone():
     assert [int(offset) for offset, _ in wide_offsets(kernel, stride, grid=3)] == expected
 
 
+def test_wide_addresses_of_unsigned_offsets():
+    @tritium.jit
+    def kernel(x, stride):
+        tl.store(x + stride + (tl.program_id(0).to(tl.uint32) * stride - 1), 0)
+
+    assert wide_offsets(kernel, 2**30, grid=6)[0][0] == 6 * 2**30 - 1
+
+
 def test_recursion_is_refused():
     module = parse("tt.func public @f() {\n tt.call @f() : () -> ()\n tt.return\n}")
     with pytest.raises(CompileError, match="`f` calls itself"):

@@ -66,7 +66,7 @@ class Opaque(Op):
     pure: bool
 
     @property
-    def effects(self) -> Effect:
+    def effects(self) -> int:
         return Effect.NONE if self.pure else Effect.READ | Effect.WRITE | Effect.OTHER
 
 

@@ -81,7 +81,7 @@ class Load(Access, name="tt.load"):
         return [self.data_type]
 
     @property
-    def effects(self) -> Effect:
+    def effects(self) -> int:
         return Effect.READ | Effect.OTHER if self.is_volatile else Effect.READ
 
     def verify(self) -> None:
