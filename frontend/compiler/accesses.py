@@ -21,7 +21,7 @@ class Accesses(NamedTuple):
     writes_elsewhere: bool
 
 
-def list_accesses(kernel: tt.Func) -> Iterator[tuple[Effect, list[int] | None]]:
+def list_accesses(kernel: tt.Func) -> Iterator[tuple[int, list[int] | None]]:
     """For each pointer that an op reads or writes through, the parameters it may come from; None for anywhere."""
     origins = Origins(kernel)
     for op in kernel.body.walk():

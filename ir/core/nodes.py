@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Final, NamedTuple, Self, TypeVar, dataclass_transform
 
 from tritium.ir.core.diagnostics import Location, VerifyError
 from tritium.ir.core.types import Type
@@ -99,11 +99,15 @@ class Region:
 
     def walk(self) -> Iterator[Op]:
         """Every op inside, each before the ops that it contains."""
-        for op in self:
-            yield op
-            if op.regions and op._parent is not None:
-                for region in op.regions:
-                    yield from region.walk()
+        pending = [iter(self)]
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.regions and op._parent is not None:
+                    pending += map(iter, reversed(op.regions))
+                    break
+            else:
+                pending.pop()
 
     def find(self, kind: type[OpT]) -> Iterator[OpT]:
         return (op for op in self.walk() if isinstance(op, kind))
@@ -117,15 +121,17 @@ class Region:
         return copy
 
 
-class Effect(enum.Flag):
-    NONE = 0
-    READ = enum.auto()
+class Effect:
+    """The bits of `Op.effects`. They are plain integers, as every pass tests them on every op."""
+
+    NONE: Final = 0
+    READ: Final = 1
     """Reads global memory."""
-    WRITE = enum.auto()
+    WRITE: Final = 2
     """Writes global memory."""
-    LOCAL = enum.auto()
+    LOCAL: Final = 4
     """Depends on on-chip memory: it may be dropped if unused, but neither moved nor merged."""
-    OTHER = enum.auto()
+    OTHER: Final = 8
     """Anything else that must neither be dropped nor repeated: output, traps, synchronisation."""
 
 
@@ -190,7 +196,7 @@ class Op:
     is_commutative: ClassVar[bool] = False
     is_speculatable: ClassVar[bool] = True
     """If it has no effects, it may also run where the program would not have run it."""
-    own_effects: ClassVar[Effect] = Effect.NONE
+    own_effects: ClassVar[int] = Effect.NONE
 
     location: Location | None
     operands: tuple[Value, ...]
@@ -296,7 +302,7 @@ class Op:
         return tuple(getattr(self, name) for name in self.attribute_names)
 
     @property
-    def effects(self) -> Effect:
+    def effects(self) -> int:
         """What running the op does besides giving results, its regions included."""
         effects = self.own_effects
         for region in self.regions:

@@ -106,12 +106,17 @@ def _instruction_for(dot: tt.Dot, types: tuple[Type, ...], machine: Machine) -> 
     return min(suitable, key=lambda row: max(1, row.m // rows) * max(1, row.n // columns), default=None)
 
 
-def _in_registers(value: Value) -> Value:
+def is_invariant(value: Value, dot: Op) -> bool:
+    loop = next((op for op in dot.ancestors() if isinstance(op, scf.For | scf.While)), None)
+    return loop is not None and not loop.contains(value)
+
+
+def _in_registers(value: Value, dot: Op) -> Value:
     operand = Operand(value)
     if not operand.is_loaded:
         return value
     buffer = operand.stage_as_loaded()
-    return Builder.after_value(buffer)(ttg.LocalLoad(buffer))
+    return (Builder.after_value(buffer) if is_invariant(buffer, dot) else Builder.before(dot))(ttg.LocalLoad(buffer))
 
 
 def _cast(b: Builder, value: Value, element: Type) -> Value:
@@ -153,7 +158,7 @@ def select_dots(module: Module, machine: Machine = Machine()) -> None:  # noqa: 
             operand_layout(operand.type.shape, fragment, steps, lanes, keep).threads
             for operand, fragment, keep in zip(dot.operands, fragments, [(1, 0), (0, 1), (1, 1)], strict=True)
         )
-        operands = _in_registers(dot.a), _in_registers(dot.b), dot.c
+        operands = _in_registers(dot.a, dot), _in_registers(dot.b, dot), dot.c
         builder = Builder.before(dot)
         x, y, z = (_cast(builder, operand, type) for operand, type in zip(operands, types, strict=True))
         mma = builder.insert(Mma(x, y, z, name, a, b, c, lanes))

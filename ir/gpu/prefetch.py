@@ -44,7 +44,10 @@ def read_from(load: Op, buffer: Value) -> None:
     for user in list(load.result.users):
         if isinstance(user, ttg.LocalAlloc) and user.result_type is buffer.type:
             user.replace_with(buffer)
-    load.replace_with(Builder.before(load)(ttg.LocalLoad(buffer)))
+    users = {outer for user in load.result.users for outer in (user, *user.ancestors())}
+    b = Builder.before(next((op for op in load.parent if op in users), load))
+    b.location = load.location
+    load.replace_with(b(ttg.LocalLoad(buffer)))
 
 
 @register_pass("prefetch-loads")

@@ -46,10 +46,16 @@ def _start_early(loop: scf.For, products: list[nvg.Wgmma], registers: int) -> No
     previous: Op = products[0]
     for product in products[1:]:
         setup = _setup_of(product, previous)
-        if setup is not None and peak_in(loop) + registers_of(product.result) <= registers:
-            for op in (*setup, product):
-                op.move_after(previous)
-                previous = op
+        if setup is None:
+            continue
+        order = list(loop.body)
+        for op in reversed((*setup, product)):
+            op.move_after(previous)
+        if peak_in(loop) <= registers:
+            previous = product
+        else:
+            for op in order:
+                loop.body.insert(op)
 
 
 def _setup_of(product: nvg.Wgmma, previous: Op) -> list[Op] | None:

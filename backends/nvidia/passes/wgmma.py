@@ -12,13 +12,13 @@ from __future__ import annotations
 
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.instructions import FP8_PAIRS
-from tritium.ir.core import Builder, Module, Op, Value, bf16, erase_dead, f16, f32, i8, i32, register_pass
+from tritium.ir.core import Builder, Module, Value, bf16, erase_dead, f16, f32, i8, i32, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.allocate import buffer_users
-from tritium.ir.gpu.dots import Operand, allows_reduced_precision, chained_dots, stage
+from tritium.ir.gpu.dots import Operand, allows_reduced_precision, chained_dots, is_invariant, stage
 from tritium.ir.gpu.machine import threads_of
 from tritium.ir.gpu.matrix import spread
-from tritium.ir.tile import scf, tt
+from tritium.ir.tile import tt
 
 TYPES = {
     (f16, f16, f32),
@@ -58,11 +58,6 @@ def _has_instruction(dot: tt.Dot) -> bool:
     return tuple(operand.type.element for operand in dot.operands) in TYPES
 
 
-def _is_invariant(value: Value, dot: Op) -> bool:
-    loop = next((op for op in dot.ancestors() if isinstance(op, scf.For | scf.While)), None)
-    return loop is not None and not loop.contains(value)
-
-
 def _is_readable(operand: Operand, depth_dim: int) -> bool:
     """Whether wgmma can read the operand as it lies in global memory. Only 16-bit operands may be transposed."""
     type = operand.value.type
@@ -71,7 +66,7 @@ def _is_readable(operand: Operand, depth_dim: int) -> bool:
 
 
 def _prefers_transposed(dot: tt.Dot) -> bool:
-    return _is_readable(Operand(dot.a), 1) and not _is_readable(Operand(dot.b), 0) and not _is_invariant(dot.b, dot)
+    return _is_readable(Operand(dot.a), 1) and not _is_readable(Operand(dot.b), 0) and not is_invariant(dot.b, dot)
 
 
 def _transpose(dot: tt.Dot) -> tt.Dot:
@@ -88,7 +83,7 @@ def _in_shared(value: Value, depth_dim: int) -> Value:
 
 
 def _replace(dot: tt.Dot, groups: int) -> None:
-    in_shared = _is_readable(Operand(dot.a), 1) or _is_invariant(dot.a, dot)
+    in_shared = _is_readable(Operand(dot.a), 1) or is_invariant(dot.a, dot)
     a = _in_shared(dot.a, 1) if in_shared else dot.a
     is_fp8 = dot.a.type.bits == 8 and dot.c.type.element is f32
     limit = dot.max_num_imprecise_acc
