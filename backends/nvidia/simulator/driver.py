@@ -13,7 +13,7 @@ from tritium.errors import OutOfResources
 _SHARED_KIB = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227}
 """The most shared memory that a block may ask for. Other chips allow 99 KiB."""
 _MOST_THREADS = 1024
-_MAP_ELEMENTS = {"i32": "s32", "i64": "s64", "f16": "f16", "bf16": "bf16", "f32": "f32", "f64": "f64"}
+_MAP_ELEMENTS = {"i32": "s32", "i64": "s64"} | {name: name for name in tensor_map.ELEMENT_TYPES}
 
 
 class PtxSimulator(Simulator):
@@ -45,8 +45,8 @@ class _SimulatedProgram(Program):
 
     def launch(self, call: Call) -> None:
         launch, parameters = self._launch, list(self._parameters(call))
-        memory = GlobalMemory(call.regions)
-        self._kernel.launch(call.grid, parameters, memory, threads=launch.threads, shared_bytes=launch.shared_bytes)
+        memory, blocks = GlobalMemory(call.regions), launch.blocks(call.grid, MULTIPROCESSORS)
+        self._kernel.launch(blocks, parameters, memory, threads=launch.threads, shared_bytes=launch.shared_bytes)
 
     def _parameters(self, call: Call) -> Iterator[bytes]:
         scratch = iter(call.scratch)
