@@ -190,20 +190,23 @@ class CompiledKernel:
         leaves = []
         for path, type in paths:
             leaf = make_leaf(names[path[0]], get_iterable_path(values, path), type)
-            for name, number in attrs.get(path, ()) if check_assumptions else ():
-                if (
-                    name == "tt.divisibility"
-                    and leaf.values[0] % number
-                    or name == "tt.equal_to"
-                    and leaf.values[0] != 1
-                ):
-                    assumed = f"{'aligned to' if leaf.buffer else 'a multiple of'} {number}" if number != 1 else "1"
-                    raise ValueError(
-                        f"this {self.name} was compiled for `{leaf.name}` being {assumed}, which it is not now; "
-                        "launch the jit function itself, or list the argument in do_not_specialize"
-                    )
+            if check_assumptions:
+                self._check_assumptions(leaf, dict(attrs.get(path, ())))
             leaves.append(leaf)
         return leaves, is_constant
+
+    def _check_assumptions(self, leaf: Leaf, assumed: Mapping[str, int]) -> None:
+        value, divisor = leaf.values[0], assumed.get("tt.divisibility")
+        if "tt.equal_to" in assumed and value != assumed["tt.equal_to"]:
+            broken = str(assumed["tt.equal_to"])
+        elif divisor and value % divisor:
+            broken = f"aligned to {divisor} bytes" if leaf.buffer else f"a multiple of {divisor}"
+        else:
+            return
+        raise ValueError(
+            f"this {self.name} was compiled for `{leaf.name}` being {broken}, which it is not now; "
+            "launch the jit function itself, or list the argument in do_not_specialize"
+        )
 
 
 def _with_wide_parameters(ttir: str, indices: Sequence[int]) -> str:

@@ -91,6 +91,10 @@ class JITFunction(JITCallable, KernelInterface):
         vars(self).update(state)
         self._forget()
 
+    def __deepcopy__(self, memo: object) -> JITFunction:
+        """Like any function, a kernel is shared by the copies of a model that holds it."""
+        return self
+
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
 
@@ -170,6 +174,8 @@ class JITFunction(JITCallable, KernelInterface):
         return Plan(self, specialization, options, is_warmup)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if starred := next((parameter for parameter in self.params if parameter.is_starred), None):
+            raise TypeError(f"{self.__name__} cannot be launched, because of `*{starred.name}`; take a tuple instead")
         if len(args) > len(self.params):
             raise TypeError(f"{self.__name__}() takes {len(self.params)} arguments, but got {len(args)}")
         bound = dict(zip(self.arg_names, args, strict=False))

@@ -90,12 +90,14 @@ class Memo:
 
 
 def _is_placed(driver: Driver, leaves: Sequence[Leaf]) -> bool:
-    """Whether the tensors' own devices chose the device, and no value needs a range check that the key lacks."""
+    """Whether the tensors' own devices chose the device, and no value needs a conversion that only Python does."""
     buffers = [leaf.buffer for leaf in leaves if leaf.buffer is not None]
     return (
         any(buffer.memory == driver.memory for buffer in buffers)
         and all(buffer.memory == driver.memory or not buffer.address for buffer in buffers)
-        and not any(leaf.type in ("i8", "u8", "i16", "u16") for leaf in leaves)
+        and not any(
+            leaf.type in ("i8", "u8", "i16", "u16") or (leaf.type[0] == "*" and not leaf.buffer) for leaf in leaves
+        )
     )
 
 

@@ -51,6 +51,7 @@ class KernelParam:
     def __init__(self, num: int, parameter: inspect.Parameter, specialize: bool = True, align: bool = True) -> None:
         self.num, self.name = num, parameter.name
         self.default = parameter.default
+        self.is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         self.has_default = parameter.default is not inspect.Parameter.empty
         self.do_not_specialize, self.do_not_specialize_on_alignment = not specialize, not align
         self.annotation = _normalized(parameter.annotation)

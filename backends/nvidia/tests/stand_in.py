@@ -5,13 +5,14 @@ import ctypes
 import os
 import shutil
 import subprocess
+import sys
 import types
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tritium.backends.nvidia import driver, libcuda, toolchain
+from tritium.backends.nvidia import driver, libcuda
 from tritium.runtime import driver as drivers
 
 u64 = ctypes.c_uint64
@@ -68,10 +69,12 @@ class StandIn:
 
 
 def build(folder):
-    ptxas, compiler = toolchain.find_tool("ptxas"), shutil.which("c++")
-    roots = [Path(ptxas).parent.parent, Path(os.path.realpath(ptxas)).parent.parent] if ptxas else []
-    headers = [root / "include" for root in [*roots, *Path("/usr/local").glob("cuda*")]]
-    include = next((path for path in headers if (path / "cuda.h").exists()), None)
+    toolkits = [*map(Path, filter(None, [os.environ.get("CUDA_HOME")])), *Path("/usr/local").glob("cuda*")]
+    wheels = [
+        path for root in sys.path for wheel in ("nvidia/*", "triton/backends/nvidia") for path in Path(root).glob(wheel)
+    ]
+    include = next((path / "include" for path in (*toolkits, *wheels) if (path / "include/cuda.h").exists()), None)
+    compiler = shutil.which("c++")
     if include is None or compiler is None:
         pytest.skip("needs a C++ compiler and the CUDA toolkit's cuda.h")
     source = Path(__file__).with_name("stand_in_libcuda.cc")

@@ -1,6 +1,7 @@
 import collections
 import pickle
 import threading
+from copy import deepcopy
 
 import ml_dtypes
 import numpy as np
@@ -268,3 +269,16 @@ def test_a_mistake_in_a_kernel_shows_none_of_the_compilers_frames():
     with pytest.raises(tritium.CompilationError, match="cannot be broadcast") as caught:
         mistaken[(1,)](np.zeros(1))
     assert not [entry for entry in caught.traceback if "compiler" in entry.path.parts]
+
+
+def test_a_starred_parameter_is_refused_at_launch():
+    @tritium.jit
+    def starred(out, *rest):
+        tl.store(out, len(rest))
+
+    with pytest.raises(TypeError, match=r"because of `\*rest`"):
+        starred[(1,)](np.zeros(1), 2)
+
+
+def test_a_copy_of_a_model_shares_its_kernels():
+    assert deepcopy({"kernel": put})["kernel"] is put
