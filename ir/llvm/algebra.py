@@ -140,6 +140,8 @@ def _or(left: Value, right: Value) -> Value:
 
 
 def _xor(left: Value, right: Value) -> Value:
+    if left.constant is not None:
+        left, right = right, left
     if left is right:
         return _constant(left, 0)
     base, flips = _disjoint(left)
@@ -172,6 +174,7 @@ _RULES: dict[str, Rule] = {
     "add": _add, "sub": _sub, "mul": _mul, "shl": _shl, "lshr": _lshr, "ashr": _ashr,
     "and": _and, "or": _or, "xor": _xor,
 }  # fmt: skip
+_ON_BITS = {"add": "xor", "sub": "xor", "mul": "and"}
 _COMMUTATIVE: dict[str, Callable[[int, int], int]] = {
     "add": operator.add, "mul": operator.mul, "and": operator.and_, "or": operator.or_, "xor": operator.xor,
 }  # fmt: skip
@@ -200,7 +203,7 @@ def binary(opcode: str, left: Value, right: Value) -> Value:
             return left.emitter.undefined(left.type) if number is None else _constant(left, number)
         if opcode in _COMMUTATIVE:
             left, right = right, left
-    rule = _RULES.get(opcode)
+    rule = _RULES.get(_ON_BITS.get(opcode, opcode) if left.type is I1 else opcode)
     return rule(left, right) if rule else _divide(opcode, left, right)
 
 
