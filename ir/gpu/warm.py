@@ -20,7 +20,6 @@ from tritium.ir.tile import arith, scf, tt
 
 _MOST_HINTS = 16
 """The instructions of one thread for one load."""
-_LOOP_SHARE = 2
 _PROGRAM_BYTES, _MOST_ITERATIONS = 4096, 4
 """A loop that reads less than this at a time is too quick to hide an access behind one iteration."""
 _STALLS = (tt.Fold, ttg.ConvertLayout)
@@ -37,7 +36,7 @@ class WarmCache(Op, name="ttg.warm_cache"):
 
 
 @register_pass("warm-cache")
-def warm_cache(module: Module, bytes_ahead: int = 4 << 20) -> None:
+def warm_cache(module: Module, bytes_ahead: int = 6 << 20) -> None:
     """Prefetches into the cache for the next iteration, or for a later program. It runs after `assign-layouts`.
 
     `bytes_ahead` is about what the device reads while one access to memory is under way, and a small part of its cache.
@@ -48,7 +47,7 @@ def warm_cache(module: Module, bytes_ahead: int = 4 << 20) -> None:
         for loop in list(function.body.find(scf.For)):
             # Where neither a barrier nor a store is in the way, the assembler unrolls and starts loads early itself.
             if "tt.num_stages" not in loop.attrs and any(isinstance(op, (*_STALLS, tt.Store)) for op in loop.body):
-                _for_next_iteration(loop, bytes_ahead * _LOOP_SHARE)
+                _for_next_iteration(loop, bytes_ahead)
         if any(isinstance(op, _STALLS) for op in function.body):
             _for_later_program(function, bytes_ahead)
 
@@ -84,23 +83,20 @@ def _warm(b: Builder, load: tt.Load, pointers: Value, mask: Value | None, condit
 
 
 def _for_next_iteration(loop: scf.For, budget: int) -> None:
-    """A device full of programs keeps memory busy by itself, and would evict what they fetched. So only the last
-    programs of the grid prefetch: all of a persistent kernel's, and the thin last wave of any other."""
+    """Only for a small grid: a device full of programs keeps memory busy by itself, and is slowed by the hints."""
     loads = [load for load in _tile_loads(loop.body) if loop.contains(load.ptr)]
     loads = [load for load in loads if all(map(_is_cheap, Lookahead(loop, _addressing(load)).ops))]
     if not loads:
         return
     b = Builder.before(loop)
-    left = arith.constant(b, 1)  # the programs from this one to the end of the grid
-    for axis in (2, 1, 0):
-        size = b(tt.NumPrograms(axis))
-        left = b(arith.SubI(b(arith.MulI(left, size)), b(tt.ProgramId(axis))))
+    x, y, z = (b(tt.NumPrograms(axis)) for axis in range(3))
+    programs = b(arith.MulI(b(arith.MulI(x, y)), z))
     distance = min(_MOST_ITERATIONS, -(-_PROGRAM_BYTES // _bytes(loads)))
-    is_late = b(arith.CmpI("ule", left, arith.constant(b, budget // (distance * _bytes(loads)))))
+    is_small = b(arith.CmpI("ule", programs, arith.constant(b, budget // (distance * _bytes(loads)))))
 
     def emit(iteration: Iteration) -> Sequence[Value]:
         if iteration.number != 0:
-            condition = iteration.b(arith.AndI(is_late, iteration.exists))
+            condition = iteration.b(arith.AndI(is_small, iteration.exists))
             for load in loads:
                 _warm(iteration.b, load, iteration[load.ptr], load.mask and iteration[load.mask], condition)
         return ()

@@ -188,12 +188,15 @@ def test_any_path_survives_as_line_information():
     assert "%.py" in run_and_assemble(program)
 
 
-def test_ptxas_is_kept_from_fusing_integer_extrema():
+@pytest.mark.parametrize("type", [i8, i16, i32], ids=str)
+def test_ptxas_is_kept_from_fusing_integer_extrema(type):
     program = Program(90, 32)
-    a, b, c = (program.load(samples(i32), i32, LAYOUT) for _ in range(3))
+    x, y, z = (np.roll(samples(type), step) for step in range(3))
+    a, b, c = (program.load(array, type, LAYOUT) for array in (x, y, z))
     negated = program.add(arith.SubI(program.add(arith.Constant(0, b.type)), b))
-    program.store(program.add(arith.MinSI(program.add(arith.MinSI(a, negated)), c)))
-    assert program.ptx().count("0x3210") == len(LAYOUT.indices)
+    got = program.store(program.add(arith.MinSI(program.add(arith.MinSI(a, negated)), c)))
+    assert run_and_assemble(program).count(", 0, 0x3210;") == len(LAYOUT.indices)
+    np.testing.assert_array_equal(got, np.minimum(np.minimum(x, -y), z))
 
 
 @pytest.mark.parametrize("axis", [0, 1])
