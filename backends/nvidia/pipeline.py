@@ -20,6 +20,7 @@ from tritium.backends.nvidia.passes.wgmma import fence_proxies, select_wgmma
 from tritium.backends.nvidia.passes.windows import expression
 from tritium.ir.core import Module
 from tritium.ir.gpu import pipeline
+from tritium.ir.gpu.allocate import allocate_shared
 from tritium.ir.gpu.annotate import annotate_accesses
 from tritium.ir.gpu.assign import assign_layouts
 from tritium.ir.gpu.dots import select_dots
@@ -68,7 +69,8 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
             warm_cache(module)
         if any(module.body.find(nvg.Wgmma)):
             if options.overlap:
-                overlap_products(module, registers=tensor_registers(options.num_warps))
+                allocate_shared(module, scratch_bytes=patterns.scratch_bytes)
+                overlap_products(module, registers=tensor_registers(module))
             schedule_wgmma(module)
             fence_proxies(module)
         stage_stores(module, scratch_bytes=patterns.scratch_bytes)

@@ -54,6 +54,18 @@ class _Assignment:
                 follows = not isinstance(clone, tt.Rearrange) or isinstance(clone, tt.Splat)
                 self._demand(clone, [layout if follows else source_layout(clone, layout)] * len(clone.operands))
             op.erase()
+        self._sink_past_loops()
+
+    def _sink_past_loops(self) -> None:
+        """Moves the index arithmetic that only an epilogue needs behind the loop, which can use its registers."""
+        movable = {clone for clones in self._clones.values() for clone in clones.values() if clone.is_pure}
+        for loop in reversed(list(self._function.body.find(scf.For))):
+            ops = list(loop.parent)
+            later = {inner for op in ops[ops.index(loop) + 1 :] for inner in op.walk()}
+            for op in reversed(ops[: ops.index(loop)]):
+                if op in movable and all(later.issuperset(result.users) for result in op.results):
+                    op.move_after(loop)
+                    later.add(op)
 
     def _assign(self, op: Op) -> None:
         for first, *others in ties(op):

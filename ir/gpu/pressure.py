@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tritium.ir.core import Op, Region, Value
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import arith, tt
+from tritium.ir.tile import arith, scf, tt
 
 
 def registers_of(value: Value) -> int:
@@ -25,8 +25,9 @@ def peak_at_products(region: Region, outside: frozenset[Value] = frozenset()) ->
             peak = max(peak, sum(map(registers_of, live | {op.a})))
         live.difference_update(op.results)
         if op.regions:
+            throughout = frozenset(live if isinstance(op, scf.If) else live.union(op.captures()))
+            peak = max(peak, *(peak_at_products(inner, throughout) for inner in op.regions))
             live.update(op.captures())
-            peak = max(peak, *(peak_at_products(inner, frozenset(live)) for inner in op.regions))
         live.update(op.operands)
     return peak
 

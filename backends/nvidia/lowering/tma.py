@@ -15,9 +15,22 @@ from tritium.backends.nvidia.passes.windows import MAX_BOX
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layout import Layout, Shape, coordinates, flatten, span
 from tritium.ir.llvm import Patterns, Registers, Value
+from tritium.ir.llvm.patterns import DECLINE, Decline
 from tritium.ir.llvm.shared import store_shared
 
 patterns = Patterns()
+
+
+def _buffer(op: nvg.TmaCopy | nvg.TmaStore) -> ttg.BufferType:
+    buffer = op.buffer if isinstance(op, nvg.TmaCopy) else op.staging
+    assert buffer is not None
+    return ttg.buffer_type(buffer)
+
+
+def _box(op: nvg.TmaCopy | nvg.TmaStore) -> Shape:
+    """What one instruction moves: at most one panel of the buffer."""
+    *outer, inner = _buffer(op).placement.shape
+    return (*(min(size, MAX_BOX) for size in outer), min(inner, 128 // _buffer(op).scalar.itemsize))
 
 
 class CopyingThread(NvidiaThread):
@@ -26,7 +39,8 @@ class CopyingThread(NvidiaThread):
     arrays: Sequence[launch.TensorMap]
     tensor_maps: dict[launch.TensorMap, Value]
 
-    def tensor_map(self, op: nvg.TileAccess, box: Shape, itemsize: int) -> Value:
+    def tensor_map(self, op: nvg.TmaCopy | nvg.TmaStore) -> Value:
+        box, itemsize = _box(op), _buffer(op).scalar.itemsize
         assert isinstance(op.map.op, nvg.TensorMap)
         width = box[-1] * itemsize
         whole_box = (1,) * (len(op.indices) - len(box)) + box
@@ -41,6 +55,16 @@ def tensor_map(op: nvg.TensorMap, thread: CopyingThread) -> Registers:
     return []
 
 
+@patterns.lower(nvg.Specialize)
+def prefetch_maps(op: nvg.Specialize, thread: CopyingThread) -> Decline:
+    """Fetches the maps while the barriers are being set up; the channels' pattern then does the rest."""
+    accesses = (inner for inner in op.walk() if isinstance(inner, nvg.TmaCopy | nvg.TmaStore))
+    with thread.when(thread.block_id.eq(thread.group.warps * thread.lanes)):
+        for map in dict.fromkeys(thread.tensor_map(access) for access in accesses):
+            thread.ptx("prefetch.tensormap [$0];", (), [map])
+    return DECLINE
+
+
 def _position(op: nvg.TileAccess, thread: CopyingThread, origin: Sequence[Value | int]) -> list[Value]:
     """The indices of the piece at `origin` in the tile, innermost first."""
     steps = [0] * (len(op.indices) - len(origin)) + list(origin)
@@ -51,8 +75,7 @@ def _position(op: nvg.TileAccess, thread: CopyingThread, origin: Sequence[Value 
 def copy(op: nvg.TmaCopy, thread: CopyingThread) -> None:
     buffer = ttg.buffer_type(op.buffer)
     shape, itemsize, rank = buffer.placement.shape, buffer.scalar.itemsize, len(op.indices)
-    box = (*(min(size, MAX_BOX) for size in shape[:-1]), min(shape[-1], 128 // itemsize))
-    map = thread.tensor_map(op, box, itemsize)
+    box, map = _box(op), thread.tensor_map(op)
     full = barrier_of(thread, thread[op.channel], thread.scalar(op.slot))
     name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
     for origin in itertools.product(*(range(0, size, step) for size, step in zip(shape, box, strict=True))):
@@ -65,7 +88,7 @@ def copy(op: nvg.TmaCopy, thread: CopyingThread) -> None:
 @patterns.lower(nvg.TmaStore)
 def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
     assert op.staging is not None
-    staging = ttg.buffer_type(op.staging)
+    staging = _buffer(op)
     layout: Layout = op.value.type.layout
     piece, shape, values = staging.placement.shape, layout.shape, thread[op.value]
     slots = staging.slots // thread.group.warps
@@ -78,7 +101,7 @@ def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
         thread.linear(warp, [coordinates(shape, basis)[dim] for basis in layout.warps]) for dim in range(len(shape))
     ]
     is_owner = (warp & layout.copies >> len(layout.lanes)).eq(0)
-    map = thread.tensor_map(op, piece, staging.scalar.itemsize)
+    map = thread.tensor_map(op)
     rank = len(op.indices)
     if op.ordered:
         thread.ptx("cp.async.bulk.wait_group 0;")

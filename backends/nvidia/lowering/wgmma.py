@@ -12,6 +12,7 @@ from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.instructions import ACCUMULATOR_NAMES, OPERAND_NAMES, fragment, per_word
 from tritium.backends.nvidia.lowering.mma import as_accumulator, as_operand
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
+from tritium.backends.nvidia.passes.registers import INSTRUCTION_OVERHEAD
 from tritium.backends.nvidia.passes.schedule import is_asynchronous
 from tritium.ir import core
 from tritium.ir.gpu import ttg
@@ -51,9 +52,8 @@ class _SharedOperand:
 
 
 def _most_columns(thread: NvidiaThread) -> int:
-    """ptxas wants one instruction to fit in the registers that a thread starts with, whatever `setmaxnreg` adds."""
     registers = thread.maxnreg or 65536 // (thread.block_warps * thread.lanes)
-    return min(MAX_COLUMNS, 1 << log2(max(8, 2 * (registers - 32))))
+    return min(MAX_COLUMNS, 1 << log2(max(8, 2 * (registers - INSTRUCTION_OVERHEAD))))
 
 
 def _vector(numbers: Sequence[int]) -> str:

@@ -1,7 +1,8 @@
-"""Divides a multiprocessor's registers between the producer's warpgroup and the consumers (`setmaxnreg`).
+"""Divides a multiprocessor's registers among as many blocks as its shared memory has room for.
 
-Registers are handed out to all warps of a block alike, so without this a producer that needs two dozen would take as
-many as a consumer that holds an accumulator.
+All warps of a block start with equally many registers, so a producer that needs two dozen takes as many as a consumer
+that holds an accumulator. Where that would cost a block, the producer becomes a whole warpgroup, which can hand its
+share to the consumers (`setmaxnreg`).
 """
 
 from __future__ import annotations
@@ -9,31 +10,47 @@ from __future__ import annotations
 from tritium.backends.nvidia import nvg
 from tritium.ir.core import Module, register_pass
 from tritium.ir.gpu.machine import threads_of
-from tritium.ir.gpu.pressure import peak_at_products
+from tritium.ir.gpu.pressure import peak_at_products, registers_of
 
-REGISTERS = 65536
+LANE_REGISTERS = 512
+"""What one lane of each of a multiprocessor's four schedulers has, for all the warps there."""
 SHARED_BYTES = 228 * 1024
 RESERVED_SHARED_BYTES = 1024
 """Of a Hopper multiprocessor, and what the driver keeps of it for each block."""
+MAX_BLOCKS = 4
+"""More blocks than this hide no more latency."""
 
-OVERHEAD = 28
+OVERHEAD = 24
 """The registers that a thread needs beside the tensors that are live across a product."""
+INSTRUCTION_OVERHEAD = 32
+"""ptxas wants one wgmma's accumulator and this many more to fit in the registers that a thread starts with."""
+PRODUCER, ROOMY_PRODUCER = 24, 40
 
 
-def _split(groups: int, blocks: int, producer: int) -> tuple[int, int]:
-    """The registers of a thread at launch, and of a consumer afterwards, when `blocks` share a multiprocessor."""
-    launch = min(248, REGISTERS // (blocks * (groups + 1) * 128) // 8 * 8)
-    return launch, min(248, (launch * (groups + 1) - producer) // groups // 8 * 8)
+def _at_launch(warps: int) -> int:
+    """The registers of each thread, when so many warps share a multiprocessor."""
+    return min(248, LANE_REGISTERS // -(-warps // 4) // 8 * 8)
+
+
+def _after_handover(warps: int, blocks: int, producer: int) -> int:
+    groups = warps // 4
+    return min(248, (_at_launch(blocks * (warps + 4)) * (groups + 1) - producer) // groups // 8 * 8)
 
 
 def resident_blocks(module: Module) -> int:
     """How many blocks have room in a multiprocessor's shared memory."""
-    return SHARED_BYTES // (int(module.attrs["ttg.shared"]) + RESERVED_SHARED_BYTES)
+    return min(MAX_BLOCKS, SHARED_BYTES // (int(module.attrs["ttg.shared"]) + RESERVED_SHARED_BYTES))
 
 
-def tensor_registers(warps: int) -> int:
-    """The most registers that a consumer can spend on tensors."""
-    return _split(warps // 4, 2 if warps == 4 else 1, 24)[1] - OVERHEAD
+def tensor_registers(module: Module) -> int:
+    """The most registers that a consumer should spend on tensors, given the shared memory allocated so far.
+
+    A second block overlaps with the first at no cost, so it is kept where the kernel can have one as it is.
+    """
+    _, warps = threads_of(module)
+    paired = _after_handover(warps, 2, PRODUCER) - OVERHEAD
+    keeps_pair = warps == 4 or resident_blocks(module) >= 2 and peak_at_products(module.body) <= paired
+    return paired if keeps_pair else _after_handover(warps, 1, PRODUCER) - OVERHEAD
 
 
 @register_pass("nvidia-divide-registers")
@@ -41,18 +58,22 @@ def divide_registers(module: Module) -> None:
     """Sets the `registers` of `nvg.specialize`, and the module's `nvg.block_warps` and `nvg.maxnreg`."""
     _, warps = threads_of(module)
     for roles in module.body.find(nvg.Specialize):
-        needed = peak_at_products(roles.consumer) + OVERHEAD
-        groups = warps // 4
         module.attrs["nvg.block_warps"] = warps + 1
-        if not groups or needed == OVERHEAD:
+        needed = peak_at_products(roles.consumer) + OVERHEAD
+        if warps < 4 or needed == OVERHEAD:
             return
-        room = resident_blocks(module)
-        # A lone warpgroup has nothing to overlap with, so a second block is worth a tight fit.
-        least = min(room, 2) if groups == 1 and needed <= 256 else 1
-        blocks = next((n for n in range(min(room, 4), 1, -1) if _split(groups, n, 24)[1] >= needed + 28), max(least, 1))
-        if blocks == 1 and groups == 1:
-            return
-        producer = 40 if _split(groups, blocks, 40)[1] >= needed + 44 else 24
-        launch, consumer = _split(groups, blocks, producer)
-        roles.registers = (producer, consumer)
-        module.attrs.update({"nvg.block_warps": warps + 4, "nvg.maxnreg": launch})
+        # An instruction of fewer than 128 columns spends its time reading the left operand.
+        widest = max((min(64, registers_of(op.result)) for op in roles.consumer.find(nvg.Wgmma)), default=0)
+        for blocks in range(max(1, resident_blocks(module)), 0, -1):
+            alike, launch = _at_launch(blocks * (warps + 1)), _at_launch(blocks * (warps + 4))
+            uneven = _after_handover(warps, blocks, PRODUCER)
+            can_hand_over = uneven > alike and (blocks == 1 or launch >= widest + INSTRUCTION_OVERHEAD)
+            if can_hand_over and (uneven >= needed or blocks == 1):
+                is_roomy = _after_handover(warps, blocks, ROOMY_PRODUCER) >= needed + 48
+                producer = ROOMY_PRODUCER if is_roomy else PRODUCER
+                roles.registers = (producer, _after_handover(warps, blocks, producer))
+                module.attrs.update({"nvg.block_warps": warps + 4, "nvg.maxnreg": launch})
+                return
+            if blocks > 1 and alike >= needed:
+                module.attrs["nvg.maxnreg"] = alike
+                return

@@ -62,7 +62,7 @@ def stage_stores(module: Module, scratch_bytes: Callable[[Op], int] = lambda op:
 
     def blocks() -> int:
         allocate_shared.function(module, scratch_bytes)
-        return min(2, resident_blocks(module))
+        return resident_blocks(module)
 
     unstaged = blocks()
     stagings: dict[tuple[Region, ttg.BufferType], Value] = {}
@@ -88,7 +88,7 @@ def stage_stores(module: Module, scratch_bytes: Callable[[Op], int] = lambda op:
         return blocks()
 
     most = blocks_with(1)
-    if most < unstaged:
+    if most < min(2, unstaged):
         module.attrs["ttg.crowded"] = True
     slots = MAX_SLOTS
     while blocks_with(slots) < most:

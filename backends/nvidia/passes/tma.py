@@ -10,6 +10,7 @@ and a store must be to an argument that only such stores touch.
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 
 from tritium.backends import launch
 from tritium.backends.nvidia import nvg
@@ -21,7 +22,7 @@ from tritium.backends.nvidia.passes.windows import (
     window_of_descriptor,
     window_of_pointers,
 )
-from tritium.ir.core import Builder, Effect, Module, Op, Value, register_pass
+from tritium.ir.core import Builder, Effect, Module, Op, Region, Value, register_pass
 from tritium.ir.gpu.annotate import annotate
 from tritium.ir.gpu.dots import Operand
 from tritium.ir.gpu.machine import threads_of
@@ -35,6 +36,8 @@ MAX_WARPS = 16
 """A block has at most 32 warps, and the producer needs room."""
 MIN_BYTES = 1024
 """A smaller tile of pointers is not worth a channel."""
+MIN_LOOP_BYTES = 8192
+"""With less in an iteration, the handshakes cost more than the threads' own copies."""
 
 
 def arrays_of(module: Module) -> list[launch.TensorMap]:
@@ -100,8 +103,7 @@ def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
     sources = [Operand(value).source.op for op in ops if isinstance(op, tt.Dot) for value in (op.a, op.b)]
     mixed = {op.parent for op in sources if isinstance(op, tt.Load) and op not in loads and "missed" in op.attrs}
     loads = {op: window for op, window in loads.items() if op.parent not in mixed or op.parent is kernel.body}
-    loops = (op.parent.owner for op in loads)
-    if not any(isinstance(loop, scf.For) and stages_of(loop, num_stages, None) > 1 for loop in loops):
+    if not any(_is_worth_a_producer(body, loads, num_stages) for body in {op.parent for op in loads}):
         loads = {}
     # What else those loops load may as well come along, and spare the consumers its latency and its registers.
     bodies = {op.parent for op in loads if isinstance(op.parent.owner, scf.For)}
@@ -118,6 +120,12 @@ def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
         if len(safe) == len(stores):
             return loads | stores
         stores = safe
+
+
+def _is_worth_a_producer(body: Region, loads: Iterable[Op], num_stages: int) -> bool:
+    tiles = (op.result.type for op in loads if op.parent is body)
+    is_pipelined = isinstance(body.owner, scf.For) and stages_of(body.owner, num_stages, None) > 1
+    return is_pipelined and sum(tile.size * tile.itemsize for tile in tiles) >= MIN_LOOP_BYTES
 
 
 def _is_large(tile: Value) -> bool:
