@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tritium import backends, knobs
@@ -48,28 +47,15 @@ def compile_source(source: Source, backend: Backend[Any], options: Options, chec
     products = None if _is_watched() else Products.load(key, backend, options)
     was_cached = products is not None
     if products is None:
-        products = Products(key, Compilation(source.name, backend.target, options))
-        with _collector_paused():
-            from tritium.compiler.stages import run_stages
+        from tritium.compiler.stages import run_stages
 
-            run_stages(source, backend, products, check)
+        products = Products(key, Compilation(source.name, backend.target, options))
+        run_stages(source, backend, products, check)
         products.store()
     kernel = CompiledKernel(source, products)
     if knobs.compilation.listener is not None:
         knobs.compilation.listener(src=source, metadata=kernel.metadata._asdict(), cache_hit=was_cached)
     return kernel
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A compilation makes enough objects to set off a full collection, which takes 0.1 s once torch is loaded."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _is_watched() -> bool:
