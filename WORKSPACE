@@ -42,7 +42,11 @@ conda_repository(
 
 conda_repository(
     name = "rocm",
-    commands = {"ld.lld": "bin/ld.lld"},
+    commands = {
+        "ld.lld": "bin/ld.lld",
+        "llc": "bin/llc-22",
+        "llvm-readelf": "bin/llvm-readelf-22",
+    },
     home_variable = "ROCM_PATH",
     include = [
         "include/hip/**",
@@ -54,9 +58,7 @@ conda_repository(
 conda_repository(
     name = "mlir",
     commands = {name: "bin/" + name for name in [
-        "llc",
         "mlir-opt",
-        "mlir-runner",
         "mlir-translate",
     ]},
     include = ["lib/*.so*"],

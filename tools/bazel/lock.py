@@ -22,7 +22,7 @@ TOOLCHAINS = {
     "bazel": ["bazel=7.7.1"],
     "python": [f"python={PYTHON}"],
     "cxx": ["gxx_impl_linux-64=13", "sysroot_linux-64=2.28"],
-    "rocm": ["lld=22", "rocm-device-libs=6.4.3", "hip-runtime-amd=6.3.3"],
+    "rocm": ["lld=22", "llvm-tools-22", "rocm-device-libs=6.4.3", "hip-runtime-amd=6.3.3"],
     "mlir": ["mlir=21"],
 }
 
@@ -37,7 +37,7 @@ def python_sets() -> dict[str, list[str]]:
     common = [*settings["build-system"]["requires"], *settings["project"]["dependencies"], *extras["test"]]
     return {
         "pypi": [requirement for requirement in ["pip", *common] if not requirement.startswith(UNLOCKED)],
-        "pypi_nvidia": extras["nvidia"],
+        "pypi_nvidia": [*extras["nvidia"], "nvidia-cuda-runtime-cu12"],  # The tests take cuda.h from the latter.
         "pypi_ascend": extras["ascend"],
     }
 
