@@ -51,7 +51,7 @@ class NativeProgram(Program):
     """A program that `driver.launcher` starts. `handles` goes to the vendor's C++ class (see tritium/launcher.h)."""
 
     def __init__(self, driver: Driver, compilation: Compilation[Any], handles: object, resident: int = 1) -> None:
-        """`resident` is how many programs of a persistent launch the device holds at once."""
+        """`resident` is how many clusters (or lone blocks) of a persistent launch the device holds at once."""
         assert driver.launcher is not None
         self.native = driver.launcher.Kernel(
             compilation.launch, compilation.argument_types, driver.max_grid, resident, handles

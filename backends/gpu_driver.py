@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import weakref
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tritium.backends.driver import Driver
+from tritium.errors import BackendError
 
 _FLUSHED_BYTES = 256 << 20
 
@@ -49,7 +51,7 @@ class GpuDriver(Driver):
             tensor = torch.empty(size, dtype=torch.uint8, device=torch.device(self.memory, device))
             return tensor.data_ptr(), tensor
         address, owner = self.malloc(size, device, stream), _Owner()
-        weakref.finalize(owner, self.free, address, device, stream).atexit = False
+        weakref.finalize(owner, _release, self.free, address, device, stream).atexit = False
         return address, owner
 
     def event(self) -> Any:
@@ -95,6 +97,12 @@ class GpuDriver(Driver):
     def destroy_event(self, event: int) -> None: ...
 
 
+def _release(free: Callable[..., None], *args: int) -> None:
+    """After a kernel's fault every call fails, and a finalizer's report would bury the error that matters."""
+    with contextlib.suppress(BackendError):
+        free(*args)
+
+
 class _Owner:
     """Stands for an allocation, which is freed with it."""
 
@@ -103,7 +111,7 @@ class _Event:
     def __init__(self, driver: GpuDriver) -> None:
         self.driver, self.device = driver, driver.get_current_device()
         self.handle = driver.create_event(self.device)
-        weakref.finalize(self, driver.destroy_event, self.handle).atexit = False
+        weakref.finalize(self, _release, driver.destroy_event, self.handle).atexit = False
 
     def record(self) -> None:
         self.driver.record_event(self.handle, self.device)

@@ -235,11 +235,13 @@ class Launch:
     cooperative: bool = False
     dependent: bool = False  # may start before the previous kernel of the stream has ended
     persistent: bool = False  # start, along x alone, only as many of the grid's programs as the device holds at once
+    programs_per_cluster: int = 1  # that a persistent cluster runs at once; a guard must make it divide the programs
     attributes: Mapping[str, Any] = field(default_factory=dict)  # JSON data that only the vendor's driver reads
 
-    def blocks(self, grid: Grid, resident_programs: int) -> Grid:
-        """The device's grid for a launch's, on a device that holds `resident_programs` at once."""
-        x, y, z = (min(grid[0] * grid[1] * grid[2], resident_programs), 1, 1) if self.persistent else grid
+    def blocks(self, grid: Grid, resident: int) -> Grid:
+        """The device's grid for a launch's, on a device that holds `resident` clusters at once."""
+        clusters = grid[0] * grid[1] * grid[2] // self.programs_per_cluster
+        x, y, z = (min(clusters, resident), 1, 1) if self.persistent else grid
         return x * self.cluster[0], y * self.cluster[1], z * self.cluster[2]
 
 

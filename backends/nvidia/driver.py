@@ -130,12 +130,14 @@ class CudaDriver(GpuDriver):
                 call("cuFuncSetAttribute", function, libcuda.MAX_DYNAMIC_SHARED_BYTES, launch.shared_bytes)
             if cluster > _PORTABLE_CLUSTER:
                 call("cuFuncSetAttribute", function, libcuda.LARGE_CLUSTERS, 1)
-            resident = 0
-            if launch.persistent:
+            handles, resident = (_context(device), function), 1
+            if launch.persistent and cluster > 1:
+                resident = self.launcher.resident_clusters(launch, handles)
+            elif launch.persistent:
                 occupancy = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
-                resident = call(occupancy, function, launch.threads, launch.shared_bytes)
-                resident = max(1, resident * properties["multiprocessor_count"] // cluster)
-        program = NativeProgram(self, compilation, (_context(device), function), resident)
+                per_multiprocessor = call(occupancy, function, launch.threads, launch.shared_bytes)
+                resident = per_multiprocessor * properties["multiprocessor_count"]
+        program = NativeProgram(self, compilation, handles, max(1, resident))
         program.handle, program.max_threads = function, max_threads
         program.registers, program.spills = registers, local_bytes // 4
         return program

@@ -28,6 +28,7 @@ struct Library {
   int (*cuCtxPushCurrent_v2)(uint64_t);
   int (*cuCtxPopCurrent_v2)(uint64_t*);
   int (*cuLaunchKernelEx)(const Config*, uint64_t, void**, void**);
+  int (*cuOccupancyMaxActiveClusters)(int*, uint64_t, const Config*);
   int (*cuTensorMapEncodeTiled)(void*, int, uint32_t, int64_t, const uint64_t*, const uint64_t*, const uint32_t*,
                                 const uint32_t*, int, int, int, int);
 } cuda;
@@ -45,6 +46,7 @@ void bind(uintptr_t handle) {
   find(cuda.cuCtxPushCurrent_v2, "cuCtxPushCurrent_v2");
   find(cuda.cuCtxPopCurrent_v2, "cuCtxPopCurrent_v2");
   find(cuda.cuLaunchKernelEx, "cuLaunchKernelEx");
+  find(cuda.cuOccupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters");
   find(cuda.cuTensorMapEncodeTiled, "cuTensorMapEncodeTiled");
 }
 
@@ -83,15 +85,18 @@ class Device {
   }
 
   void launch(const tritium::Start& start) const {
-    auto [x, y, z] = start.blocks;
-    Config config{{unsigned(x), unsigned(y), unsigned(z)},
-                  {threads_, 1, 1},
-                  shared_bytes_,
-                  start.stream,
-                  attributes_.data(),
-                  unsigned(attributes_.size())};
+    Config config = configure(start.blocks, start.stream);
     InContext scope(context_);
     check(cuda.cuLaunchKernelEx(&config, function_, start.parameters, nullptr), "launching ");
+  }
+
+  // Fewer than the multiprocessors could hold, because a cluster must lie within one group of them.
+  int resident_clusters(const tritium::Grid& cluster) const {
+    Config config = configure(cluster, 0);
+    int count = 0;
+    InContext scope(context_);
+    check(cuda.cuOccupancyMaxActiveClusters(&count, function_, &config), "finding the occupancy of ");
+    return count;
   }
 
   void encode(const tritium::TensorMapFormat& format, const tritium::TensorMapView& view, void* map) const {
@@ -116,6 +121,16 @@ class Device {
   }
 
  private:
+  Config configure(const tritium::Grid& blocks, uint64_t stream) const {
+    auto [x, y, z] = blocks;
+    return {{unsigned(x), unsigned(y), unsigned(z)},
+            {threads_, 1, 1},
+            shared_bytes_,
+            stream,
+            attributes_.data(),
+            unsigned(attributes_.size())};
+  }
+
   void check(int status, const char* action) const {
     if (status == 0) return;
     const char* text = nullptr;
@@ -134,4 +149,7 @@ class Device {
 PYBIND11_MODULE(_launcher, module) {
   tritium::define_launcher<Device>(module);
   module.def("bind", &bind);
+  module.def("resident_clusters", [](py::handle launch, py::handle handles) {
+    return Device(launch, handles).resident_clusters(tritium::detail::to_grid(launch.attr("cluster")));
+  });
 }

@@ -108,6 +108,12 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, in
   return give(blocks, 256 / threads);
 }
 
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction, const CUlaunchConfig* config) {
+  if (!config->numAttrs || config->attrs[0].id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+    return CUDA_ERROR_INVALID_VALUE;
+  return give(clusters, 128 / config->attrs[0].value.clusterDim.x);
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void** extra) {
   if (in_context() || contexts.back() != uintptr_t(function)) return CUDA_ERROR_INVALID_CONTEXT;
   if (extra || int(config->sharedMemBytes) > dynamic_shared_limit) return CUDA_ERROR_INVALID_VALUE;

@@ -121,6 +121,15 @@ def test_a_persistent_launch_fills_the_device_once(cuda):
     assert [seen.grid for seen in cuda.launches] == [(264, 1, 1), (15, 1, 1)]
 
 
+def test_a_persistent_cluster_may_run_two_programs_at_once(cuda):
+    settings = {"persistent": True, "cluster": (2, 1, 1), "programs_per_cluster": 2}
+    program, grids = load(**settings), [(100, 100, 1), (6, 3, 1)]
+    for grid in grids:
+        start(program, grid)
+    expected = [Launch("kernel", (), **settings).blocks(grid, 64) for grid in grids]
+    assert [seen.grid for seen in cuda.launches] == expected == [(128, 1, 1), (18, 1, 1)]
+
+
 def test_a_tensor_map_is_encoded_innermost_first_and_only_when_it_changes(cuda):
     tile = TensorMap("f16", argument(0) - 32, (argument(1), constant(96)), (argument(2) * 2,), (128, 64), 128, "nan")
     program = load(["ptr", "i32", "i32"], (Scalar("i32", argument(1)), tile, Scratch(64)))
