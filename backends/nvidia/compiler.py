@@ -42,6 +42,7 @@ class NvidiaOptions(Options):
     ptx_options: str = ""
     use_tma: bool = True  # copy tiles with the tensor copy engine, from a producer warp
     persistent: bool = True  # let one block run several programs where that hides their first loads
+    multicast: bool = False  # pair such blocks, so that they fetch the tiles which they share once
     overlap: bool = True  # run the arithmetic between chained products beside the tensor cores
     enable_reflect_ftz: bool = True  # libdevice flushes subnormal numbers
 

@@ -93,12 +93,16 @@ class TmaLoad(TileAccess, name="nvg.tma_load"):
 
 
 class TmaCopy(TileAccess, name="nvg.tma_copy"):
-    """Starts filling `buffer`. Its bytes count towards `slot` of `channel`."""
+    """Starts filling `buffer`. Its bytes count towards `slot` of `channel`.
+
+    Where `common` holds, the other block of the pair wants the same tile, and only one of the two copies it for both.
+    """
 
     own_effects = Effect.READ | Effect.OTHER
     buffer: Value
     channel: Value
     slot: Value
+    common: Value | None = None
 
 
 class TmaStore(TileAccess, name="nvg.tma_store"):
@@ -129,6 +133,8 @@ class Channel(Op, name="nvg.channel"):
     barriers: Value
     first: int
     slots: int
+    paired: bool = False
+    """A place is empty only when the consumers of both blocks of a pair have released it."""
 
     def infer(self) -> Sequence[Type]:
         return [Handle("channel")]
@@ -139,9 +145,9 @@ class ChannelOp(Op):
     channel: Value
 
     @property
-    def slots(self) -> int:
+    def queue(self) -> Channel:
         assert isinstance(self.channel.op, Channel)
-        return self.channel.op.slots
+        return self.channel.op
 
 
 class Reserve(ChannelOp, name="nvg.reserve"):

@@ -9,6 +9,7 @@ from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.compiler import NvidiaOptions, shared_bytes_of
 from tritium.backends.nvidia.instructions import instructions_of
 from tritium.backends.nvidia.lowering.kernel import patterns
+from tritium.backends.nvidia.passes.multicast import multicast
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.persistent import make_persistent
 from tritium.backends.nvidia.passes.registers import divide_registers, resident_blocks, tensor_registers
@@ -27,6 +28,7 @@ from tritium.ir.gpu.dots import select_dots
 from tritium.ir.gpu.machine import Machine
 from tritium.ir.gpu.prefetch import prefetch_loads
 from tritium.ir.gpu.ragged import widen_ragged_accesses
+from tritium.ir.gpu.split import split_programs
 from tritium.ir.gpu.warm import warm_cache
 from tritium.ir.tile import rewrites, tt
 from tritium.ir.tile.access import Term
@@ -53,16 +55,19 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
 def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> Module:
     machine = Machine(32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else ())
     pipeline.simplify(module, options.num_warps, machine.lanes, keep_descriptors=with_tma)
+    if options.num_ctas > 1:
+        split_programs(module, blocks=options.num_ctas)
     _analyse_accesses(module, options, with_tma)
     widen_ragged_accesses(module)
     if with_tma and options.persistent and not (options.launch_cooperative_grid or options.launch_pdl):
-        make_persistent(module)
+        make_persistent(module, pairs=options.multicast)
     if arch == HOPPER:
         select_wgmma(module)
     select_dots(module, machine=machine)
 
     def finish(module: Module, stage_limit: int) -> None:
         specialize_warps(module, num_stages=options.num_stages, stage_limit=stage_limit)
+        multicast(module)
         prefetch_loads(module, machine=machine, num_stages=options.num_stages, stage_limit=stage_limit)
         assign_layouts(module)
         if arch in LARGE_CACHES:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from tritium.ir.core import Effect, Op, TensorType, Type, Value
+from tritium.ir.core import Effect, Op, TensorType, Type, Value, i32
 from tritium.ir.gpu.layout import Layout, SharedLayout
 
 
@@ -60,6 +60,13 @@ class MatrixProduct(Op):
     def layouts(self) -> tuple[Layout | None, Layout | None, Layout]:
         """The layouts of `a`, `b`, and `c` and the result. An operand in shared memory has none."""
         raise NotImplementedError
+
+
+class ClusterRank(Op, name="ttg.cluster_rank"):
+    """This block's number among the `ttg.num-ctas` of its cluster. Program ids count clusters."""
+
+    def infer(self) -> Sequence[Type]:
+        return [i32]
 
 
 class ConvertLayout(Op, name="ttg.convert_layout"):

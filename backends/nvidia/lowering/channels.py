@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
+from tritium.ir.core import Op
+from tritium.ir.gpu import ttg
 from tritium.ir.llvm import I1, I32, PTR, Patterns, Registers, Value
 from tritium.ir.llvm.thread import WarpGroup
 
@@ -42,15 +44,15 @@ def channel(op: nvg.Channel, thread: NvidiaThread) -> Registers:
     registers = [thread.scalar(op.barriers) + 16 * op.first, cursors]
     with thread.when(thread.block_id.eq(0)):
         for slot in range(op.slots):
-            for side, arrivals in ((_FULL, 1), (_EMPTY, thread.group.warps)):
+            for side, arrivals in ((_FULL, 1), (_EMPTY, thread.group.warps << op.paired)):
                 barrier = barrier_of(thread, registers, thread.i32(slot), side)
                 thread.ptx(f"mbarrier.init.shared::cta.b64 [$0], {arrivals};", (), [barrier])
     return registers
 
 
-def _advance(op: nvg.ChannelOp, thread: NvidiaThread, cursor: int, when: Value | None = None) -> tuple[Value, Value]:
+def _advance(op: nvg.Channel, thread: NvidiaThread, cursor: int, when: Value | None = None) -> tuple[Value, Value]:
     """The cursor's place and parity, which it then leaves."""
-    state = thread[op.channel][1] + cursor * _CURSOR_BYTES
+    state = thread[op.result][1] + cursor * _CURSOR_BYTES
     slot, parity = thread.load(I32, state).below(op.slots), thread.load(I32, state + 4)
     wraps = slot.eq(op.slots - 1)
     following = wraps.select(0, slot + 1)
@@ -64,11 +66,21 @@ def _wait(thread: NvidiaThread, barrier: Value, parity: Value) -> None:
     thread.ptx(f"{{ .reg .pred done;\nagain:\n{test}\n@!done bra again; }}", (), [barrier, parity])
 
 
-@patterns.lower(nvg.Reserve)
-def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
+def _wait_for_room(op: nvg.Channel, thread: NvidiaThread) -> Value:
     slot, parity = _advance(op, thread, _FILLING)
     # A fresh barrier counts as having completed a phase of parity 1, so the first round does not wait.
-    _wait(thread, barrier_of(thread, thread[op.channel], slot, _EMPTY), parity ^ 1)
+    _wait(thread, barrier_of(thread, thread[op.result], slot, _EMPTY), parity ^ 1)
+    return slot
+
+
+@patterns.lower(ttg.ClusterRank)
+def cluster_rank(op: Op, thread: NvidiaThread) -> Registers:
+    return [thread.special_register("cluster.ctarank").below(thread.num_ctas)]
+
+
+@patterns.lower(nvg.Reserve)
+def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
+    slot = _wait_for_room(op.queue, thread)
     full = barrier_of(thread, thread[op.channel], slot)
     thread.ptx(f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {op.bytes};", (), [full])
     return [slot]
@@ -76,7 +88,7 @@ def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
 
 @patterns.lower(nvg.Acquire)
 def acquire(op: nvg.Acquire, thread: NvidiaThread) -> Registers:
-    slot, parity = _advance(op, thread, _TAKING)
+    slot, parity = _advance(op.queue, thread, _TAKING)
     _wait(thread, barrier_of(thread, thread[op.channel], slot), parity)
     return [slot]
 
@@ -84,21 +96,28 @@ def acquire(op: nvg.Acquire, thread: NvidiaThread) -> Registers:
 @patterns.lower(nvg.Release)
 def release(op: nvg.Release, thread: NvidiaThread) -> None:
     condition = None if op.condition is None else thread.scalar(op.condition)
-    slot, _ = _advance(op, thread, _RETURNING, condition)
+    slot, _ = _advance(op.queue, thread, _RETURNING, condition)
     if op.after_loads:  # The copy that comes next writes through the async proxy.
         thread.ptx("fence.proxy.async.shared::cta;")
         sync_warp(thread)
-    when = thread.lane.eq(0) if condition is None else thread.lane.eq(0) & condition
-    empty = barrier_of(thread, thread[op.channel], slot, _EMPTY)
-    thread.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", (), [empty], when=when)
+    empty, when = barrier_of(thread, thread[op.channel], slot, _EMPTY), thread.lane < 1 + op.queue.paired
+    if op.queue.paired:
+        block = cluster_rank(op, thread)[0] ^ thread.lane & 1
+        (empty,) = thread.ptx("mapa.shared::cluster.u32 $0, $1, $2;", [I32], [empty, block], pure=True)
+    arrive = f"mbarrier.arrive.shared::{'cluster' if op.queue.paired else 'cta'}.b64 _, [$0];"
+    thread.ptx(arrive, (), [empty], when=when if condition is None else when & condition)
 
 
 @patterns.lower(nvg.Specialize)
 def specialize(op: nvg.Specialize, thread: NvidiaThread) -> None:
     consumers = thread.group.warps
     thread.ptx("fence.mbarrier_init.release.cluster;")
-    with thread.warp_group(WarpGroup(0, thread.block_warps)):
-        thread.barrier()
+    paired = [channel for channel in op.parent.find(nvg.Channel) if channel.paired]
+    if paired:
+        thread.ptx("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;")
+    else:
+        with thread.warp_group(WarpGroup(0, thread.block_warps)):
+            thread.barrier()
     warp = thread.uniform(thread.block_id >> 5)
 
     def produce() -> Registers:
@@ -106,6 +125,10 @@ def specialize(op: nvg.Specialize, thread: NvidiaThread) -> None:
             thread.ptx(f"setmaxnreg.dec.sync.aligned.u32 {op.registers[0]};")
         with thread.when(warp.eq(consumers)), thread.when(elect(thread)):
             thread.inline(op.producer)
+            # The block must outlive the other one's last arrivals at its barriers.
+            for channel in paired:
+                for _ in range(channel.slots):
+                    _wait_for_room(channel, thread)
         return []
 
     def consume() -> Registers:

@@ -26,6 +26,7 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         threads_of(module)[1],
         block_warps=attrs.get("nvg.block_warps", 0),
         maxnreg=attrs.get("nvg.maxnreg", options.maxnreg),
+        num_ctas=attrs.get("ttg.num-ctas", 1),
         fp_fusion=options.enable_fp_fusion,
         flush_subnormals=options.enable_reflect_ftz,
     )
@@ -33,10 +34,12 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
     text = lowering.lower(thread)
 
     guards = [launch.from_json(json.loads(guard)) for guard in attrs.get("nvg.guards", ())]
-    is_persistent = attrs.get("nvg.persistent", False)
-    grid = [launch.grid_size(axis) for axis in range(3)] if is_persistent else []
-    if is_persistent:
+    together = attrs.get("nvg.persistent", 0)
+    grid = [launch.grid_size(axis) for axis in range(3)] if together else []
+    if together:
         guards.append(launch.Guard(grid[0] * grid[1] * grid[2] < 2**30, {"persistent": False}))
+    if together > 1:
+        guards.append(launch.Guard((grid[0] * grid[1] * grid[2] % together).eq(0), {"multicast": False}))
     own = launch.own_parameters(compilation.argument_types[: len(kernel.body.args) - len(grid)])
     compilation.launch = launch.Launch(
         compilation.name,
@@ -46,6 +49,8 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         shared_bytes=attrs["ttg.shared"],
         cooperative=options.launch_cooperative_grid,
         dependent=options.launch_pdl,
-        persistent=is_persistent,
+        persistent=bool(together),
+        cluster=(thread.num_ctas, 1, 1),
+        programs_per_cluster=max(1, together),
     )
     return text

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from tritium.backends import launch
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.lowering.channels import barrier_of, elect, sync_warp
+from tritium.backends.nvidia.lowering.channels import barrier_of, cluster_rank, elect, sync_warp
 from tritium.backends.nvidia.lowering.ptx import operands
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
 from tritium.backends.nvidia.passes.windows import MAX_BOX
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layout import Layout, Shape, coordinates, flatten, span
-from tritium.ir.llvm import Patterns, Registers, Value
+from tritium.ir.llvm import I16, Patterns, Registers, Value
 from tritium.ir.llvm.patterns import DECLINE, Decline
 from tritium.ir.llvm.shared import store_shared
 
@@ -82,7 +82,16 @@ def copy(op: nvg.TmaCopy, thread: CopyingThread) -> None:
         # The engine applies the swizzle itself, so a piece that starts within a pattern is given its plain address.
         target = thread.scalar(op.buffer) + (buffer.placement.offset(flatten(shape, origin)) * itemsize & -128)
         inputs = [target, map, full, *_position(op, thread, origin)]
-        thread.ptx(f"{name} [$0], [$1, {operands(3, rank)}], [$2];", (), inputs)
+        places = f"[$0], [$1, {operands(3, rank)}], [$2]"
+        if op.common is None:
+            thread.ptx(f"{name} {places};", (), inputs)
+            continue
+        common, (block,) = thread.scalar(op.common), cluster_rank(op, thread)
+        is_my_turn, pair = ((block ^ thread.scalar(op.slot)) & 1).eq(0), (3 << (block & -2)).trunc(I16)
+        with thread.when(~common):
+            thread.ptx(f"{name} {places};", (), inputs)
+        with thread.when(common & is_my_turn):
+            thread.ptx(f"{name}.multicast::cluster {places}, ${len(inputs)};", (), [*inputs, pair])
 
 
 @patterns.lower(nvg.TmaStore)

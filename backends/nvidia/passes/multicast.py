@@ -1,0 +1,58 @@
+"""Lets the two blocks of a pair fetch a tile once when both want it, as neighbours in a matrix product do.
+
+    tma_copy(map, indices)      =>      tma_copy(map, indices, common = indices == the other block's indices)
+
+Each producer also works out what the other block is about to load, and where the two agree, one of them copies for
+both. That needs both places to be empty, so consumers release a place to both producers.
+"""
+
+from __future__ import annotations
+
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.passes.specialize import dependencies
+from tritium.ir.core import Builder, Module, Op, Value, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.variants import NoVariant, Variants
+from tritium.ir.tile import arith, build, scf
+
+
+class _Partner(Variants[None]):
+    """What a scalar is in the other block of the pair."""
+
+    def of(self, value: Value, key: None = None) -> Value:
+        site = value.op or value.region.terminator
+        return super().of(value, key) if _depends_on_rank([value], site) else value
+
+    def rebuild(self, op: Op, key: None) -> list[Value]:
+        if isinstance(op, ttg.ClusterRank):
+            return [build.with_constant(Builder.after(op), arith.XOrI, op.result, 1)]
+        return Builder.after(op).insert(op.clone({operand: self.of(operand) for operand in op.operands})).results
+
+
+def _depends_on_rank(values: list[Value], site: Op) -> bool:
+    return any(isinstance(op, ttg.ClusterRank) for op in dependencies(values, site))
+
+
+@register_pass("nvidia-multicast")
+def multicast(module: Module) -> None:
+    if module.attrs.get("ttg.num-ctas", 1) == 1:
+        return
+    copies = list(module.body.find(nvg.TmaCopy))
+    # The blocks wait for each other's places, so they must go through the same copies in the same order.
+    if any(_depends_on_rank([], copy) for copy in copies):
+        return
+    partner = _Partner()
+    for copy in copies:
+        channel = copy.channel.op
+        assert isinstance(channel, nvg.Channel)
+        in_loop = any(isinstance(op, scf.For) and "independent" not in op.attrs for op in copy.ancestors())
+        if channel.slots == 1 or not in_loop:
+            continue
+        try:
+            others = [partner.of(index) for index in copy.indices]
+        except NoVariant:
+            continue
+        b = Builder.before(copy)
+        copy.common = build.all_of(b, [b(arith.CmpI("eq", *pair)) for pair in zip(copy.indices, others, strict=True)])
+        copy.attrs["remark"] += ", once for two blocks where they agree"
+        channel.paired = True
