@@ -46,6 +46,12 @@ def sample(random: np.random.Generator, dtype: Any, shape: Shape) -> Array:
     return np.where(random.random(shape) < 0.1, random.choice(edges, shape), anything)
 
 
+def with_specials(random: np.random.Generator, dtype: Any, shape: Shape) -> Array:
+    """Normal floats, mixed with NaN, infinities and zeros."""
+    specials = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0], dtype)
+    return np.where(random.random(shape) < 0.4, random.choice(specials, shape), sample(random, dtype, shape))
+
+
 def whole(random: np.random.Generator, dtype: Any, shape: Shape, bound: int = 3) -> Array:
     """Small whole numbers. Their sums and products are exact in any order, so results need no tolerance."""
     low = 0 if np.dtype(dtype).kind in "ub" else -bound

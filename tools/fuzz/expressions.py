@@ -265,7 +265,7 @@ def with_constant(site: Site) -> str:
     return f"({site.operand(0, limit=part(site.goal.limit, 17))} {operator} {value})"
 
 
-@rule(lambda site: 2 * _numeric(site))
+@rule(lambda site: 4 * _numeric(site))
 def extremum(site: Site) -> str:
     return (
         _binary(site, site.node.pick("operator", ["tl.minimum", "tl.maximum"]) + "({}, {})", site.goal.limit)
@@ -273,7 +273,7 @@ def extremum(site: Site) -> str:
     )
 
 
-@rule(lambda site: 1 * _numeric(site))
+@rule(lambda site: 3 * _numeric(site))
 def unary(site: Site) -> str:
     return site.node.pick("operator", ["(-{})", "tl.abs({})", *["(~{})"] * site.goal.wraps]).format(site.operand(0))
 

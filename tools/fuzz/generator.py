@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from tritium.backends.conformance.values import NUMBERS
 from tritium.tools.fuzz import tiles  # noqa: F401 - it registers its rules
+from tritium.tools.fuzz.arithmetic import dense_arithmetic
 from tritium.tools.fuzz.choices import Edit, Edits, Node, Path
 from tritium.tools.fuzz.dot_loops import dot_loop
 from tritium.tools.fuzz.kernel import Kernel, Writer
 from tritium.tools.fuzz.rows import row_sweeps
 from tritium.tools.fuzz.statements import define, statements, store_variables
 
-FAMILIES = {"general": 3.0, "dots": 2.0, "rows": 1.0}
+FAMILIES = {"general": 3.0, "dots": 2.0, "rows": 1.0, "arithmetic": 1.5}
 """The kinds of kernel, and how often each is drawn."""
 
 
@@ -37,7 +38,10 @@ class Recipe:
         family = self.family or root.weighted(
             "family", FAMILIES | {"dots": FAMILIES["dots"] * ("dot" in self.capabilities)}
         )
-        if family == "rows":
+        if family == "arithmetic":
+            dense_arithmetic(writer, root / "arithmetic")
+            warps = root.weighted("warps", {4: 1, 8: 1, 2: 1})
+        elif family == "rows":
             row_sweeps(writer, root / "rows")
             warps = root.weighted("warps", {4: 4, 2: 2, 8: 2})
         elif family == "dots":
@@ -51,4 +55,6 @@ class Recipe:
         store_variables(writer, root / "results", writer.variables)
         options = {"num_warps": warps, "num_stages": root.weighted("stages", {3: 4, 1: 1, 2: 2, 4: 2, 5: 1})}
         options |= {"speculate": False} if root.chance("no guards", 0.1) else {}
+        options |= {"num_ctas": 2} if root.chance("clusters", 0.05) and "clusters" in self.capabilities else {}
+        options |= {"enable_fp_fusion": False} if family == "arithmetic" else {}
         return writer.finish(options), root.offers

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tritium.backends.conformance.values import Array, blank, is_float, sample, whole
+from tritium.backends.conformance.values import Array, blank, is_float, sample, whole, with_specials
 from tritium.tools.fuzz.choices import Node, Path
 
 Shape = tuple[int, ...]
@@ -74,16 +74,17 @@ class Buffer:
     dtype: str
     size: int
     seed: int | None = None
+    any_float: bool = False  # floats are not only whole numbers
 
     def create(self) -> Array:
         if self.seed is None:
             return blank(self.dtype, self.size)
         random = np.random.default_rng(self.seed)
-        return (
-            whole(random, self.dtype, self.size, INPUT_BOUND)
-            if is_float(self.dtype)
-            else sample(random, self.dtype, self.size)
-        )
+        if not is_float(self.dtype):
+            return sample(random, self.dtype, self.size)
+        if self.any_float:
+            return with_specials(random, self.dtype, self.size)
+        return whole(random, self.dtype, self.size, INPUT_BOUND)
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,9 @@ class Rows:
         goal = Goal("int32", (1, self.block) if self.height else (self.block,), self.length + self.block)
         arange = f"tl.arange(0, {self.block})" + "[None, :]" * bool(self.height)
         if self.looped:
-            first = writer.fresh("k")
+            first, hints = writer.fresh("k"), range_hints(node) * node.chance("hinted", 0.3)
             with writer.block(
-                f"for {first} in tl.range(0, {self.bound}, {self.block}{range_hints(node) * node.chance('hinted', 0.3)}):",
+                f"for {first} in tl.range(0, {self.bound}, {self.block}{hints}):",
                 f"{first} // {self.block}",
             ):
                 yield writer.define(node, goal, f"{first} + {arange}", assignable=False)

@@ -17,14 +17,8 @@ from tritium.backends.conformance.values import (
     quotient,
     sample,
     whole,
+    with_specials,
 )
-
-
-def with_specials(device, dtype, size):
-    specials = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0], dtype)
-    return np.where(
-        device.random.random(size) < 0.4, device.random.choice(specials, size), sample(device.random, dtype, size)
-    )
 
 
 @case(dtype=INTEGERS, size=(256, 1, 16, 2048))
@@ -77,7 +71,7 @@ def high_product(device, dtype):
 
 @case(dtype=FLOATS, size=(256, 1, 16, 2048))
 def float_operators(device, dtype, size):
-    x, y = with_specials(device, dtype, size), with_specials(device, dtype, size)
+    x, y = with_specials(device.random, dtype, size), with_specials(device.random, dtype, size)
     expected = {"x + y": x + y, "x - y": x - y, "x * y": x * y, "tl.abs(x)": abs(x), "x + 0.0": x + x.dtype.type(0)}
     evaluate(device, {"x": x, "y": y}, expected, typed=True, signed_zeros=True)
     evaluate(device, {"x": x}, {"-x": -x, "x * 0.0": x * x.dtype.type(0), "x - x": x - x}, typed=True)
@@ -85,7 +79,7 @@ def float_operators(device, dtype, size):
 
 @case(dtype=FLOATS)
 def float_division(device, dtype):
-    x, y = with_specials(device, dtype, 256), with_specials(device, dtype, 256)
+    x, y = with_specials(device.random, dtype, 256), with_specials(device.random, dtype, 256)
     wide = "float64" if dtype == "float64" else "float32"
     a, b = x.astype(wide), y.astype(wide)
     evaluate(device, {"x": x, "y": y}, {"x / y": a / b, "1 / y": 1 / b, "x / 3": a / 3}, typed=True, ulps=2)
@@ -94,7 +88,7 @@ def float_division(device, dtype):
 
 @case(dtype=FLOATS)
 def extrema_and_nan(device, dtype):
-    x, y = with_specials(device, dtype, 256), with_specials(device, dtype, 256)
+    x, y = with_specials(device.random, dtype, 256), with_specials(device.random, dtype, 256)
     limit = abs(sample(device.random, dtype, 256))
     propagate = "propagate_nan=tl.PropagateNan.ALL"
     expected = {
@@ -112,7 +106,9 @@ def extrema_and_nan(device, dtype):
 
 @case(dtype=(*NUMBERS, "bool"))
 def comparisons(device, dtype):
-    x, y = (with_specials(device, dtype, 256) if is_float(dtype) else sample(device.random, dtype, 256) for _ in "xy")
+    x, y = (
+        with_specials(device.random, dtype, 256) if is_float(dtype) else sample(device.random, dtype, 256) for _ in "xy"
+    )
     y[::5] = x[::5]
     expected = {"x < y": x < y, "x <= y": x <= y, "x > y": x > y, "x >= y": x >= y, "x == y": x == y, "x != y": x != y}
     evaluate(device, {"x": x, "y": y}, expected | {"x == x": x == x, "~(x < y)": ~(x < y)})

@@ -214,13 +214,13 @@ def scan_of_a_broadcast_value(device, warps):
     evaluate(device, {"s": np.array(3, "float32")}, expected, num_warps=warps)
 
 
-@case(dtype=("int32", "int16", "int64"))
+@case(dtype=("int32", "int16", "int8", "int64", "uint16"))
 def extrema_of_negated_integers(device, dtype):
     """NVIDIA's ptxas 12.8 and 13.0 drop the negation when they fuse two signed minima into one instruction."""
-    x, y, z = (whole(device.random, dtype, 512, 999) for _ in range(3))
+    x, y, z = (whole(device.random, dtype, 512, 120) for _ in range(3))
     expected = {
         "tl.minimum(tl.minimum(x, -y), z)": np.minimum(np.minimum(x, -y), z),
-        "tl.maximum(tl.maximum(-z, x * -1), y)": np.maximum(np.maximum(-z, -x), y),
+        "tl.maximum(tl.maximum(-z, 0 - x), y)": np.maximum(np.maximum(-z, -x), y),
         "tl.max(-x.reshape(64, 8), 1)": (-x).reshape(64, 8).max(1),
     }
     evaluate(device, {"x": x, "y": y, "z": z}, expected, num_warps=1)

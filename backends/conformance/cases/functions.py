@@ -35,6 +35,7 @@ def elementary(device, dtype):
         "tl.rsqrt(y)": 1 / np.sqrt(b),
         "tl.erf(x / 4)": erf(a / 4),
         "tl.fdiv(x, y)": a / b,
+        **({"tl.fdiv(x, y, approx=True)": a / b} if dtype == "float32" else {}),
     }
     evaluate(device, {"x": x, "y": y}, narrowed(expected, dtype), ulps=4, typed=True)
     # exp(x) may be computed as exp2(x * log2(e)), whose product is rounded: that costs up to |x| * 1.5 ulps more.

@@ -118,6 +118,11 @@ def clusters(device, ctas):
     check_matmul(device, PROBLEMS[0], (128, 128, 32, 4, 3), num_ctas=ctas)
 
 
+@case("dot", option=(("maxnreg", 128), ("launch_pdl", True), ("launch_cooperative_grid", True), ("speculate", False)))
+def launch_options_change_nothing(device, option):
+    check_matmul(device, (112, 64, 208), TILES[1], "wrapped", **dict([option]))
+
+
 @case("dot")
 def stages_that_do_not_fit(device):
     check_matmul(device, (128, 128, 320), (128, 128, 64, 8, 12))

@@ -176,3 +176,17 @@ def expect_zero(device):
     x, out = (np.arange(64) % 2 * 3).astype("float32"), blank("float32", 64)
     device.launch(_expecting, 1, out, x)
     assert_same(out, x + 1)
+
+
+@triton.jit
+def _swizzling(out, table: tl.const, rows, columns):
+    tl.static_assert(table.dtype.is_const())
+    row, column = tl.swizzle2d(tl.program_id(0), tl.program_id(1), rows, columns, 2)
+    tl.store(out + row * columns + column, tl.load(table + tl.program_id(0) * columns + tl.program_id(1)))
+
+
+@case()
+def swizzled_grid_and_const_pointer(device):
+    out = blank("int32", (3, 4))
+    device.launch(_swizzling, (3, 4), out, np.arange(12, dtype="int32"), 3, 4)
+    assert_same(out, [[0, 2, 4, 6], [1, 3, 5, 7], [8, 9, 10, 11]])

@@ -142,7 +142,9 @@ def prefix_sums(device, shape, dtype, warps):
 @case(dtype=("int32", "float32"))
 def prefix_products(device, dtype):
     x = device.random.choice([-1, 1, 1, 2], (8, 32)).astype(dtype)
-    evaluate(device, {"x": x}, {f"tl.cumprod(x, {axis})": x.cumprod(axis, dtype) for axis in (0, 1)})
+    expected = {f"tl.cumprod(x, {axis})": x.cumprod(axis, dtype) for axis in (0, 1)}
+    expected["tl.cumprod(x.to(tl.int8) * 2, 0, dtype=tl.int32)"] = (x * 2).cumprod(0, "int32")
+    evaluate(device, {"x": x}, expected)
 
 
 def recurrence(scale, shift, axis):

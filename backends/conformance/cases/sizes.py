@@ -74,7 +74,8 @@ def dots(device, sizes, dtype):
         "tl.dot(a + 1, b + 1)": product(a + 1, b + 1),
         "tl.dot((12 / a + 0.5).to(tl.int32).to(a.dtype), b)": product(12 / a, b),
     }
-    evaluate(device, {"a": a, "b": b}, expected)
+    for expression, values in expected.items():
+        evaluate(device, {"a": a, "b": b}, {expression: values})
 
 
 @triton.jit
