@@ -37,6 +37,8 @@ class Wgmma(ttg.MatrixProduct, name="nvg.wgmma"):
     groups: tuple[tuple[int, int, int], ...]
     flush_every: int = 0
     """If not 0, the tensor core's running sum is added to `c` in full precision after so many terms."""
+    extent: tuple[int, ...] = ()
+    """The shape of `b` before it was padded. The terms beyond it are zero, and nobody looks at the columns."""
 
     @property
     def steps(self) -> tuple[tuple[int, int, int], ...]:

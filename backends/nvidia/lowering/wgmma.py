@@ -69,6 +69,9 @@ def _start(op: nvg.Wgmma, thread: NvidiaThread, depths: range, totals: Registers
     columns = min([_most_columns(thread), layout.shape[1], *(column for _, _, column in op.groups if column)])
     members = fragment(16, columns, 2).elements(layout.shape)
     origins = span(basis for basis in layout.registers if basis not in members)
+    if op.extent and columns == layout.shape[1]:
+        columns = min(columns, -(-op.extent[1] // 16) * 16)
+        members = members[: columns // 2]
     order = [layout.register_of[origin | member] for origin in origins for member in members]
     updated = [] if totals is None else as_accumulator(thread, [totals[register] for register in order])
     count = len(order) * element.bits // 32
@@ -102,13 +105,13 @@ def _start(op: nvg.Wgmma, thread: NvidiaThread, depths: range, totals: Registers
     lines += ["wgmma.commit_group.sync.aligned;", *["wgmma.wait_group.sync.aligned 0;"] * wait, "}"]
     words = thread.ptx("\n".join(lines), outputs, inputs, updated=updated)
     results = dict(zip(order, words if element.bits == 32 else thread.repack(words, element), strict=True))
-    return [results[register] for register in range(len(order))]
+    return [results.get(register, unchanged) for register, unchanged in enumerate(totals or thread[op.c])]
 
 
 @patterns.lower(nvg.Wgmma)
 def wgmma(op: nvg.Wgmma, thread: NvidiaThread) -> Registers:
     b = ttg.buffer_type(op.b)
-    depth, step = b.placement.shape[0], 32 // b.scalar.itemsize
+    depth, step = (op.extent or b.placement.shape)[0], 32 // b.scalar.itemsize
     totals = thread[op.c]
     if not op.flush_every:
         starts_at_zero = str(arith.constant_of(op.c)) in ("0", "0.0")

@@ -94,7 +94,8 @@ def _delayable(loop: scf.For, product: nvg.Wgmma) -> set[Op] | None:
     for buffer in buffers_of(product):
         channel = channel_of(buffer)
         accesses = [op for op in loop.body if isinstance(op, nvg.ChannelOp) and op.channel is channel]
-        if loop.contains(buffer) and not (accesses and accesses[0] in late):
+        # With a single place, the producer could be waiting for it while the consumers wait for the next iteration.
+        if loop.contains(buffer) and not (accesses and accesses[0] in late and accesses[0].queue.slots > 1):
             return None
         late.update(accesses)
     return late

@@ -19,6 +19,7 @@ from tritium.ir.gpu.dots import Operand, allows_reduced_precision, chained_dots,
 from tritium.ir.gpu.machine import threads_of
 from tritium.ir.gpu.matrix import spread
 from tritium.ir.tile import tt
+from tritium.ir.tile.rewrites.padding import EXTENTS
 
 TYPES = {
     (f16, f16, f32),
@@ -89,6 +90,8 @@ def _replace(dot: tt.Dot, groups: int) -> None:
     limit = dot.max_num_imprecise_acc
     flush_every = max(limit, DEPTH_BYTES) if is_fp8 and limit <= dot.a.type.shape[1] else 0
     product = nvg.Wgmma(a, _in_shared(dot.b, 0), dot.c, spread(dot.c.type.shape, (ROWS, 8), groups, True), flush_every)
+    if EXTENTS in dot.attrs:
+        product.extent = tuple(dot.attrs[EXTENTS][1])
     product.attrs["remark"] = f"wgmma, with the left operand in {'shared memory' if in_shared else 'registers'}"
     dot.replace_with(Builder.before(dot)(product))
 

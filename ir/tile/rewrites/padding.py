@@ -182,7 +182,7 @@ def _protect(op: Op, shapes: list[Shape], result_shape: Shape) -> None:
         case tt.Print():
             op.attrs[EXTENTS] = tuple(shapes)
         case tt.Dot():
-            rank = len(result_shape)
+            rank, op.attrs[EXTENTS] = len(result_shape), tuple(shapes)
             op.a = op.a if _has_zero_padding(op.a) else _fill(b, op.a, _real(b, shapes[0], [rank - 1]), 0)
             op.b = op.b if _has_zero_padding(op.b) else _fill(b, op.b, _real(b, shapes[1], [rank - 2]), 0)
         case tt.Gather():
