@@ -22,12 +22,12 @@ class Type:
     @classmethod
     def _intern(cls, *parameters: Hashable) -> Self:
         key = (cls, *parameters)
-        instance: Self | None = Type._instances.get(key)
-        if instance is None:
-            instance = object.__new__(cls)
+        if key not in Type._instances:
+            fresh = object.__new__(cls)
             for name, parameter in zip(cls.__slots__, parameters, strict=True):
-                setattr(instance, name, parameter)
-            instance = Type._instances.setdefault(key, instance)
+                setattr(fresh, name, parameter)
+            Type._instances.setdefault(key, fresh)
+        instance: Self = Type._instances[key]
         return instance
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ a member. It orders shared memory, and also global memory: accesses through one 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tritium.ir.core import Builder, Module, Op, Region, register_pass
@@ -38,10 +38,9 @@ class _Pending(NamedTuple):
         candidates = (*self.writes, *self.reads) if later.writes else self.writes
         return any(_conflict(earlier, later) for earlier in candidates)
 
-    def plus(self, accesses: Iterable[_Access]) -> _Pending:
-        reads, writes = [], []
-        for access in accesses:
-            (writes if access.writes else reads).append(access)
+    def plus(self, accesses: Collection[_Access]) -> _Pending:
+        reads = [access for access in accesses if not access.writes]
+        writes = [access for access in accesses if access.writes]
         return _Pending(self.reads.union(reads) if reads else self.reads, self.writes.union(writes))
 
     @property
@@ -83,7 +82,7 @@ def _visit_loop(loop: Op, entry: _Pending) -> _Pending:
             leaving = pending if leaving is None else leaving
         # The iterations of an "independent" loop are separate programs, which promise each other no order.
         lasting = (access for access in pending.all if access.shared is not None or "independent" not in loop.attrs)
-        again = entry.plus(_aged(access, loop) for access in lasting)
+        again = entry.plus([_aged(access, loop) for access in lasting])
         if again == entry:
             return entry.plus((leaving or pending).all)
         entry = again

@@ -107,11 +107,10 @@ class Preferences:
             self._edges[source].append((target, transfer))
 
     def _tie(self, values: Iterable[Value]) -> None:
-        first, *others = [value for value in tensors(values) if value not in self.recomputed] or [None]
-        for other in others:
-            assert first is not None and other is not None
-            self._edge(first, other)
-            self._edge(other, first)
+        tied = [value for value in tensors(values) if value not in self.recomputed]
+        for other in tied[1:]:
+            self._edge(tied[0], other)
+            self._edge(other, tied[0])
 
     def _is_small_load(self, op: Op) -> bool:
         """A row of indices or scales is cheaper to load once for each layout than to convert."""
