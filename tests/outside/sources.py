@@ -55,6 +55,12 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
+def parse(path, on_cpu):
+    """A file of the checkout, with its text assertions guarded and, `on_cpu`, with tensors made there."""
+    tree = ast.parse(path.read_bytes(), str(path))
+    return _Rewriter(tree, on_cpu).visit(tree)
+
+
 class Checkout:
     """An import hook for the named modules."""
 
@@ -72,5 +78,4 @@ class Checkout:
 
     def exec_module(self, module):
         path = self.paths[module.__name__]
-        tree = ast.parse(path.read_bytes(), str(path))
-        exec(compile(_Rewriter(tree, self.on_cpu).visit(tree), str(path), "exec", dont_inherit=True), vars(module))
+        exec(compile(parse(path, self.on_cpu), str(path), "exec", dont_inherit=True), vars(module))

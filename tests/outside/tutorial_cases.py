@@ -9,6 +9,7 @@ import pytest
 import torch
 import triton.testing
 
+from tests.outside import sources
 from tests.outside.plugin import settings
 
 TUTORIALS = Path(settings.triton, "tutorials")
@@ -29,17 +30,42 @@ def test_tutorial(path, capsys):
     assert all(float(error) < 1e-6 for error in re.findall(r"maximum difference .* is (\S+)", printed)), printed
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.float8_e4m3fn], ids=str)
-def test_persistent_matmul_kernels(dtype, capsys):
-    """The script of tutorial 09 needs Proton and upstream's cuBLAS binding; its kernels and checks do not."""
+def _persistent_matmuls():
+    """The names of tutorial 09. Its script needs Proton and upstream's cuBLAS binding; its kernels do not."""
     path = TUTORIALS / "09-persistent-matmul.py"
-    tree = ast.parse(path.read_text())
+    tree = sources.parse(path, settings.on_cpu)
     imports = {node: ast.unparse(node) for node in tree.body if isinstance(node, ast.Import | ast.If)}
     tree.body = [node for node in tree.body if not re.search(r"proton|libtriton", imports.get(node, ""))]
-    names = {"__name__": "persistent_matmul", "cublas": None}
+    names = {"__name__": "persistent_matmul"}
     exec(compile(tree, str(path), "exec"), names)
-    # Its check against torch is the only one that reports to Proton.
-    names["torch_matmul"] = lambda a, b: torch.matmul(a, b.T)
-    names["validate"](2048, 2048, 512, dtype)
-    printed = capsys.readouterr().out
-    assert "✅" in printed and "❌" not in printed, printed
+    return names
+
+
+MATMULS = _persistent_matmuls()
+VARIANTS = [
+    (variant, config, specialize)
+    for variant in ("", "_persistent", "_tma", "_tma_persistent", "_descriptor_persistent")
+    for config in range(len(MATMULS[f"matmul_kernel{variant}"].configs))
+    for specialize in ((False, True) if "tma" in variant or "descriptor" in variant else (None,))
+]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float8_e4m3fn], ids=str)
+@pytest.mark.parametrize(("variant", "config", "specialize"), VARIANTS)
+def test_persistent_matmul(variant, config, specialize, dtype, monkeypatch):
+    """Each configuration that its autotuner would try, on one partial tile and on more tiles than multiprocessors."""
+    tuner, launch = MATMULS[f"matmul_kernel{variant}"], MATMULS[f"matmul{variant}"]
+    chosen = tuner.configs[config]
+    if specialize and "descriptor" in variant and chosen.kwargs["EPILOGUE_SUBTILE"] and MATMULS["is_hopper"]():
+        pytest.skip("the tutorial prunes this configuration")
+    monkeypatch.setattr(tuner, "configs", [chosen])
+    device = "cpu" if settings.on_cpu else "cuda"
+    for m, n, k in [(32, 32, 32), (288, 272, 256) if settings.on_cpu else (2080, 4112, 512)]:
+        a, b = (torch.randn(rows, k, device=device).to(dtype) for rows in (m, n))
+        try:
+            actual = launch(a, b.T) if specialize is None else launch(a, b, specialize)
+        except triton.OutOfResources as error:
+            pytest.skip(str(error))
+        # The result has the operands' type, so it is right to one unit in that type's last place.
+        expected = a.double() @ b.double().T
+        torch.testing.assert_close(actual.double(), expected, rtol=torch.finfo(dtype).eps, atol=0.25)
