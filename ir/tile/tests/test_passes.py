@@ -215,6 +215,35 @@ def test_a_map_with_branches_becomes_selects():
     assert not list(assert_same(rewrites.lower_map_elementwise, kernel, integers(64), integers(64)).body.find(scf.If))
 
 
+@tritium.jit
+def wrapping(c, a, b, totals, M, N, USE: tl.constexpr):
+    row, column, inner = tl.program_id(0) * 16 + tl.arange(0, 16), tl.arange(0, 32), tl.arange(0, 16)
+    a_tile = a + (row % M)[:, None] * 32 + inner[None, :]
+    b_tile = b + inner[:, None] * N + tl.where(column < N, column, 0)[None, :]
+    total = tl.zeros([16, 32], tl.float32)
+    for _ in range(2):
+        total += tl.dot(tl.load(a_tile), tl.load(b_tile))
+        a_tile, b_tile = a_tile + 16, b_tile + 16 * N
+    again = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None]
+    if USE == "row sums":
+        tl.store(totals + row, tl.sum(total, 1), mask=row < M)
+    if USE == "column sums":
+        tl.store(totals + column, tl.sum(total, 0), mask=column < N)
+    if USE == "another bound":
+        tl.store(totals + row, tl.sum(tl.load(a_tile - 32), 1), mask=row < M + 1)
+    tl.store(c + again * N + column[None, :], total, mask=(again < M) & (N > column[None, :]))
+
+
+@pytest.mark.parametrize(
+    ("use", "left"), [(None, []), ("row sums", ["select"]), ("column sums", ["remsi"]), ("another bound", ["remsi"])]
+)
+def test_wrapped_rows_become_masks_only_if_nothing_sees_them(use, left):
+    arrays, guards = [integers(size).astype(np.float32) for size in (11 * 21, 11 * 32, 32 * 21, 32)], []
+    module = assert_same(lambda m: rewrites.mask_dead_rows(m, guards), wrapping, *arrays, 11, 21, USE=use)
+    assert [name for name in ("remsi", "select") if name in str(module)] == left
+    assert bool(guards) == ("remsi" not in left)
+
+
 def wide_offsets(kernel, *args, grid):
     """The offsets and masks of the last program's stores, into an argument that is marked wide."""
     module = module_of(kernel, np.zeros(1, np.uint8), *args)
