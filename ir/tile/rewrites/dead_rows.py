@@ -147,7 +147,8 @@ def mask_dead_rows(module: Module, guards: list[Term] | None = None) -> None:
 
     store(c + i, f(load(a + i % n)), i < n)    ->    store(c + i, f(load(a + i, i < n)), i < n)
 
-    Only kernels with a dot gain. Given a list of `guards`, it may rely on conditions on the launch, and adds them to the list.
+    It acts only on kernels with a dot. Given a list of `guards`, it may rely on conditions on the launch, and adds them
+    to the list.
     """
     for function in tt.functions(module):
         candidates = [op for op in function.body.walk() if isinstance(op, arith.RemSI | arith.Select)]
