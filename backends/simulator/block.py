@@ -83,20 +83,29 @@ class Block:
         shared_bytes: int,
         shared_start: int = 0,
         lockstep: bool = False,
+        clocks: Clocks | None = None,
     ) -> None:
-        """`lockstep` says that the hardware keeps the lanes of a warp in order without being asked."""
+        """`lockstep` says that the hardware keeps the lanes of a warp in order without being asked.
+
+        The blocks of a cluster share their `clocks`, and number their warps and threads through the whole cluster.
+        """
         self.memory = memory
         self.program_id = program_id
-        self.warps = self.live_warps = warps
+        self.warps = warps
+        self.retired: set[int] = set()
         self.warp_size = warp_size
         self.shared = Memory("shared memory", shared_start, shared_bytes, initialized=False)
-        self.clocks = Clocks(warps)
+        self.clocks = clocks or Clocks(warps)
         self.site = Site("")
         """The instruction being executed. Runners keep it current, at least when they access memory, wait or fail."""
         self.idle_polls = 0
         self._lockstep = lockstep
         self._barriers: dict[int, Barrier] = {}
         self._logs: defaultdict[Memory, list[Access]] = defaultdict(list)
+
+    @property
+    def live_warps(self) -> int:
+        return self.warps - len(self.retired)
 
     @property
     def spinning(self) -> bool:
@@ -113,7 +122,7 @@ class Block:
 
     def retire(self, warps: Warps) -> None:
         """The warps have ended, and barriers for the whole block no longer wait for them."""
-        self.live_warps -= len(warps)
+        self.retired.update(warps)
         for barrier in self._barriers.values():
             barrier.release_if_full()
 

@@ -21,7 +21,6 @@ Warps = Sequence[int] | Array
 
 NEVER = np.iinfo(np.int32).max
 OWN_WARP = -1
-_COUNTERS = 128
 
 
 class Completion:
@@ -46,17 +45,17 @@ class Completion:
 class Clocks:
     """`known` is replaced and never changed, so an access records its moment by keeping a reference."""
 
-    def __init__(self, warps: int) -> None:
+    def __init__(self, warps: int, counters: int = 128) -> None:
         self.warps = warps
-        self.known: Array = np.zeros((warps, 2 * warps + _COUNTERS), np.int32)
+        self.known: Array = np.zeros((warps, 2 * warps + counters), np.int32)
         self._counters: dict[Hashable, int] = {}
 
     def counter(self, key: Hashable) -> int:
         """The column of the counter with this name."""
-        index = self._counters.setdefault(key, len(self._counters))
-        if index >= _COUNTERS:
-            raise IllegalInstruction(f"the simulator tracks at most {_COUNTERS} transaction barriers")
-        return 2 * self.warps + index
+        column = self._counters.setdefault(key, 2 * self.warps + len(self._counters))
+        if column >= self.known.shape[1]:
+            raise IllegalInstruction(f"the simulator tracks at most {len(self._counters) - 1} transaction barriers")
+        return column
 
     def tick(self, warps: Warps) -> None:
         """Starts a new epoch, which orders the lanes within each of the warps."""

@@ -15,66 +15,75 @@ _IDLE_ROUNDS = 2000
 """How often every remaining program may poll an unchanged global memory before that counts as a deadlock."""
 
 
-def run_grid(grid: tuple[int, int, int], start: Callable[[ProgramId], tuple[Block, list[Runner]]]) -> None:
-    """Runs programs one after another, x fastest. One that spins on global memory is set aside for the rest."""
-    spinning: deque[_Program] = deque()
+def run_grid(
+    grid: tuple[int, int, int], start: Callable[[ProgramId], tuple[Block, list[Runner]]], cluster: int = 1
+) -> None:
+    """Runs blocks one after another, x fastest, or `cluster` neighbours along x together.
+
+    One that spins on global memory is set aside for the rest.
+    """
+    spinning: deque[_Cluster] = deque()
     with np.errstate(all="ignore"):
-        for z, y, x in product(*map(range, reversed(grid))):
-            program = _Program(*start((x, y, z)))
-            if not program.advance():
-                spinning.append(program)
+        for z, y, x in product(range(grid[2]), range(grid[1]), range(0, grid[0], cluster)):
+            running = _Cluster([start((x + rank, y, z)) for rank in range(cluster)])
+            if not running.advance():
+                spinning.append(running)
         idle = 0
         while spinning:
-            program = spinning.popleft()
-            activity = program.block.memory.activity
-            if not program.advance():
-                spinning.append(program)
-            idle = idle + 1 if program.block.memory.activity == activity else 0
+            running = spinning.popleft()
+            activity = running.current.memory.activity
+            if not running.advance():
+                spinning.append(running)
+            idle = idle + 1 if running.current.memory.activity == activity else 0
             if spinning and idle > _IDLE_ROUNDS * len(spinning):
-                raise program.blame(Deadlock("deadlock: the program polls global memory that no other will change"))
+                error = Deadlock("deadlock: the program polls global memory that no other will change")
+                raise _blame(error, running.current)
 
 
-class _Program:
-    def __init__(self, block: Block, runners: list[Runner]) -> None:
-        self.block = block
-        self.waits: dict[Runner, tuple[Wait, Site] | None] = dict.fromkeys(runners)
+def _blame(error: SimulationError, block: Block) -> SimulationError:
+    error.site = error.site or block.site
+    error.program_id = block.program_id
+    return error
+
+
+class _Cluster:
+    def __init__(self, members: list[tuple[Block, list[Runner]]]) -> None:
+        self.blocks = [block for block, _ in members]
+        self.current = self.blocks[0]
+        self.owners = {runner: block for block, runners in members for runner in runners}
+        self.waits: dict[Runner, tuple[Wait, Site] | None] = dict.fromkeys(self.owners)
 
     def advance(self) -> bool:
-        """Runs until the program ends (True) or gives way to others."""
+        """Runs until every block has ended (True), or one gives way to others."""
+        for block in self.blocks:
+            block.idle_polls = 0
         try:
-            self.block.idle_polls = 0
-            while self.waits and not self.block.spinning:
+            while self.waits and not any(block.spinning for block in self.blocks):
                 self._round()
         except SimulationError as error:
-            # A race is often the cause of what went wrong after it.
-            try:
-                self.block.check_races()
-            except Race as race:
-                raise self.blame(race) from None
-            raise self.blame(error) from None
-        if self.waits:
-            return False
-        try:
-            self.block.check_races()
-        except Race as race:
-            raise self.blame(race) from None
-        return True
+            self._check_races()  # A race is often the cause of what went wrong after it.
+            raise _blame(error, self.current) from None
+        if not self.waits:
+            self._check_races()
+        return not self.waits
 
-    def blame(self, error: SimulationError) -> SimulationError:
-        error.site = error.site or self.block.site
-        error.program_id = self.block.program_id
-        return error
+    def _check_races(self) -> None:
+        for block in self.blocks:
+            try:
+                block.check_races()
+            except Race as race:
+                raise _blame(race, block) from None
 
     def _round(self) -> None:
         progressed = False
         for runner, waiting in list(self.waits.items()):
             if waiting is None or waiting[0].ready():
-                progressed = True
+                progressed, self.current = True, self.owners[runner]
                 wait = next(runner, None)
                 if wait is None:
                     del self.waits[runner]
                 else:
-                    self.waits[runner] = wait, self.block.site
+                    self.waits[runner] = wait, self.current.site
         if not progressed:
             stuck = [waiting for waiting in self.waits.values() if waiting is not None]
             reasons = dict.fromkeys(f"\n    waiting for {wait.reason} at {site}" for wait, site in stuck)

@@ -32,14 +32,18 @@ class Instruction(NamedTuple):
 class Program:
     """What the cohorts of one block share."""
 
-    def __init__(self, block: Block, parameters: Memory, constants: Memory, frame_bytes: int) -> None:
+    def __init__(
+        self, block: Block, parameters: Memory, constants: Memory, frame_bytes: int, cluster: list["Program"]
+    ) -> None:
         self.block = block
+        self.cluster = cluster
+        """Its cluster's blocks, by rank."""
         self.spaces: dict[str, Any] = {
             "global": block.memory,
             "shared": block.shared,
             "param": parameters,
             "const": constants,
-            "local": Memory("local memory", 0, frame_bytes * block.warps * WARP_SIZE),
+            "local": Memory("local memory", 0, frame_bytes * block.clocks.warps * WARP_SIZE),
         }
         self.frame_bytes = frame_bytes
         self.final_checks: list[Callable[[], None]] = []

@@ -26,7 +26,7 @@ class Opcode:
 
     @property
     def type(self) -> Type:
-        if not self.types:
+        if len(self.types) != 1:
             raise self.unknown()
         return self.types[-1]
 
@@ -141,7 +141,7 @@ def _split(text: str) -> tuple[str, tuple[str, ...]]:
 @cache
 def _formula(text: str) -> Formula:
     opcode = Opcode(text, *_split(text))
-    builder = _FORMULAS.get((opcode.name, opcode.type.kind == "f"))
+    builder = _FORMULAS.get((opcode.name, opcode.types[-1].kind == "f")) if opcode.types else None
     result = builder and builder(opcode)
     if not result or opcode.modifiers:
         raise opcode.unknown()

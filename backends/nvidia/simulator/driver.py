@@ -32,8 +32,8 @@ class PtxSimulator(Simulator):
             raise OutOfResources(launch.shared_bytes, most_shared, "shared memory")
         if launch.threads > _MOST_THREADS:
             raise OutOfResources(launch.threads, _MOST_THREADS, "threads")
-        if launch.cluster != (1, 1, 1):
-            raise IllegalInstruction("the simulator does not run clusters of blocks")
+        if launch.cluster[1:] != (1, 1):
+            raise IllegalInstruction("the simulator runs only clusters that lie along x")
         return _SimulatedProgram(Kernel(asm["ptx"], launch.name), launch)
 
 
@@ -45,8 +45,11 @@ class _SimulatedProgram(Program):
 
     def launch(self, call: Call) -> None:
         launch, parameters = self._launch, list(self._parameters(call))
-        memory, blocks = GlobalMemory(call.regions), launch.blocks(call.grid, MULTIPROCESSORS)
-        self._kernel.launch(blocks, parameters, memory, threads=launch.threads, shared_bytes=launch.shared_bytes)
+        memory, cluster = GlobalMemory(call.regions), launch.cluster[0]
+        blocks = launch.blocks(call.grid, max(1, MULTIPROCESSORS // cluster))
+        self._kernel.launch(
+            blocks, parameters, memory, threads=launch.threads, shared_bytes=launch.shared_bytes, cluster=cluster
+        )
 
     def _parameters(self, call: Call) -> Iterator[bytes]:
         scratch = iter(call.scratch)

@@ -10,7 +10,16 @@ from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Cohort, Program
 from tritium.backends.nvidia.simulator.decoder import decode
 from tritium.backends.nvidia.simulator.operands import SHARED_START, Registers, Slot, Symbols, size_of
 from tritium.backends.nvidia.simulator.parser import parse
-from tritium.backends.simulator import Block, GlobalMemory, IllegalInstruction, Memory, ProgramId, Runner, run_grid
+from tritium.backends.simulator import (
+    Block,
+    Clocks,
+    GlobalMemory,
+    IllegalInstruction,
+    Memory,
+    ProgramId,
+    Runner,
+    run_grid,
+)
 from tritium.backends.simulator.memory import Array
 
 MULTIPROCESSORS = 4
@@ -37,10 +46,17 @@ class Kernel:
         self._templates: dict[int, Registers] = {}
 
     def launch(
-        self, grid: ProgramId, parameters: Sequence[bytes], memory: GlobalMemory, *, threads: int, shared_bytes: int = 0
+        self,
+        grid: ProgramId,
+        parameters: Sequence[bytes],
+        memory: GlobalMemory,
+        *,
+        threads: int,
+        shared_bytes: int = 0,
+        cluster: int = 1,
     ) -> None:
-        """Runs one-dimensional blocks of `threads`, with `shared_bytes` of dynamic shared memory."""
-        self._check_block(threads)
+        """Runs a grid of one-dimensional blocks, in clusters along x, with `shared_bytes` of dynamic shared memory."""
+        self._check_block(threads, cluster, grid)
         symbols = self._symbols
         memory.map("the module's variables", symbols.globals.ctypes.data, len(symbols.globals))
         parameter_memory = self._pack(parameters)
@@ -48,25 +64,38 @@ class Kernel:
         ranges = [np.arange(first, min(first + step, threads)) for first in range(0, threads, step)]
         total_shared = symbols.sizes["shared"] - SHARED_START + shared_bytes
         facts = {"%ntid.x": threads, "%dynamic_smem_size": shared_bytes, "%total_smem_size": total_shared}
+        warps = threads // WARP_SIZE
+        members: list[Program] = []
 
         def start(program_id: ProgramId) -> tuple[Block, list[Runner]]:
+            nonlocal members
+            rank = program_id[0] % cluster
+            members = members if rank else []
             block = Block(
                 memory,
                 program_id,
-                warps=threads // WARP_SIZE,
+                warps=warps,
                 warp_size=WARP_SIZE,
                 shared_bytes=total_shared,
                 shared_start=SHARED_START,
+                clocks=members[0].block.clocks if rank else Clocks(cluster * warps, max(128, 32 * cluster)),
             )
-            program = Program(block, parameter_memory, symbols.constants, symbols.sizes["local"])
-            values = _program_registers(program_id, grid) | facts
-            cohorts = [Cohort(program, self._code, self._registers(ids, values), ids) for ids in ranges]
+            program = Program(block, parameter_memory, symbols.constants, symbols.sizes["local"], members)
+            members.append(program)
+            values = _program_registers(program_id, grid, cluster) | facts
+            cohorts = [
+                Cohort(program, self._code, self._registers(ids, values), ids + rank * threads) for ids in ranges
+            ]
             return block, [cohort.run(self.entry.start) for cohort in cohorts]
 
-        run_grid(grid, start)
+        run_grid(grid, start, cluster)
 
-    def _check_block(self, threads: int) -> None:
+    def _check_block(self, threads: int, cluster: int, grid: ProgramId) -> None:
         directives = self.entry.directives
+        if grid[0] % cluster or cluster != prod(directives.get("reqnctapercluster", [cluster])):
+            raise IllegalInstruction(
+                f"{self.entry.name} cannot run {grid} blocks in clusters of {cluster}: {directives}"
+            )
         most = min(1024, prod(directives.get("maxntid", [1024])))
         if threads % WARP_SIZE or not 0 < threads <= most or threads != prod(directives.get("reqntid", [threads])):
             raise IllegalInstruction(f"{self.entry.name} cannot be launched with {threads} threads: {directives}")
@@ -100,15 +129,15 @@ def _initial(slot: Slot, count: int) -> Array:
     return np.full(count, _UNDEFINED if slot.constant is None else slot.constant, np.uint64).astype(slot.type.storage)
 
 
-def _program_registers(program_id: ProgramId, grid: ProgramId) -> dict[str, int]:
+def _program_registers(program_id: ProgramId, grid: ProgramId, cluster: int) -> dict[str, int]:
     """The special registers that are the same for all of a block's threads."""
     x, y, z = program_id
     values = {"%smid": (x + grid[0] * (y + grid[1] * z)) % MULTIPROCESSORS, "%nsmid": MULTIPROCESSORS, "%nwarpid": 64}
-    values |= {"%tid.y": 0, "%tid.z": 0, "%cluster_ctarank": 0, "%cluster_nctarank": 1}
-    for axis, index, size in zip("xyz", program_id, grid, strict=True):
+    values |= {"%tid.y": 0, "%tid.z": 0, "%cluster_ctarank": x % cluster, "%cluster_nctarank": cluster}
+    for axis, index, size, span in zip("xyz", program_id, grid, (cluster, 1, 1), strict=True):
         values |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": size, f"%ntid.{axis}": 1}
-        values |= {f"%clusterid.{axis}": index, f"%nclusterid.{axis}": size}
-        values |= {f"%cluster_ctaid.{axis}": 0, f"%cluster_nctaid.{axis}": 1}
+        values |= {f"%clusterid.{axis}": index // span, f"%nclusterid.{axis}": size // span}
+        values |= {f"%cluster_ctaid.{axis}": index % span, f"%cluster_nctaid.{axis}": span}
     return values
 
 

@@ -4,6 +4,7 @@ from tritium.backends.nvidia.simulator.instructions import (  # noqa: F401
     access,
     bits,
     calls,
+    cluster,
     control,
     convert,
     copies,

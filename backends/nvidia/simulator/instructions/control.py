@@ -138,7 +138,7 @@ def set_register_count(opcode: Opcode, texts: list[str], operands: Operands) -> 
     declared = kernel.directives.get("maxnreg", [256])[0] if kernel else 256
 
     def action(cohort: Cohort, mask: Mask) -> bool:
-        shares, own = cohort.program.unit(_RegisterPool).shares, cohort.warps[0] // 4
+        shares, own = cohort.program.unit(_RegisterPool).shares, cohort.warps[0] % cohort.block.warps // 4
         groups = -(-cohort.block.warps // 4)
         initial = min(declared, _REGISTER_FILE // (groups * 128)) // 8 * 8
         current = shares.get(own, initial)

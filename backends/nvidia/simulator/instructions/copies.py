@@ -24,7 +24,7 @@ class _Groups:
         self._groups: defaultdict[int, list[set[Completion]]] = defaultdict(lambda: [set()])
 
     def issue(self, warps: list[int]) -> Completion:
-        self._current = self._current or Completion(self._block.warps)
+        self._current = self._current or Completion(self._block.clocks.warps)
         for warp in warps:
             self._groups[warp][-1].add(self._current)
         return self._current

@@ -66,6 +66,8 @@ def saturate(values: Array) -> Array:
 
 @formula("add", "sub", "mul", "div", "rcp", "sqrt", "fma", "mad", floats=True)
 def arithmetic(opcode: Opcode) -> Formula:
+    if len(opcode.types) == 2 and opcode.name in ("add", "sub", "fma"):
+        return _mixed(opcode)
     type, name = opcode.type, "fma" if opcode.name == "mad" else opcode.name
     rounding, approximate = opcode.take("rn", "rz", "rm", "rp") or "rn", opcode.take("approx", "full")
     arity, native, _ = _BASIC[name]
@@ -81,6 +83,17 @@ def arithmetic(opcode: Opcode) -> Formula:
             return _finish(opcode, lambda a, b: native(a.view(value), b.view(value)).view(storage), arity)
         return _finish(opcode, lambda *bits: native(*[x.view(value) for x in bits]).view(storage), arity)
     return _finish(opcode, _directed_f64(name, rounding) if type is F64 else _through_f64(name, type, rounding), arity)
+
+
+def _mixed(opcode: Opcode) -> Formula:
+    """Every operand but the last has the narrower type."""
+    half = opcode.types.pop()
+    function, result, sources = arithmetic(opcode)
+    return Formula(
+        lambda *bits: function(*(narrow(widen(x, half), result) for x in bits[:-1]), bits[-1]),
+        result,
+        (*[half] * (len(sources) - 1), result),
+    )
 
 
 def _terms(name: str, values: list[Array]) -> tuple[Array, Array] | None:

@@ -8,9 +8,10 @@ import numpy as np
 from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Action, Cohort, Program, select
 from tritium.backends.nvidia.simulator.decoder import Opcode, instruction
 from tritium.backends.nvidia.simulator.formats import PRED, U32, U64
+from tritium.backends.nvidia.simulator.instructions import cluster
 from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, SCOPES, locate
 from tritium.backends.nvidia.simulator.instructions.moves import take_space
-from tritium.backends.nvidia.simulator.operands import Mask, Operands
+from tritium.backends.nvidia.simulator.operands import WINDOW_SHIFT, WINDOWS, Mask, Operands
 from tritium.backends.simulator import Block, Completion, IllegalInstruction, Wait
 from tritium.backends.simulator.memory import Array
 
@@ -25,7 +26,7 @@ class MBarrier:
         self.bytes_pending = 0
         self.phase = 0
         self._clocks = block.clocks
-        self._column = block.clocks.counter(address)
+        self._column = block.clocks.counter((block, address))
         # The column goes on counting from the barrier that had this address before.
         self._first_count: int = earlier._first_count + earlier.phase + 1 if earlier else 0
         self._released = self._gathered = np.zeros_like(block.clocks.known[0])
@@ -52,6 +53,12 @@ class MBarrier:
         """The accesses are over for those who wait for the current phase."""
         completion.at_count(self._column, self._first_count + self.phase + 1)
 
+    def completion(self) -> Completion:
+        """For a bulk copy that the current phase waits for."""
+        completion = Completion(self._clocks.warps, other_proxy=True)
+        self.track(completion)
+        return completion
+
     def acquire(self, warps: list[int]) -> None:
         self._clocks.acquire(warps, self._released)
 
@@ -76,18 +83,27 @@ def barriers_at(cohort: Cohort, space: str, addresses: Array, mask: Mask) -> Ite
     distinct = set(select(addresses, mask).tolist())
     for address in distinct:
         part = mask if len(distinct) == 1 else cohort.expand(mask) & (addresses == address)
-        threads = select(cohort.threads, part)[::WARP_SIZE]
-        memory, located = locate(cohort, space, np.full(len(threads), address), threads)
-        tag = int(cohort.block.load(memory, located, 8, threads, atomic=True).view(np.uint64)[0, 0])
-        barrier = cohort.program.unit(_Barriers).by_tag.get(tag)
-        if barrier is None or barrier.address != located[0]:
-            raise IllegalInstruction(f"there is no mbarrier at {address:#x}: it was never made, or was overwritten")
-        yield barrier, part
+        threads, owner = select(cohort.threads, part)[::WARP_SIZE], cohort.program
+        if space == "shared::cluster":
+            owner, address = cluster.resolve(cohort, address)
+        elif not space:
+            address -= WINDOWS["shared"] << WINDOW_SHIFT
+        for warp in cohort.warps_of(part) if owner is not cohort.program else ():
+            owner.unit(cluster.Visits).note(warp, cohort.block.clocks.known[warp, warp])
+        yield barrier_in(owner, address, threads), part
+
+
+def barrier_in(owner: Program, address: int, threads: Array) -> MBarrier:
+    tags = owner.block.load(owner.block.shared, np.full(len(threads), address), 8, threads, atomic=True)
+    barrier = owner.unit(_Barriers).by_tag.get(int(tags.view(np.uint64)[0, 0]))
+    if barrier is None or barrier.address != address:
+        raise IllegalInstruction(f"there is no mbarrier at {address:#x}: it was never made, or was overwritten")
+    return barrier
 
 
 def _take_space(opcode: Opcode) -> str:
     opcode.ignore(*ORDERINGS, *SCOPES)
-    return take_space(opcode)
+    return opcode.take("shared::cluster") or take_space(opcode)
 
 
 @instruction("mbarrier.init", "mbarrier.inval")

@@ -66,7 +66,7 @@ def choose_by_sign(opcode: Opcode) -> Formula:
 
 def _comparison(opcode: Opcode) -> Callable[[Array, Array], Array]:
     """Gives a truth value per lane."""
-    type, name, flushes = opcode.type, opcode.need(*_ORDERED, *_UNORDERED, *_UNSIGNED), opcode.take("ftz")
+    type, name, flushes = opcode.types[-1], opcode.need(*_ORDERED, *_UNORDERED, *_UNSIGNED), opcode.take("ftz")
     test = np.not_equal if name == "ne" and type.kind != "f" else _ORDERED[(_UNORDERED | _UNSIGNED).get(name, name)]
     value, negates = type.storage if name in _UNSIGNED else type.value, name in _UNORDERED
 

@@ -9,10 +9,11 @@ from tritium.backends.nvidia.simulator import tensor_map
 from tritium.backends.nvidia.simulator.cohort import WARP_SIZE, Action, Cohort, Program, select
 from tritium.backends.nvidia.simulator.decoder import Collective, Opcode, instruction
 from tritium.backends.nvidia.simulator.formats import TYPES, U32, Type
+from tritium.backends.nvidia.simulator.instructions import cluster
 from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, REDUCTIONS, SCOPES, combiner, locate
-from tritium.backends.nvidia.simulator.instructions.mbarrier import barriers_at
+from tritium.backends.nvidia.simulator.instructions.mbarrier import barrier_in
 from tritium.backends.nvidia.simulator.instructions.moves import take_space
-from tritium.backends.nvidia.simulator.operands import Mask, Operands, literal
+from tritium.backends.nvidia.simulator.operands import Mask, Operands, Reader, literal
 from tritium.backends.simulator import Completion, IllegalInstruction, Misaligned, Race, Site
 from tritium.backends.simulator.memory import Array
 
@@ -120,26 +121,39 @@ def bulk_copy(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
         plan = _flat_plan(opcode, outer, shared, texts[2], operands)
     opcode.need("mbarrier::complete_tx::bytes" if loads else "bulk_group")
     if loads:
-        return _load(plan, operands.address(texts[2 if is_tiled else 3]))
+        barrier, *rest = texts[2 if is_tiled else 3 :]
+        receivers = operands.reader(rest[0], TYPES["b16"]) if opcode.take("multicast::cluster") else None
+        return _load(plan, operands.address(barrier), receivers)
     return _store(plan, opcode.need(*REDUCTIONS) if "reduce" in opcode.name else "")
 
 
-def _load(plan: Plan, barrier_address: Callable[..., Array]) -> Action:
+def _load(plan: Plan, barrier_address: Reader, receivers: Reader | None) -> Action:
+    """A multicast goes to the same addresses in each block whose bit is set in `receivers`."""
+
     def action(cohort: Cohort, mask: Mask) -> None:
-        block = cohort.block
+        block, registers = cohort.block, cohort.registers
         for index in np.flatnonzero(cohort.expand(mask)).tolist():
             type, elements, inside, pieces, fill, _ = plan(cohort, index)
-            thread = cohort.threads[index]
-            ((barrier, _part),) = barriers_at(
-                cohort, "shared", barrier_address(cohort.registers), cohort.threads == thread
-            )
-            done = Completion(block.warps, other_proxy=True)
-            barrier.track(done)
+            thread, (home, start) = cohort.threads[index], cluster.resolve(cohort, int(pieces[0]))
+            signalled, place = cluster.resolve(cohort, int(barrier_address(registers)[index]))
+            if signalled is not home:
+                raise IllegalInstruction("a bulk copy's barrier must be in the same block as its destination")
+            bits = int(receivers(registers)[index]) if receivers else 0
+            targets = [cluster.member(cohort, rank) for rank in range(16) if bits >> rank & 1] if receivers else [home]
+            if not targets:
+                raise IllegalInstruction("a multicast has no receivers")
+            barriers = {target: barrier_in(target, place, np.array([thread])) for target in targets}
+            done = {target: barrier.completion() for target, barrier in barriers.items()}
             box, sources = np.full(len(elements), fill, type.storage), elements[inside]
-            data = block.load(block.memory, sources, type.size, np.full(len(sources), thread), completion=done)
+            reading = done.get(cohort.program) or done[targets[0]]
+            data = block.load(block.memory, sources, type.size, np.full(len(sources), thread), completion=reading)
             box[inside] = data.view(type.storage).ravel()
-            block.store(block.shared, pieces, box, np.full(len(pieces), thread), completion=done)
-            barrier.expect(-box.nbytes)
+            for target, barrier in barriers.items():
+                addresses, threads = pieces - pieces[0] + start, np.full(len(pieces), thread)
+                target.block.store(target.block.shared, addresses, box, threads, completion=done[target])
+                barrier.expect(-box.nbytes)
+                if target is not cohort.program:
+                    target.unit(cluster.Visits).note(done[target].column, done[target].times[0])
 
     return action
 
@@ -150,7 +164,9 @@ def _store(plan: Plan, reduction: str) -> Action:
         for index in np.flatnonzero(cohort.expand(mask)).tolist():
             type, elements, inside, pieces, _, flushes = plan(cohort, index)
             thread = int(cohort.threads[index])
-            store = _Store(Completion(block.warps, other_proxy=True), Completion(block.warps, other_proxy=True))
+            store = _Store(
+                Completion(block.clocks.warps, other_proxy=True), Completion(block.clocks.warps, other_proxy=True)
+            )
             engine.groups.setdefault(thread, [[]])[-1].append(store)
             engine.unread[store.reading] = block.site
             box = block.load(block.shared, pieces, 16, np.full(len(pieces), thread), completion=store.reading)

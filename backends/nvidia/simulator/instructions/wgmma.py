@@ -128,7 +128,7 @@ def multiply_accumulate(opcode: Opcode, texts: list[str], operands: Operands) ->
         held = [registers[slot] for slot in slots]
         if not queue.is_fenced and not all(type(register) is InFlight for register in held):
             raise Race("race on a register: no wgmma.fence stands between the accumulator's last use and this wgmma")
-        done = Completion(block.warps, other_proxy=True)
+        done = Completion(block.clocks.warps, other_proxy=True)
         done.at_count(block.clocks.counter(queue), queue.committed + 1)
         if a_in_registers:
             a = fragments.left(16, depth, a_type).assemble(fragments.numbers(pack(a_reads, registers), a_type))

@@ -40,11 +40,11 @@ def kernel_text(lines):
     """
 
 
-def simulate(lines, rows, threads=32):
+def simulate(lines, rows, threads=32, cluster=1):
     """`rows` has four uint64 per thread: a, b, c and room for the result."""
     memory, parameters = GlobalMemory([("rows", rows.ctypes.data, rows.nbytes)]), [struct.pack("<Q", rows.ctypes.data)]
     grid = (len(rows) // threads, 1, 1)
-    Kernel(kernel_text(lines)).launch(grid, parameters, memory, threads=threads, shared_bytes=4096)
+    Kernel(kernel_text(lines)).launch(grid, parameters, memory, threads=threads, shared_bytes=4096, cluster=cluster)
     return rows[:, 3]
 
 

@@ -35,6 +35,7 @@ ONE, NAN, INF = 0x3F800000, 0x7FC00000, 0x7F800000
         # (1 + 2^-12)^2 lies halfway between two floats, and a tiny addend decides the tie.
         ("fma.rn.f32 d32, a32, a32, b32;", (0x3F800800, 0x0D800000), 0x3F801001),
         ("div.rp.f64 d64, a64, b64;", (0x3FF << 52, 0x4008 << 48), 0x3FD5555555555556),
+        ("fma.rn.f32.f16 d32, a16, b16, c32;", (0x4000, 0x4200, ONE), 0x40E00000),
         ("min.f32 d32, a32, b32;", (NAN, ONE), ONE),
         ("min.f32 d32, a32, b32;", (0, 2**31), 2**31),
         ("max.NaN.f32 d32, a32, b32;", (NAN, ONE), 0x7FFFFFFF),
@@ -128,7 +129,7 @@ def test_a_broken_handover_is_reported(old, new, fault):
         evaluate(HANDOVER.replace(old, new), threads=64)
 
 
-@pytest.mark.parametrize("opcode", ["vabsdiff.u32.u32.u32", "add.wrap.u32", "tex.1d.v4.s32.s32"])
+@pytest.mark.parametrize("opcode", ["vabsdiff.u32.u32.u32", "add.wrap.u32", "mul.f32.f16", "tex.1d.v4.s32.s32"])
 def test_an_unknown_instruction_is_named_even_if_it_never_runs(opcode):
     with pytest.raises(IllegalInstruction, match=f"does not know the instruction {opcode}"):
         evaluate(f"@p {opcode} d32, a32, b32;")

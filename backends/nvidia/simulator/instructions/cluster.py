@@ -1,0 +1,108 @@
+"""Clusters: blocks that run together, reach each other's shared memory, and share a barrier."""
+
+from collections import Counter
+
+import numpy as np
+
+from tritium.backends.nvidia.simulator.cohort import Cohort, Program
+from tritium.backends.nvidia.simulator.decoder import Collective, Formula, Opcode, formula, instruction
+from tritium.backends.nvidia.simulator.formats import U32
+from tritium.backends.nvidia.simulator.operands import Mask, Operands
+from tritium.backends.simulator import IllegalInstruction, Race, Site, Wait
+from tritium.backends.simulator.memory import Array
+
+_RANK_SHIFT = 24
+"""Above this bit, a `shared::cluster` address holds 0 for the block's own memory, or else one more than a rank."""
+_OFFSET = (1 << _RANK_SHIFT) - 1
+
+
+@formula("mapa")
+def map_address(opcode: Opcode) -> Formula:
+    opcode.need("shared::cluster")
+    return Formula(lambda address, rank: address & _OFFSET | rank + 1 << _RANK_SHIFT, opcode.type, (opcode.type, U32))
+
+
+def member(cohort: Cohort, rank: int) -> Program:
+    """A block of the cohort's cluster, which the current instruction is about to access."""
+    cluster = cohort.program.cluster
+    if rank >= len(cluster):
+        raise IllegalInstruction(f"there is no block {rank} in a cluster of {len(cluster)}")
+    if not cluster[rank].block.live_warps:
+        raise Race(f"an access to the shared memory of the cluster's block {rank}, which has exited")
+    cluster[rank].block.site = cohort.block.site
+    return cluster[rank]
+
+
+def resolve(cohort: Cohort, address: int) -> tuple[Program, int]:
+    """The block that a `shared::cluster` address belongs to, and the address within it."""
+    return member(cohort, (address >> _RANK_SHIFT) - 1) if address > _OFFSET else cohort.program, address & _OFFSET
+
+
+class Visits:
+    """The latest accesses of other blocks to this one's shared memory. It must know them to be over when it exits."""
+
+    def __init__(self, program: Program) -> None:
+        self._block = program.block
+        self._latest: dict[int, tuple[int, Site]] = {}
+        program.final_checks.append(self._check)
+
+    def note(self, column: int, time: int) -> None:
+        self._latest[column] = time, self._block.site
+
+    def _check(self) -> None:
+        known = self._block.clocks.known[sorted(self._block.retired)].max(axis=0)
+        for column, (time, site) in self._latest.items():
+            if time >= known[column]:
+                raise Race(
+                    "the block that this accesses may exit first: it waits neither for it nor for the cluster", site
+                )
+
+
+class _Barrier:
+    """The first block keeps it for the whole cluster. Warps that have exited count as arrived."""
+
+    def __init__(self, program: Program) -> None:
+        self.blocks = [other.block for other in program.cluster]
+        self.arrivals, self.waits = Counter[int](), Counter[int]()
+        self.knowledge: dict[int, Array] = {}
+
+    def retired(self) -> list[int]:
+        return [warp for block in self.blocks for warp in block.retired]
+
+    def is_complete(self, phase: int) -> bool:
+        arrived = {warp for warp, count in self.arrivals.items() if count > phase}
+        return len(arrived.union(self.retired())) == self.blocks[0].clocks.warps
+
+
+@instruction("barrier.cluster.arrive")
+def arrive(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    opcode.ignore("aligned", "release", "relaxed")
+
+    def action(cohort: Cohort, mask: Mask) -> None:
+        barrier = cohort.program.cluster[0].unit(_Barrier)
+        for warp in cohort.warps_of(mask):
+            phase, known = barrier.arrivals[warp], cohort.block.clocks.release([warp])
+            if phase != barrier.waits[warp]:
+                raise IllegalInstruction("a warp arrives at the cluster's barrier twice, with no wait in between")
+            barrier.knowledge[phase] = np.maximum(barrier.knowledge.get(phase, known), known)
+            barrier.arrivals[warp] += 1
+
+    return Collective(action)
+
+
+@instruction("barrier.cluster.wait")
+def wait(opcode: Opcode, texts: list[str], operands: Operands) -> Collective:
+    opcode.ignore("aligned", "acquire")
+
+    def action(cohort: Cohort, mask: Mask) -> bool:
+        barrier, clocks, warps = cohort.program.cluster[0].unit(_Barrier), cohort.block.clocks, cohort.warps_of(mask)
+        phase = max(barrier.waits[warp] for warp in warps)
+        if not barrier.is_complete(phase):
+            return cohort.park(Wait(lambda: barrier.is_complete(phase), "the cluster's barrier"), cohort.pc, mask)
+        barrier.waits.update(warps)
+        clocks.acquire(warps, barrier.knowledge[phase])
+        if retired := barrier.retired():
+            clocks.acquire(warps, clocks.release(retired))
+        return False
+
+    return Collective(action)
