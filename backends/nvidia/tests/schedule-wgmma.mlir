@@ -1,0 +1,57 @@
+// RUN: triton-opt --split-input-file --nvidia-use-tma --nvidia-select-wgmma --nvidia-specialize-warps --assign-layouts --nvidia-schedule-wgmma %s | filecheck %s
+
+// A loop that only accumulates hands back the previous iteration's place.
+// CHECK-LABEL: consumer
+// CHECK: %next = nvg.wgmma
+// CHECK-NEXT: nvg.wgmma_wait [], [] {pending = 1
+// CHECK-NEXT: %[[LATER:.*]] = arith.cmpi ne
+// CHECK-NEXT: nvg.release {{.*}} condition %[[LATER]]
+// CHECK: nvg.wgmma_wait [%total], [] {pending = 0
+// CHECK-NEXT: %[[RAN:.*]] = arith.cmpi slt
+// CHECK-NEXT: nvg.release {{.*}} condition %[[RAN]]
+tt.func public @kernel(%a: !tt.ptr<f16>, %b: !tt.ptr<f16>, %c: !tt.ptr<f32>, %n: i32, %stride: i64) {
+  %c0 = arith.constant 0 : i32
+  %c64 = arith.constant 64 : i32
+  %one = arith.constant 1 : i64
+  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+  %left = tt.make_tensor_descriptor %a, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %right = tt.make_tensor_descriptor %b, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %out = tt.make_tensor_descriptor %c, [%n, %n], [%stride, %one] : <f32>, <tensor<64x64xf32>>
+  %row = tt.get_program_id x : i32
+  %total = scf.for %k = %c0 to %n step %c64 iter_args(%sum = %zero) -> (tensor<64x64xf32>) : i32 {
+    %x = tt.descriptor_load %left[%row, %k] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %y = tt.descriptor_load %right[%k, %c0] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %next = tt.dot %x, %y, %sum : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>
+    scf.yield %next : tensor<64x64xf32>
+  }
+  tt.descriptor_store %out[%row, %c0], %total : !tt.tensordesc<tensor<64x64xf32>>, tensor<64x64xf32>
+  tt.return
+}
+
+// -----
+
+// One that looks at its product waits for it there.
+// CHECK-LABEL: consumer
+// CHECK: %raw = nvg.wgmma
+// CHECK-NEXT: %[[DONE:.*]] = nvg.wgmma_wait [%raw], {{.*}} {pending = 0
+// CHECK-NEXT: nvg.release
+// CHECK-NEXT: math.exp %[[DONE]]
+tt.func public @kernel(%a: !tt.ptr<f16>, %b: !tt.ptr<f16>, %c: !tt.ptr<f32>, %n: i32, %stride: i64) {
+  %c0 = arith.constant 0 : i32
+  %c64 = arith.constant 64 : i32
+  %one = arith.constant 1 : i64
+  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+  %left = tt.make_tensor_descriptor %a, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %right = tt.make_tensor_descriptor %b, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %out = tt.make_tensor_descriptor %c, [%n, %n], [%stride, %one] : <f32>, <tensor<64x64xf32>>
+  %row = tt.get_program_id x : i32
+  %total = scf.for %k = %c0 to %n step %c64 iter_args(%sum = %zero) -> (tensor<64x64xf32>) : i32 {
+    %x = tt.descriptor_load %left[%row, %k] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %y = tt.descriptor_load %right[%k, %c0] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %raw = tt.dot %x, %y, %sum : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>
+    %next = math.exp %raw : tensor<64x64xf32>
+    scf.yield %next : tensor<64x64xf32>
+  }
+  tt.descriptor_store %out[%row, %c0], %total : !tt.tensordesc<tensor<64x64xf32>>, tensor<64x64xf32>
+  tt.return
+}

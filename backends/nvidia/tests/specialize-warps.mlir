@@ -1,0 +1,35 @@
+// RUN: triton-opt --nvidia-use-tma --nvidia-select-wgmma --nvidia-specialize-warps=num_stages=4 %s | filecheck %s
+
+// The two loads feed one product, so they share a channel.
+// CHECK: %[[CHANNEL:.*]] = nvg.channel {{.*}} slots = 4
+// CHECK-NOT: nvg.channel
+// CHECK: nvg.specialize producer
+// CHECK: scf.for
+// CHECK: nvg.reserve %[[CHANNEL]] {bytes = 16384
+// CHECK-COUNT-2: nvg.tma_copy
+// CHECK-NOT: nvg.wgmma
+// CHECK-NOT: nvg.tma_store
+// CHECK: consumer
+// CHECK: scf.for
+// CHECK-NEXT: nvg.acquire %[[CHANNEL]]
+// CHECK: nvg.wgmma
+// CHECK-NEXT: nvg.release %[[CHANNEL]]
+// CHECK: nvg.tma_store
+tt.func public @kernel(%a: !tt.ptr<f16>, %b: !tt.ptr<f16>, %c: !tt.ptr<f32>, %n: i32, %stride: i64) {
+  %c0 = arith.constant 0 : i32
+  %c64 = arith.constant 64 : i32
+  %one = arith.constant 1 : i64
+  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+  %left = tt.make_tensor_descriptor %a, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %right = tt.make_tensor_descriptor %b, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %out = tt.make_tensor_descriptor %c, [%n, %n], [%stride, %one] : <f32>, <tensor<64x64xf32>>
+  %row = tt.get_program_id x : i32
+  %total = scf.for %k = %c0 to %n step %c64 iter_args(%sum = %zero) -> (tensor<64x64xf32>) : i32 {
+    %x = tt.descriptor_load %left[%row, %k] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %y = tt.descriptor_load %right[%k, %c0] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %next = tt.dot %x, %y, %sum : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>
+    scf.yield %next : tensor<64x64xf32>
+  }
+  tt.descriptor_store %out[%row, %c0], %total : !tt.tensordesc<tensor<64x64xf32>>, tensor<64x64xf32>
+  tt.return
+}

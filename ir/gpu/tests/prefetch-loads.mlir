@@ -1,0 +1,46 @@
+// RUN: triton-opt --split-input-file --prefetch-loads=num_stages=3 %s | filecheck %s
+
+// CHECK-LABEL: @ring
+// CHECK: %[[RING:.*]] = ttg.local_alloc {{.*}} slots = 3>
+// CHECK-COUNT-2: ttg.async_commit
+// CHECK: scf.for
+// CHECK-NEXT: ttg.async_wait {pending = 1
+// CHECK-NEXT: gpu.barrier
+// CHECK: ttg.async_copy
+// CHECK-NEXT: ttg.async_commit
+// CHECK: %a = ttg.local_load
+// CHECK: tt.dot %a
+// CHECK: ttg.async_wait {pending = 0
+// CHECK-NEXT: ttg.local_dealloc %[[RING]]
+tt.func public @ring(%p: tensor<64x64x!tt.ptr<f16>>, %b: tensor<64x64xf16>, %c: tensor<64x64xf32>, %n: i32) -> tensor<64x64xf32> {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %step = arith.constant dense<64> : tensor<64x64xi32>
+  %d, %end = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %c, %at = %p)
+      -> (tensor<64x64xf32>, tensor<64x64x!tt.ptr<f16>>) : i32 {
+    %a = tt.load %at {contiguity = array<i32: 1, 64>, vector_widths = array<i32: 1, 8>} : tensor<64x64x!tt.ptr<f16>>
+    %next = tt.dot %a, %b, %sum : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>
+    %moved = tt.addptr %at, %step : tensor<64x64x!tt.ptr<f16>>, tensor<64x64xi32>
+    scf.yield %next, %moved : tensor<64x64xf32>, tensor<64x64x!tt.ptr<f16>>
+  }
+  tt.return %d : tensor<64x64xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @written
+// CHECK: %a = tt.load {{.*}}"not prefetched: the loop may write what it reads
+tt.func public @written(%p: tensor<64x64x!tt.ptr<f16>>, %b: tensor<64x64xf16>, %c: tensor<64x64xf32>, %n: i32) -> tensor<64x64xf32> {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %step = arith.constant dense<64> : tensor<64x64xi32>
+  %d, %end = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %c, %at = %p)
+      -> (tensor<64x64xf32>, tensor<64x64x!tt.ptr<f16>>) : i32 {
+    %a = tt.load %at {contiguity = array<i32: 1, 64>, vector_widths = array<i32: 1, 8>} : tensor<64x64x!tt.ptr<f16>>
+    %next = tt.dot %a, %b, %sum : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>
+    tt.store %p, %b : tensor<64x64x!tt.ptr<f16>>
+    %moved = tt.addptr %at, %step : tensor<64x64x!tt.ptr<f16>>, tensor<64x64xi32>
+    scf.yield %next, %moved : tensor<64x64xf32>, tensor<64x64x!tt.ptr<f16>>
+  }
+  tt.return %d : tensor<64x64xf32>
+}
