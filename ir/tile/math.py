@@ -51,8 +51,7 @@ class Erf(Unary, name="math.erf"):
 
 
 class Sqrt(Unary, name="math.sqrt"):
-    """May be approximate
-    `tt.precise_sqrt` is not."""
+    """May be approximate; `tt.precise_sqrt` is not."""
 
 
 class Rsqrt(Unary, name="math.rsqrt"):

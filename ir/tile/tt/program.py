@@ -80,7 +80,10 @@ class NumPrograms(GridQuery, name="tt.get_num_programs"):
 
 
 class Print(Op, name="tt.print"):
-    """Writes one line for each element of each operand. `prefix` is text, never a format."""
+    """Writes one line for each element of each operand. `prefix` is text, never a format.
+
+    After padding, `attrs["tt.extents"]` has the true shape of each operand, and only that part is written.
+    """
 
     syntax = "$prefix attr-dict(hex, isSigned) (: $args^ : type($args))?"
     own_effects = Effect.OTHER
