@@ -9,6 +9,8 @@ from tritium.ir.core import Effect, Op, PointerType, Type, Value, i32, i64
 
 ALIGNMENT = 32
 """Of the addresses on the chip that copies and vector instructions take, in bytes."""
+PIECEWISE = "npu.piecewise"
+"""Marks a loop that makes or moves one tile, by rows or by elements."""
 SPACES = ("any", "ub", "l1", "l0a", "l0b", "l0c")
 """The unified buffer feeds the vector unit, and the rest the cube unit. With `any`, Huawei's compiler chooses."""
 
@@ -85,11 +87,6 @@ class Write(OnBuffer, name="npu.write"):
     value: Value
 
 
-class SetElement(OnBuffer, name="npu.set_element"):
-    indices: Sequence[Value]
-    value: Value
-
-
 class Freeze(OnBuffer, name="npu.freeze"):
     """The contents as a tensor, without a copy. Nothing may use the buffer afterwards."""
 
@@ -109,6 +106,18 @@ class Element(Op, name="npu.element"):
 
     def verify(self) -> None:
         self.require([index.type for index in self.indices] == [i32] * self.src.type.rank, "needs an i32 per dimension")
+
+
+class WithElement(Op, name="npu.with_element"):
+    """`dest` with one element replaced."""
+
+    is_speculatable = False
+    dest: Value
+    indices: Sequence[Value]
+    value: Value
+
+    def infer(self) -> Sequence[Type]:
+        return [self.dest.type]
 
 
 class LoadScalar(Op, name="npu.load_scalar"):

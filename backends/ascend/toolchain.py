@@ -17,7 +17,7 @@ from tritium.errors import AssemblerError, MissingTool, OutOfResources
 _COMPILER = "bishengir-compile"
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _BUFFER_NAMES = {"ub": "the unified buffer", "cbuf": "the L1 buffer", "cc": "the L0C buffer"}
-_MISSING_BACK_END = re.compile(r"hivmc|Executing:")
+_NOISE = re.compile(r"hivmc|Executing:|Failed to run|^\[hivm-|^$")
 
 
 class BufferOverflow(OutOfResources):
@@ -92,7 +92,7 @@ def build(text: str, flags: Sequence[str], multibuffer: bool, largest: Sequence[
         space, required, limit = overflow.groups()
         raise BufferOverflow(int(required) // 8, int(limit) // 8, _BUFFER_NAMES.get(space, space), largest)
     if result.planned is None:
-        complaints = [line for line in result.log.splitlines() if not _MISSING_BACK_END.search(line)]
+        complaints = [line for line in result.log.splitlines() if not _NOISE.search(line)]
         raise AssemblerError(f"{_COMPILER} refused the kernel:\n" + "\n".join(complaints[:30]))
     return result
 

@@ -24,11 +24,6 @@ def fill(op: npu.Fill, w: Writer) -> None:
     w.line(f"linalg.fill ins({w.typed([op.value])}) outs({w.typed([op.buffer])})")
 
 
-@lowers(npu.SetElement)
-def set_element(op: npu.SetElement, w: Writer) -> None:
-    w.line(f"memref.store {w[op.value]}, {w[op.buffer]}{w.indices(op.indices)} : {spell(op.buffer.type)}")
-
-
 @lowers(npu.Freeze)
 def freeze(op: npu.Freeze, w: Writer) -> str:
     return w.value(f"bufferization.to_tensor {w[op.buffer]} restrict writable : {spell(op.buffer.type)}")

@@ -24,7 +24,9 @@ def _bindings(w: Writer, parameters: Sequence[Value], values: Sequence[Value]) -
 def counted_loop(op: scf.For, w: Writer) -> None:
     carried = f" iter_args({_bindings(w, op.carried, op.inits)}) -> {_types(op.results)}" if op.inits else ""
     bounds = f"{w.define(op.index)} = {w[op.lower]} to {w[op.upper]} step {w[op.step]}"
-    with w.block(f"{w.results(op)}scf.for {bounds}{carried} : {op.index.type} {{"):
+    # The mark tells Huawei's compiler that the copies inside are pieces of one tile.
+    closing = "} {ExtractedLoadOrStore}" if npu.PIECEWISE in op.attrs else "}"
+    with w.block(f"{w.results(op)}scf.for {bounds}{carried} : {op.index.type} {{", closing):
         w.write_region(op.body)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.linalg.writer import Index, Writer, listed, lowers, tensor_type
-from tritium.backends.ascend.passes.folds import native_combiner
-from tritium.ir.core import Op, Type, Value, f32
+from tritium.backends.ascend.passes.folds import native_combiner, native_scan
+from tritium.ir.core import Op, Type, Value, f32, i1, i32
 from tritium.ir.tile import arith, tt
 
 _RENAMED: dict[type[Op], str] = {tt.PreciseDivF: "arith.divf", tt.PreciseSqrt: "math.sqrt", tt.Bitcast: "arith.bitcast"}
@@ -17,6 +17,8 @@ _RENAMED: dict[type[Op], str] = {tt.PreciseDivF: "arith.divf", tt.PreciseSqrt: "
 @lowers(arith.Constant, arith.Poison)
 def constant(op: arith.Constant | arith.Poison, w: Writer) -> str:
     type = op.result_type
+    if isinstance(op, arith.Poison) and type.shape:
+        return w.empty(type)
     scalar = w.constant(op.value if isinstance(op, arith.Constant) else 0, type.element)
     return w.fill(scalar, type.element, type.shape) if type.shape else scalar
 
@@ -71,6 +73,11 @@ def splat(op: tt.Splat, w: Writer) -> str:
 @lowers(npu.Element)
 def element(op: npu.Element, w: Writer) -> str:
     return w.value(f"tensor.extract {w[op.src]}{w.indices(op.indices)} : {op.src.type}")
+
+
+@lowers(npu.WithElement)
+def with_element(op: npu.WithElement, w: Writer) -> str:
+    return w.value(f"tensor.insert {w[op.value]} into {w[op.dest]}{w.indices(op.indices)} : {op.dest.type}")
 
 
 def _groups(fine: Sequence[int], coarse: Sequence[int]) -> str | None:
@@ -213,6 +220,14 @@ def reduce(op: tt.Reduce, w: Writer) -> str:
     with w.block(f"{name} = {head} ({a}: {element}, {b}: {element}) {{"):
         w.line(f"linalg.yield {w.value(f'{combiner.name} {a}, {b} : {element}')} : {element}")
     return name if shape else w.value(f"tensor.extract {name}[] : {type}")
+
+
+@lowers(tt.Scan)
+def scan(op: tt.Scan, w: Writer) -> str:
+    type = op.result.type
+    name, signature = f"@triton_{native_scan(op)}_{len(w.declarations)}", f"({type}, i32, i1) -> {type}"
+    w.declarations.append(f"func.func private {name}{signature}")
+    return w.value(f"func.call {name}({w[op.srcs[0]]}, {w.constant(op.axis, i32)}, {w.constant(0, i1)}) : {signature}")
 
 
 @lowers(tt.Dot)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import NamedTuple
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes import locks, windows
-from tritium.backends.ascend.passes.loops import each_index, sample, when
+from tritium.backends.ascend.passes.loops import Table, each_index, sample, when
 from tritium.backends.ascend.passes.pointers import Pointers
 from tritium.backends.ascend.passes.signature import memory_element
 from tritium.backends.ascend.passes.windows import Rows, Window
 from tritium.ir.core import Builder, Module, Region, Type, Value, i1, i8, i64, register_pass
 from tritium.ir.tile import arith, build, scf, tt
-from tritium.ir.tile.access import AccessAnalysis, Box, Term, terms, written_arguments
+from tritium.ir.tile.access import AccessAnalysis, Box, Polynomial, Term, terms, written_arguments
 from tritium.ir.tile.folds.tensors import is_uniform, uniform_as
 
 
@@ -81,7 +82,7 @@ class _Lowering:
     def _plan(self, op: tt.Access) -> _Plan:
         element, mask = memory_element(op.ptr.type), getattr(op, "mask", None)
         box = self.analysis.box(op) if op.ptr.type.shape else None
-        box = box if box and self._adopt(op, box) else None
+        box = self._without_idle_floors(box) if box and self._adopt(op, box) else None
         by_rows = box is None and not _needs_lock(op) and self.rows.fit(op.ptr, mask, element.itemsize)
         if op.ptr.type.size > 1:
             self.assumptions.paths.append(
@@ -91,6 +92,22 @@ class _Lowering:
             return _Plan(op, element, box.base, box, by_rows)
         (argument,) = (None,) if self.pointers.are_addresses else self.analysis.arguments(op.ptr) or ()
         return _Plan(op, element, argument, box, by_rows)
+
+    def _without_idle_floors(self, box: Box) -> Box:
+        """Block pointers and descriptors check for negative offsets, which few kernels can have."""
+
+        def is_idle(margin: Polynomial) -> bool:
+            proofs = [self.analysis.ranges.non_negative(atom) for atom in margin.atoms if isinstance(atom, Value)]
+            if None in proofs or min(margin.terms.values(), default=0) < 0:
+                return False
+            self.assumptions.guards += [guard for proof in proofs for guard in proof or ()]
+            return True
+
+        return box._replace(
+            dimensions=tuple(
+                d._replace(floors=tuple(f for f in d.floors if not is_idle(d.start - f))) for d in box.dimensions
+            )
+        )
 
     def _adopt(self, op: tt.Access, box: Box) -> bool:
         """Whether one copy can move the box. If so, what that takes is now assumed."""
@@ -118,43 +135,27 @@ class _Lowering:
         if plan.box is not None:
             return self._by_box(b, plan, plan.box, memory, data)
         shape, mask = op.ptr.type.shape, getattr(op, "mask", None)
-        has_result = isinstance(op, tt.Load) or _needs_lock(op)
-        if not shape:
-            return self._one(b, plan, memory, op.ptr, mask, data, _padding(b, plan) if has_result else None)
-        buffer = _padded_buffer(b, plan, shape, mask is not None) if has_result else None
-        with each_index(b, (*shape[:-1], 1) if plan.by_rows else shape) as index:
-            position = sample(b, op.ptr, index)
+        padding = _padding(b, plan) if isinstance(op, tt.Load) or _needs_lock(op) else None
+        tables = [Table(b, plan.element.with_shape(shape))] if padding and shape else []
+        with each_index(b, (*shape[:-1], 1) if plan.by_rows else shape, tables) as index:
+            offset = self.pointers.index(b, sample(b, op.ptr, index), plan.element)
             if plan.by_rows:
-                window = self.rows.window(b, memory, self.pointers.index(b, position, plan.element), shape, index, mask)
-                _ = window.copy_in(b, buffer) if buffer else _write(b, op, window, data[0])
+                window, row = (
+                    self.rows.window(b, memory, offset, shape, index, mask),
+                    (*[1] * len(shape[1:]), shape[-1]),
+                )
+                slices = [b(tt.ExtractSlice(x, index, (1,) * len(row), x.type.with_shape(row))) for x in data]
+                found = _transfer(b, plan, window, row, slices, mask is not None)
             else:
-                with when(b, mask and sample(b, mask, index)):
-                    found = self._one(b, plan, memory, position, None, [sample(b, x, index) for x in data], None)
-                    if buffer and found:
-                        b.insert(npu.SetElement(buffer, index, found))
-        return buffer and _with_other(b, op, b(npu.Freeze(buffer)), always=False)
+                access = partial(self._one, b, plan, memory, offset, [sample(b, value, index) for value in data])
+                found = when(b, mask and sample(b, mask, index), access, padding)
+            if tables and found:
+                tables[0].set(index, found)
+        return _with_other(b, op, tables[0].finish(), always=False) if tables else found
 
-    def _one(
-        self,
-        b: Builder,
-        plan: _Plan,
-        memory: Value,
-        position: Value,
-        mask: Value | None,
-        data: list[Value],
-        other: Value | None,
-    ) -> Value | None:
+    def _one(self, b: Builder, plan: _Plan, memory: Value, offset: Value, data: list[Value]) -> Value | None:
         """Accesses a single element."""
-        op = plan.op
-        if mask is not None:
-            branch = b.insert(scf.If(mask, Region(), Region(), [other.type] if other else []))
-            with b.inside(branch.then):
-                found = self._one(b, plan, memory, position, None, data, None)
-                b.insert(scf.Yield([found] if found else []))
-            branch.otherwise.insert(scf.Yield([other] if other else []))
-            return other and branch.result
-        offset = self.pointers.index(b, position, plan.element)
-        if isinstance(op, tt.Load) and not op.is_volatile and not self._may_change(plan.argument):
+        if isinstance(plan.op, tt.Load) and not plan.op.is_volatile and not self._may_change(plan.argument):
             return b(npu.LoadScalar(memory, offset))
         tiles = [build.splat(b, value, [1]) for value in data]
         found = _transfer(b, plan, windows.single(b, memory, offset), (1,), tiles, False)
@@ -175,7 +176,9 @@ class _Lowering:
             return None
         found = _permute(b, found, [order.index(dim) for dim in range(len(order))])
         is_repeated = found.type.shape != plan.op.ptr.type.shape
-        return _with_other(b, plan.op, build.broadcast(b, found, plan.op.ptr.type.shape), always=is_repeated)
+        return _with_other(
+            b, plan.op, build.broadcast(b, found, plan.op.ptr.type.shape), always=is_repeated or _is_misread(plan, box)
+        )
 
 
 def _needs_lock(op: tt.Access) -> bool:
@@ -206,22 +209,17 @@ def _with_other(b: Builder, op: tt.Access, found: Value, always: bool) -> Value:
     return b(arith.Select(mask, found, _as_stored(b, other) if other else arith.constant(b, 0, found.type)))
 
 
-def _padded_buffer(
-    b: Builder, plan: _Plan, shape: tuple[int, ...], pads: bool, condition: Value | None = None
-) -> Value:
-    buffer = b(npu.Alloc(npu.BufferType(plan.element.with_shape(shape))))
-    if pads:
-        padding = _padding(b, plan)
-        with when(b, condition):
-            b.insert(npu.Fill(buffer, padding))
-    return buffer
+def _is_misread(plan: _Plan, box: Box) -> bool:
+    """Huawei's compiler takes a copy's sizes for those of the product that it feeds, and the rest for zeros."""
 
+    def feeds_dot(value: Value) -> bool:
+        return any(isinstance(u, tt.Dot) or (isinstance(u, tt.Trans) and feeds_dot(u.result)) for u in value.users)
 
-def _write(b: Builder, op: tt.Access, window: Window, value: Value) -> npu.CopyOut:
-    copy = window.copy_out(b, value)
-    if isinstance(op, tt.AtomicRMW):
-        copy.combine = op.kind  # type: ignore[assignment]
-    return copy
+    other = getattr(plan.op, "other", None)
+    is_plain = not any(dimension.floors for dimension in box.dimensions) and (
+        other is None or arith.constant_of(other) == 0
+    )
+    return not is_plain and feeds_dot(plan.op.result)
 
 
 def _transfer(
@@ -230,15 +228,20 @@ def _transfer(
     """Does an access on one window, and gives what it read."""
     op = plan.op
     if not isinstance(op, tt.Load) and not _needs_lock(op):
-        _write(b, op, window, data[0])
+        copy_out = window.copy_out(b, data[0])
+        if isinstance(op, tt.AtomicRMW):
+            copy_out.combine = op.kind  # type: ignore[assignment]
         return None
-    is_short = None
-    for size, full in zip(window.sizes, shape, strict=True):
-        shorter = build.compare(b, "slt", size, full)
-        is_short = b(arith.OrI(is_short, shorter)) if is_short else shorter
-    buffer = _padded_buffer(b, plan, shape, is_cut, is_short)
-    copy, found = window.copy_in(b, buffer), b(npu.Freeze(buffer))
+    buffer = b(npu.Alloc(npu.BufferType(plan.element.with_shape(shape))))
+    if is_cut:
+        shorter = (build.compare(b, "slt", size, full) for size, full in zip(window.sizes, shape, strict=True))
+        fill = npu.Fill(buffer, _padding(b, plan))
+        branch = b.insert(scf.If(reduce(lambda x, y: b(arith.OrI(x, y)), shorter), Region(), Region()))
+        branch.then.insert(fill)
+        for region in branch.regions:
+            region.insert(scf.Yield())
+    copy_in, found = window.copy_in(b, buffer), b(npu.Freeze(buffer))
     if isinstance(op, tt.Atomic):
-        for part in (copy, window.copy_out(b, locks.updated(b, op, found, data))):
-            part.attrs[locks.NEEDS_LOCK] = True
+        for copy in (copy_in, window.copy_out(b, locks.updated(b, op, found, data))):
+            copy.attrs[locks.NEEDS_LOCK] = True
     return found

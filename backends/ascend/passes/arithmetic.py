@@ -188,5 +188,5 @@ def legalize_arithmetic(module: Module) -> None:
         if isinstance(op, scf.For) and (op.unsigned or op.index.type.bits < 32):
             _widen_loop(op)
     for op in list(module.body.walk()):
-        if op.is_attached and not isinstance(op.parent.owner, tt.Reduce):
+        if op.is_attached and not isinstance(op.parent.owner, tt.Fold):
             _legalize(op)

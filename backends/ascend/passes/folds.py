@@ -1,9 +1,11 @@
-"""Scans, and the reductions that the vector unit has no instruction for, as elementwise steps on slices."""
+"""The scans and reductions that Huawei's compiler lacks, as elementwise steps on slices."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.passes.loops import Table, counting, each_index, sample
 from tritium.ir.core import Builder, Module, Op, Value, register_pass
 from tritium.ir.tile import arith, build, tt
 
@@ -13,13 +15,25 @@ _NATIVE = (
 )
 
 
-def native_combiner(op: tt.Fold) -> Op | None:
-    """The combiner's only op, if Huawei's compiler can reduce with it."""
+def _only_op(op: tt.Fold) -> Op | None:
     first = op.combiner.first
-    if not isinstance(op, tt.Reduce) or not isinstance(first, _NATIVE) or first.next is not op.combiner.last:
+    if not isinstance(first, arith.Binary) or first.next is not op.combiner.last:
         return None
     is_plain = set(first.operands) == set(op.combiner.args) and op.combiner.terminator.operands == (first.result,)
-    return first if is_plain and first.result.type.bits >= 16 else None
+    return first if is_plain else None
+
+
+def native_combiner(op: tt.Reduce) -> Op | None:
+    """The combiner's only op, if Huawei's compiler can reduce with it."""
+    combiner = _only_op(op)
+    return combiner if isinstance(combiner, _NATIVE) and combiner.result.type.bits >= 16 else None
+
+
+def native_scan(op: tt.Scan) -> str | None:
+    """Huawei's name for a running sum or product."""
+    names: dict[type[Op], str] = {arith.AddF: "cumsum", arith.AddI: "cumsum", arith.MulF: "cumprod"}
+    combiner = _only_op(op)
+    return names.get(type(combiner)) if combiner and op.result.type.bits == 32 and not op.reverse else None
 
 
 class _Axis:
@@ -72,6 +86,26 @@ def _double(op: tt.Scan) -> list[Value]:
     return values
 
 
+def _in_sequence(op: tt.Scan) -> list[Value]:
+    b, shape, axis = Builder.before(op), op.srcs[0].type.shape, op.axis
+    tables = [Table(b, src.type) for src in op.srcs]
+    with each_index(b, (*shape[:axis], 1, *shape[axis + 1 :]), tables) as index:
+
+        def place(step: Value) -> list[Value]:
+            position = b(arith.SubI(arith.constant(b, shape[axis] - 1), step)) if op.reverse else step
+            return [*index[:axis], position, *index[axis + 1 :]]
+
+        first = place(arith.constant(b, 0))
+        for table, src in zip(tables, op.srcs, strict=True):
+            table.set(first, sample(b, src, first))
+        with counting(b, 1, shape[axis], tables) as step:
+            here, before = place(step), place(build.with_constant(b, arith.SubI, step, 1))
+            operands = [table.get(before) for table in tables] + [sample(b, src, here) for src in op.srcs]
+            for table, total in zip(tables, b.inline(op.combiner, operands), strict=True):
+                table.set(here, total)
+    return [table.finish() for table in tables]
+
+
 @register_pass("npu-expand-folds")
 def expand_folds(module: Module) -> None:
     """Expands a fold over n elements into log n steps, each of which applies the combiner to whole slices.
@@ -80,7 +114,9 @@ def expand_folds(module: Module) -> None:
     scan(f, x[0:4])      ->    x[1:4] = f(x[0:3], x[1:4]); x[2:4] = f(x[0:2], x[2:4])
     """
     for op in reversed(list(module.body.find(tt.Fold))):
-        if isinstance(op, tt.Scan):
-            op.replace_with(*_double(op))
+        if isinstance(op, tt.Scan) and native_scan(op) is None:
+            # A slice across the axis takes a whole aligned row on the chip, however few elements it has.
+            across = min(src.type.size // src.type.shape[op.axis] * src.type.itemsize for src in op.srcs)
+            op.replace_with(*(_double(op) if across >= npu.ALIGNMENT else _in_sequence(op)))
         elif isinstance(op, tt.Reduce) and native_combiner(op) is None:
             op.replace_with(*_halve(op))

@@ -14,37 +14,65 @@ _MOST_RECOMPUTED = 12
 """How many ops deep `sample` follows a tensor's definition."""
 
 
-@contextmanager
-def _filling(b: Builder, region: Region) -> Iterator[None]:
-    with b.inside(region):
-        yield
-        b.insert(scf.Yield())
+class Table:
+    """A tensor that loops fill in piece by piece. `value` is what it holds at the builder's place."""
+
+    def __init__(self, b: Builder, type: Type) -> None:
+        self._b, self._is_boolean = b, type.element is i1
+        self.value = b(arith.Poison(type.with_element(i8) if self._is_boolean else type))
+
+    def set(self, indices: Sequence[Value], piece: Value) -> None:
+        """Puts in an element, or a slice that starts at the indices."""
+        b = self._b
+        piece = build.resize(b, piece, i8, signed=False) if self._is_boolean else piece
+        if piece.type.shape:
+            self.value = b(tt.InsertSlice(piece, indices, (1,) * len(indices), self.value))
+        else:
+            self.value = b(npu.WithElement(self.value, indices, piece))
+
+    def get(self, indices: Sequence[Value]) -> Value:
+        stored = self._b(npu.Element(self.value, indices))
+        return build.compare(self._b, "ne", stored, 0) if self._is_boolean else stored
+
+    def finish(self) -> Value:
+        return build.compare(self._b, "ne", self.value, 0) if self._is_boolean else self.value
 
 
 @contextmanager
-def each_index(b: Builder, shape: Sequence[int]) -> Iterator[list[Value]]:
-    """What is built inside runs for each index of the shape."""
+def counting(b: Builder, start: int, end: int, tables: Sequence[Table]) -> Iterator[Value]:
+    """What is built inside runs for each number of the range, and may fill in the tables."""
+    bounds = (arith.constant(b, number) for number in (start, end, 1))
+    loop = b.insert(scf.For.empty(next(bounds), next(bounds), next(bounds), [table.value for table in tables]))
+    loop.attrs[npu.PIECEWISE] = True
+    for table, carried in zip(tables, loop.carried, strict=True):
+        table.value = carried
+    with b.inside(loop.body):
+        yield loop.index
+        b.insert(scf.Yield([table.value for table in tables]))
+    for table, result in zip(tables, loop.results, strict=True):
+        table.value = result
+
+
+@contextmanager
+def each_index(b: Builder, shape: Sequence[int], tables: Sequence[Table]) -> Iterator[list[Value]]:
     with ExitStack() as loops:
-        indices = []
-        for size in shape:
-            indices.append(arith.constant(b, 0))
-            if size > 1:
-                loop = b.insert(scf.For.empty(indices[-1], arith.constant(b, size), arith.constant(b, 1)))
-                indices[-1] = loop.index
-                loops.enter_context(_filling(b, loop.body))
-        yield indices
+        yield [
+            loops.enter_context(counting(b, 0, size, tables)) if size > 1 else arith.constant(b, 0) for size in shape
+        ]
 
 
-@contextmanager
-def when(b: Builder, condition: Value | None) -> Iterator[None]:
-    """What is built inside runs only if the condition holds, or if there is none."""
+def when(
+    b: Builder, condition: Value | None, action: Callable[[], Value | None], otherwise: Value | None = None
+) -> Value | None:
+    """Builds an action that runs unless the condition is false. `otherwise` then stands in for its result."""
     if condition is None:
-        yield
-        return
-    branch = b.insert(scf.If(condition, Region(), Region()))
-    branch.otherwise.insert(scf.Yield())
-    with _filling(b, branch.then):
-        yield
+        return action()
+    branch = b.insert(scf.If(condition, Region(), Region(), [otherwise.type] if otherwise else []))
+    with b.inside(branch.then):
+        result = action()
+        b.insert(scf.Yield([result] if result else []))
+    branch.otherwise.insert(scf.Yield([otherwise] if otherwise else []))
+    return otherwise and branch.result
 
 
 def source_index(b: Builder, op: tt.Rearrange, indices: Sequence[Value]) -> list[Value] | None:
@@ -81,9 +109,8 @@ def sample(b: Builder, value: Value, indices: Sequence[Value], depth: int = _MOS
 
 def tabulate(b: Builder, types: Sequence[Type], compute: Callable[[list[Value]], Sequence[Value]]) -> list[Value]:
     """Tensors of one shape, whose elements `compute` gives one index at a time."""
-    buffers = [b(npu.Alloc(npu.BufferType(t.with_element(i8) if t.element is i1 else t))) for t in types]
-    with each_index(b, types[0].shape) as indices:
-        for buffer, value in zip(buffers, compute(indices), strict=True):
-            b.insert(npu.SetElement(buffer, indices, build.resize(b, value, i8, False) if value.type is i1 else value))
-    tensors = [b(npu.Freeze(buffer)) for buffer in buffers]
-    return [build.compare(b, "ne", x, 0) if t.element is i1 else x for x, t in zip(tensors, types, strict=True)]
+    tables = [Table(b, type) for type in types]
+    with each_index(b, types[0].shape, tables) as indices:
+        for table, value in zip(tables, compute(indices), strict=True):
+            table.set(indices, value)
+    return [table.finish() for table in tables]

@@ -80,10 +80,10 @@ class Rows:
     def window(
         self, b: Builder, memory: Value, offset: Value, shape: tuple[int, ...], row: list[Value], mask: Value | None
     ) -> Window:
-        """`row` is the index of the row's first element."""
+        """`row` is the index of the row's first element. The window is that of a tile of this one row."""
         length = _number(b, shape[-1]) if mask is None else self._length(b, mask, row, shape[-1])
         strides = [_number(b, shape[-1]) for _ in shape[1:]] + [_number(b, 1)]
-        starts = [build.resize(b, index, i64) for index in row]
+        starts = [_number(b, 0) for _ in row]
         return Window(memory, offset, strides, starts, [*(_number(b, 1) for _ in shape[1:]), length])
 
     def _counts_up(self, value: Value) -> bool:

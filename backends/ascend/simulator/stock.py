@@ -1,11 +1,13 @@
 """From the text that Huawei's compiler gets to LLVM IR, by way of `mlir-opt` and `mlir-translate`.
 
-The text changes only in spelling, and in gaining calls to the host: to check each window of global memory, to print
-and to assert. Programs run one at a time, so locks and barriers are dropped.
+The text changes only in spelling, in gaining bodies for the functions that Huawei's compiler knows by name (print,
+assert, cumsum and cumprod), and in a check of each window of global memory. Programs run one at a time, so locks and
+barriers are dropped.
 """
 
 from __future__ import annotations
 
+import math
 import re
 import shutil
 import subprocess
@@ -34,6 +36,7 @@ _DROPPED = re.compile(
 )
 _VIEW = re.compile(r"(%\w+) = memref\.reinterpret_cast .* to (memref<.*>)$", re.M)
 _OUTPUT = re.compile(r"func\.func private @(triton_(print|assert)_\d+)\((.*?)\) attributes \{(.*)\}$", re.M)
+_SCAN = re.compile(r"func\.func private @(triton_cum(sum|prod)_\d+)\(tensor(<.*?>), i32, i1\).*")
 _ATTRIBUTE = re.compile(r'(\w+) = (?:"([^"]*)"|(\w+))')
 
 
@@ -104,6 +107,41 @@ def _output_function(name: str, number: int, type: str) -> str:
     }}"""
 
 
+def _scan_function(declaration: re.Match[str]) -> str:
+    """In a flat copy, each element that is not first along the axis takes in its predecessor."""
+    name, kind, shape = declaration.groups()
+    texts, element = _dimensions(shape)
+    sizes = list(map(int, texts))
+    steps, flat = [math.prod(sizes[dim:]) for dim in range(len(sizes) + 1)], f"memref<{math.prod(sizes)}x{element}>"
+    table = f"tensor<{len(steps)}xindex>"
+    return f"""func.func private @{name}(%x: tensor{shape}, %axis: i32, %reverse: i1) -> tensor{shape} {{
+        %copy = memref.alloc() : memref{shape}
+        bufferization.materialize_in_destination %x in writable %copy : (tensor{shape}, memref{shape}) -> ()
+        %flat = memref.reinterpret_cast %copy to offset: [0], sizes: [{steps[0]}], strides: [1]
+            : memref{shape} to {flat}
+        %steps = arith.constant dense<{steps}> : {table}
+        %one = arith.constant 1 : index
+        %end = arith.constant {steps[0]} : index
+        %dim = arith.index_cast %axis : i32 to index
+        %next = arith.addi %dim, %one : index
+        %period = tensor.extract %steps[%dim] : {table}
+        %step = tensor.extract %steps[%next] : {table}
+        scf.for %i = %step to %end step %one {{
+            %place = arith.remui %i, %period : index
+            %follows = arith.cmpi uge, %place, %step : index
+            scf.if %follows {{
+                %before = arith.subi %i, %step : index
+                %a = memref.load %flat[%before] : {flat}
+                %b = memref.load %flat[%i] : {flat}
+                %c = arith.{"add" if kind == "sum" else "mul"}{element[0]} %a, %b : {element}
+                memref.store %c, %flat[%i] : {flat}
+            }}
+        }}
+        %result = bufferization.to_tensor %copy restrict writable : memref{shape} to tensor{shape}
+        return %result : tensor{shape}
+    }}"""
+
+
 def _view_check(view: str, type: str, number: int) -> str:
     """Hands the host the window's address, and the lowest and highest index that it reaches, unless it is empty."""
     rank, n = len(_dimensions(type)[0]), f"%view{number}"
@@ -158,6 +196,7 @@ def translate(text: str) -> HostModule:
         return f"{match[0]}\n{_view_check(match[1], match[2], len(view_sizes) - 1)}"
 
     text = _VIEW.sub(check_view, _respell(_DROPPED.sub("", _OUTPUT.sub(define_output, text))))
+    text = _SCAN.sub(_scan_function, text)
     text = re.sub(r"^  func\.func @\w+", "func.func @kernel", text, flags=re.M).replace(
         "module {", "module {" + _SUPPORT, 1
     )

@@ -27,7 +27,7 @@ tt.func public @copy(%x: !tt.ptr<f32>, %n: i32) {
 // CHECK: arith.muli %[[I]], %[[I]] : i32
 // CHECK: scf.if
 // CHECK-NEXT: npu.load_scalar
-// CHECK-NEXT: npu.set_element
+// CHECK: npu.with_element
 tt.func public @gather(%x: !tt.ptr<f32>, %n: i32) {
   %i = tt.make_range {end = 64 : i32, start = 0 : i32} : tensor<64xi32>
   %squares = arith.muli %i, %i : tensor<64xi32>

@@ -15,24 +15,24 @@ tt.func private @parity(%x: tensor<5xi32>) -> i32 {
 }
 
 // CHECK-LABEL: @prefix(
-// CHECK: arith.addf {{.*}} : tensor<3xf32>
+// CHECK: arith.maxnumf {{.*}} : tensor<3x8xf32>
 // CHECK: tt.insert_slice
-// CHECK: arith.addf {{.*}} : tensor<2xf32>
+// CHECK: arith.maxnumf {{.*}} : tensor<2x8xf32>
 // CHECK: tt.insert_slice
-tt.func private @prefix(%x: tensor<4xf32>) -> tensor<4xf32> {
+tt.func private @prefix(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
   %r = "tt.scan"(%x) <{axis = 0 : i32, reverse = false}> ({
   ^bb0(%a: f32, %b: f32):
-    %c = arith.addf %a, %b : f32
+    %c = arith.maxnumf %a, %b : f32
     tt.scan.return %c : f32
-  }) : (tensor<4xf32>) -> tensor<4xf32>
-  tt.return %r : tensor<4xf32>
+  }) : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  tt.return %r : tensor<4x8xf32>
 }
 
 // CHECK-LABEL: @pick(
 // CHECK: scf.for
 // CHECK: %[[INDEX:.*]] = npu.element %i
 // CHECK: npu.element %x{{.*}}%[[INDEX]]
-// CHECK: npu.set_element
+// CHECK: npu.with_element
 tt.func private @pick(%x: tensor<8xf32>, %i: tensor<4xi32>) -> tensor<4xf32> {
   %r = tt.gather %x[%i] {axis = 0 : i32} : (tensor<8xf32>, tensor<4xi32>) -> tensor<4xf32>
   tt.return %r : tensor<4xf32>
