@@ -54,10 +54,11 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
 
 def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> Module:
     machine = Machine(32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else ())
-    pipeline.simplify(module, options.num_warps, machine.lanes, keep_descriptors=with_tma)
+    assumptions: list[Term] = []
+    pipeline.simplify(module, options.num_warps, machine.lanes, with_tma, assumptions if options.speculate else None)
     if options.num_ctas > 1:
         split_programs(module, blocks=options.num_ctas)
-    _analyse_accesses(module, options, with_tma)
+    _analyse_accesses(module, options, with_tma, assumptions)
     widen_ragged_accesses(module)
     if with_tma and options.persistent and not (options.launch_cooperative_grid or options.launch_pdl):
         make_persistent(module, pairs=options.multicast)
@@ -85,9 +86,8 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
     return pipeline.fit(module, options.num_stages, finish, machine.shared_bytes)
 
 
-def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool) -> None:
+def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool, assumptions: list[Term]) -> None:
     """Leaves only pointer accesses with their facts, and TMA accesses. Sets `nvg.guards` to what they assume."""
-    assumptions: list[Term] = []
     conditions: list[launch.Expr] = []
     if with_tma:
         use_tma(module, options.num_stages, options.speculate, guards=assumptions, conditions=conditions)

@@ -20,12 +20,18 @@ from tritium.ir.gpu.barriers import insert_barriers
 from tritium.ir.gpu.compact import compact_loads
 from tritium.ir.gpu.machine import set_threads
 from tritium.ir.tile import rewrites, scf
+from tritium.ir.tile.access import Term
 from tritium.ir.tile.passes import cse, dce
 from tritium.ir.tile.pipeline import clean_up
 
 
-def simplify(module: Module, warps: int, lanes: int, keep_descriptors: bool = False) -> None:
-    """Rewrites the ops that no GPU lowers directly, and records who will share each tensor."""
+def simplify(
+    module: Module, warps: int, lanes: int, keep_descriptors: bool = False, guards: list[Term] | None = None
+) -> None:
+    """Rewrites the ops that no GPU lowers directly, and records who will share each tensor.
+
+    With `guards`, it may assume things of the launch, and adds them there.
+    """
     set_threads(module, warps, lanes)
     before = list(module.body.walk())
     rewrites.lower_dot_scaled(module)
@@ -36,6 +42,7 @@ def simplify(module: Module, warps: int, lanes: int, keep_descriptors: bool = Fa
         rewrites.lower_descriptors(module)
     rewrites.pad_to_powers_of_two(module)
     rewrites.lower_slices(module)
+    rewrites.mask_dead_rows(module, guards=guards)
     rewrites.carry_offsets(module)
     compact_loads(module)
     if before != list(module.body.walk()):
