@@ -147,3 +147,14 @@ def loads_see_earlier_stores(device, warps):
     x, total, out = whole(device.random, "float32", (16, 32)), np.ones((16, 32), "float32"), blank("float32", (16, 32))
     device.launch(_read_back, 1, out, TensorDescriptor.from_tensor(total, [16, 32]), x, 4, num_warps=warps)
     assert_same([out, total], 1 + 4 * x)
+
+
+@case(made=("host", "kernel"), columns=(45, 3))
+def rows_that_end_anywhere(device, made, columns):
+    whole_rows, tile = blank("float16", (9, 48)), sample(device.random, "float16", (16, 64))
+    statement = "descriptor.store(corner, tl.load(tile)); tl.store(tile, descriptor.load(corner))"
+    expected = tile.copy()
+    launch_with_descriptor(device, statement, made, whole_rows[:, :columns], (16, 64), (0, 0), tile)
+    expected[9:] = expected[:, columns:] = 0
+    assert_same(tile, expected)
+    assert_same(whole_rows, np.where(np.arange(48) < columns, expected[:9, :48], np.nan))

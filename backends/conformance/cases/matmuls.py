@@ -118,8 +118,18 @@ def clusters(device, ctas):
     check_matmul(device, PROBLEMS[0], (128, 128, 32, 4, 3), num_ctas=ctas)
 
 
-@case("dot", option=(("maxnreg", 128), ("launch_pdl", True), ("launch_cooperative_grid", True), ("speculate", False)))
+@case(
+    "dot",
+    option=(
+        ("maxnreg", 128),
+        ("launch_pdl", True),
+        ("launch_cooperative_grid", True),
+        ("speculate", False),
+        ("debug", True),
+    ),
+)
 def launch_options_change_nothing(device, option):
+    device.require(*["assert"] * (option[0] == "debug"))
     check_matmul(device, (112, 64, 208), TILES[1], "wrapped", **dict([option]))
 
 

@@ -1,0 +1,90 @@
+"""Offsets into a tensor of more than 2^31 elements, written with 32-bit arithmetic as people write them."""
+
+import numpy as np
+
+import tritium as triton
+import tritium.language as tl
+from tritium.backends.conformance.cases.dots import product
+from tritium.backends.conformance.registry import case
+from tritium.backends.conformance.values import assert_same, blank, whole
+
+ROWS, COLUMNS = 64, 128
+
+
+def far_apart(device, stride=2**25 + 2**21):
+    """A flat int8 array, and a view of its few used elements. The host never touches the rest, which costs nothing."""
+    flat = np.zeros((ROWS - 1) * stride + COLUMNS, "int8")
+    rows = np.lib.stride_tricks.as_strided(flat, (ROWS, COLUMNS), (stride, 1))
+    rows[...] = whole(device.random, "int8", rows.shape, 50)
+    return flat, rows, stride
+
+
+@triton.jit
+def _offset_of(row, stride):
+    return row * stride
+
+
+@triton.jit
+def _reading(out, x, stride, count, WAY: tl.constexpr):
+    row, column = tl.arange(0, 64)[:, None], tl.arange(0, 128)[None, :]
+    if WAY == "tile":
+        tl.store(out + row * 128 + column, tl.load(x + (_offset_of(row, stride) + column), row < count))
+    elif WAY == "chosen":
+        offset = tl.where(row % 2 == 0, row * stride, (row - 1) * stride + stride)
+        tl.store(out + row * 128 + column, tl.load(x + offset + column))
+    elif WAY == "block":
+        tile = tl.load(tl.make_block_ptr(x, (count, 128), (stride, 1), (0, 0), (64, 128), (1, 0)))
+        tl.store(out + row * 128 + column, tile)
+    elif WAY == "descriptor":
+        tl.store(
+            out + row * 128 + column, tl.make_tensor_descriptor(x, [count, 128], [stride, 1], [64, 128]).load([0, 0])
+        )
+    else:
+        offsets, offset = column, 0
+        for i in range(count):
+            place = offsets if WAY == "carried" else offset + column
+            tl.store(out + i * 128 + column, tl.load(x + place))
+            offsets += stride
+            if i >= 0:
+                offset += stride
+
+
+@case(way=("tile", "carried", "branching", "chosen", "block", "descriptor"))
+def loads(device, way):
+    (flat, rows, stride), out = far_apart(device), blank("int8", (ROWS, COLUMNS))
+    device.launch(_reading, 1, out, flat, stride, ROWS, way)
+    assert_same(out, rows)
+
+
+@triton.jit
+def _writing(x, wrapped, stride, columns):
+    start, column = tl.program_id(0) * stride, tl.arange(0, 1024)
+    tl.store(x + start + column, -tl.load(x + start + column, column < columns), column < columns)
+    tl.store(wrapped + tl.program_id(0), start)
+
+
+@case()
+def stores_while_other_uses_wrap(device):
+    (flat, rows, stride), wrapped = far_apart(device, 2**25 + 2**21 + 1), blank("int64", ROWS)
+    expected = -rows
+    device.launch(_writing, ROWS, flat, wrapped, stride, COLUMNS)
+    assert_same(rows, expected)
+    assert_same(wrapped, (np.arange(ROWS) * stride).astype("int32"))
+
+
+@triton.jit
+def _gram(out, x, stride, K):
+    row, inner = tl.arange(0, 64), tl.arange(0, 32)
+    total = tl.zeros((64, 64), tl.int32)
+    for first in range(0, K, 32):
+        left = tl.load(x + row[:, None] * stride + first + inner[None, :])
+        right = tl.load(x + row[None, :] * stride + first + inner[:, None])
+        total = tl.dot(left, right, total, out_dtype=tl.int32)
+    tl.store(out + row[:, None] * 64 + row[None, :], total)
+
+
+@case("dot_int8")
+def pipelined_product(device):
+    (flat, rows, stride), out = far_apart(device), blank("int32", (ROWS, ROWS))
+    device.launch(_gram, 1, out, flat, stride, COLUMNS)
+    assert_same(out, product(rows, rows.T, "int32"))
