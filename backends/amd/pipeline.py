@@ -8,7 +8,7 @@ from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.lowering import AmdThread, patterns
 from tritium.backends.amd.ops import BUFFER_LIMIT, BufferAccess
 from tritium.backends.amd.options import AmdOptions
-from tritium.backends.launch import Expr, Guard, Launch, all_of, own_parameters, storage_bytes
+from tritium.backends.launch import Guard, Launch, all_of, expression, own_parameters, storage_bytes
 from tritium.ir.core import Module
 from tritium.ir.gpu.annotate import annotate_accesses
 from tritium.ir.gpu.assign import assign_layouts
@@ -54,16 +54,12 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     return module
 
 
-def _expression(term: Term) -> Expr:
-    return Expr(term.op, term.value, tuple(map(_expression, term.operands)))
-
-
 def make_llir(module: Module, compilation: Compilation[AmdOptions]) -> str:
     options, kernel = compilation.options, tt.kernel_of(module)
     chip = chip_named(str(options.arch))
     buffers = sorted({access.base.index for access in kernel.body.find(BufferAccess)})
     conditions = {
-        "speculate": list(map(_expression, module.attrs.get("amdg.assumptions", ()))),
+        "speculate": list(map(expression, module.attrs.get("amdg.assumptions", ()))),
         "buffer_accesses": [storage_bytes(index) <= BUFFER_LIMIT for index in buffers],
     }
     compilation.launch = Launch(

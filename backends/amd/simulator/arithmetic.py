@@ -156,20 +156,21 @@ define("mbcnt_lo_u32_b32", _TWO, lambda mask, b: np.bitwise_count(mask & _lanes_
 define("mbcnt_hi_u32_b32", _TWO, lambda mask, b: np.bitwise_count(mask & _lanes_below(32, len(mask))) + b)
 
 
-def _dot(dtype: type) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
+def dot_product(first: type, second: type | None = None) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
     def dot(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-        left, right = (np.ascontiguousarray(x).view(dtype).reshape(len(x), -1).astype(np.float64) for x in (a, b))
+        factors = (np.ascontiguousarray(x).view(dtype) for x, dtype in ((a, first), (b, second or first)))
+        left, right = (factor.reshape(len(c), -1).astype(np.float64) for factor in factors)
         total = (left * right).sum(axis=1) + c
         return total if c.dtype.kind == "f" else wide(total)
 
     return dot
 
 
-define("dot4_i32_i8 dot4c_i32_i8", "i32 u32 u32 i32", _dot(np.int8))
-define("dot4_u32_u8", _THREE, _dot(np.uint8))
-define("dot2_i32_i16 dot2c_i32_i16", "i32 u32 u32 i32", _dot(np.int16))
-define("dot2_u32_u16", _THREE, _dot(np.uint16))
-define("dot2_f32_f16 dot2c_f32_f16 dot2acc_f32_f16", "f32 u32 u32 f32", _dot(np.float16))
+define("dot4_i32_i8 dot4c_i32_i8", "i32 u32 u32 i32", dot_product(np.int8))
+define("dot4_u32_u8", _THREE, dot_product(np.uint8))
+define("dot2_i32_i16 dot2c_i32_i16", "i32 u32 u32 i32", dot_product(np.int16))
+define("dot2_u32_u16", _THREE, dot_product(np.uint16))
+define("dot2_f32_f16 dot2c_f32_f16 dot2acc_f32_f16", "f32 u32 u32 f32", dot_product(np.float16))
 
 
 _double_fma = np.frompyfunc(ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL("libm.so.6"))), 3, 1)
@@ -330,6 +331,8 @@ for _byte in range(4):
     define(f"cvt_f32_ubyte{_byte}", "f32 u32", lambda x, byte=_byte: x >> 8 * byte & 0xFF)
 define("cvt_f32_bf16", "u32 u16", lambda x: x.astype(np.uint32) << 16)
 define("cvt_flr_i32_f32", "i32 f32", lambda x: _to_integer("i32")(np.floor(x)))
+define("cvt_rpi_i32_f32 cvt_nearest_i32_f32", "i32 f32", lambda x: _to_integer("i32")(np.floor(x + 0.5)))
+define("sat_pk_u8_i16", "u16 i32", lambda x: (x << 16 >> 16).clip(0, 255) | (x >> 16).clip(0, 255) << 8)
 define("pack_b32_f16", "u32 f16 f16", pack)
 define("cvt_pkrtz_f16_f32", "u32 f32 f32", lambda a, b: pack(_half_toward_zero(a), _half_toward_zero(b)))
 define("cvt_pk_f16_f32", "u32 f32 f32", lambda a, b: pack(a.astype(np.float16), b.astype(np.float16)))

@@ -35,6 +35,7 @@ _RENAMINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(ubyte|sbyte|ushort|sshort|byte|short)(_hi)?$", lambda match: _SMALL[match[1]] + (match[2] or "")),
     (r"_d16_([uib]\d+)_hi$", r"_d16_hi_\1"),
     (r"^ds_(load|store)_([uib]\d+)_(d16|d16_hi)$", r"ds_\1_\3_\2"),
+    (r"_atomic_f(min|max)(_x2)?$", lambda match: f"_atomic_{match[1]}_f{64 if match[2] else 32}"),
     (r"_atomic_([su]?)(add|sub|min|max|and|or|xor|swap|cmpswap)(_x2)?$", lambda match: _atomic(*match.groups())),
 ]
 

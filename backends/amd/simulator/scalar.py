@@ -63,6 +63,8 @@ def _define_for_width(bits: int) -> None:
     define(f"bcnt1_i32_b{bits}", f"u32 {u}", int.bit_count, "nonzero")
     define(f"bcnt0_i32_b{bits}", f"u32 {u}", lambda a: bits - a.bit_count(), "nonzero")
     define(f"ff1_i32_b{bits}", f"u32 {u}", lambda a: (a & -a).bit_length() - 1)
+    define(f"ff0_i32_b{bits}", f"u32 {u}", lambda a: (~a & a + 1 & (1 << bits) - 1).bit_length() - 1)
+    define(f"cmov_b{bits}", f"{u} {u} {u} scc", lambda old, new, scc: new if scc else old)
     define(f"flbit_i32_b{bits}", f"u32 {u}", lambda a: bits - a.bit_length() if a else -1)
     define(f"bitset0_b{bits}", f"{u} {u} u32", lambda old, n: old & ~(1 << (n & last)))
     define(f"bitset1_b{bits}", f"{u} {u} u32", lambda old, n: old | 1 << (n & last))
@@ -98,7 +100,6 @@ define("movk_i32", "i32 i16", lambda a: a)
 define("addk_i32", "i32 i32 i16", operator.add, "overflow")
 define("mulk_i32", "i32 i32 i16", operator.mul)
 define("cmovk_i32", "i32 i32 i16 scc", lambda old, new, scc: new if scc else old)
-define("cmov_b32", "u32 u32 u32 scc", lambda old, new, scc: new if scc else old)
 define("pack_ll_b32_b16", "u32 u32 u32", lambda a, b: a & 0xFFFF | b << 16)
 define("pack_lh_b32_b16", "u32 u32 u32", lambda a, b: a & 0xFFFF | b & 0xFFFF0000)
 define("pack_hl_b32_b16", "u32 u32 u32", lambda a, b: a >> 16 | b << 16)
@@ -157,7 +158,7 @@ def compare(name: str, instruction: Instruction, program: Program) -> Step:
     return step
 
 
-@decoder(r"s_(cmp_\w+|add|sub|mul|min|max|fma\w+|ceil|floor|trunc|rndne)_f(16|32)|s_cvt_\w+|v_s_\w+")
+@decoder(r"s_(cmp_\w+|add|sub|mul|(min|max)(imum)?|fma\w+|ceil|floor|trunc|rndne)_f(16|32)|s_cvt_\w+|v_s_\w+")
 def float_operation(name: str, instruction: Instruction, program: Program) -> Step:
     """RDNA 4's scalar floating point, which computes what the vector instruction of the same name does."""
     twin = re.sub(r"^(v_)?s_", "v_", name).replace("_hi_", "_").replace("pk_rtz", "pkrtz")

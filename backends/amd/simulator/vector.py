@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tritium.backends.amd.simulator.arithmetic import OPERATIONS, Operation, fma, pack
+from tritium.backends.amd.simulator.arithmetic import OPERATIONS, Operation, dot_product, fma, pack
 from tritium.backends.amd.simulator.assembly import Instruction, Operand, Program, parse_operand
 from tritium.backends.amd.simulator.lanes import dpp_sources
 from tritium.backends.amd.simulator.names import canonical
@@ -140,6 +140,13 @@ def compare_into_exec(name: str, instruction: Instruction, program: Program) -> 
             write(wave, flags)
 
     return step
+
+
+@decoder(r"v_dot4_i32_iu8")
+def dot_of_bytes(name: str, instruction: Instruction, program: Program) -> Step:
+    """`neg_lo` says which of the two sources are signed."""
+    dtypes = [np.int8 if signed else np.uint8 for signed in instruction.flags("neg_lo")[:2]]
+    return _step(Operation("i32", ["u32", "u32", "i32"], dot_product(*dtypes)), instruction, program)
 
 
 @decoder(r"v_bitop3_b(16|32)")

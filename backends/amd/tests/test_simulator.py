@@ -117,3 +117,20 @@ def test_an_unknown_instruction_is_named():
 def test_wmma_on_rdna3_needs_its_factors_twice():
     with pytest.raises(IllegalInstruction, match="both halves"):
         run("v_wmma_f32_16x16x16_f16 v[8:15], v[0:7], v[0:7], 0", arch="gfx1100")
+
+
+@pytest.mark.parametrize(
+    ("instruction", "expected"),
+    [
+        ("v_dot4_i32_iu8 v2, 0xff020000, 0xff030000, 1 neg_lo:[1,0,0]", -255 + 6 + 1),
+        ("v_sat_pk_u8_i16 v2, 0x0123fff0", 0x7FDBFF00),
+        ("v_perm_b32 v2, 0x80776655, 0x44332211, 0x0b0c0400", 0xFF005511),
+        ("v_bfe_i32 v2, 0xf80, 7, 5", -1),
+        ("v_ffbh_u32 v2, 0", -1),
+        ("v_cvt_u32_f32 v2, -4.0", 0),
+        ("v_exp_f32 v2, 0xc3020000", 0),
+        ("v_sub_u32 v2, 1, 2 clamp", 0),
+    ],
+)
+def test_edge_values(instruction, expected):
+    assert set(run(instruction, arch="gfx1100")) == {expected % 2**32}
