@@ -42,7 +42,7 @@ class NvidiaOptions(Options):
     ptx_options: str = ""
     use_tma: bool = True  # copy tiles with the tensor copy engine, from a producer warp
     persistent: bool = True  # let one block run several programs where that hides their first loads
-    multicast: bool = False  # pair such blocks, so that they fetch the tiles which they share once
+    multicast: bool = True  # pair such blocks, so that they fetch the tiles which they share once
     overlap: bool = True  # run the arithmetic between chained products beside the tensor cores
     enable_reflect_ftz: bool = True  # libdevice flushes subnormal numbers
 
@@ -103,7 +103,8 @@ class NvidiaBackend(Backend[NvidiaOptions]):
     def capabilities(self) -> frozenset[str]:
         return frozenset(
             "fp64 fp8 dot dot_int8 dot_fp8 dot_fp64 dot_scaled atomics atomics_16bit atomics_64bit print assert "
-            "libdevice inline_ptx clusters raw_pointers".split()
+            "libdevice inline_ptx raw_pointers".split()
+            + ["clusters"] * (int(self.target.arch) >= 90)
         )
 
     def stages(self) -> Sequence[Stage]:

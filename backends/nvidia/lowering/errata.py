@@ -16,8 +16,10 @@ _IDENTITIES = {
 
 def keep_extrema_apart(ptx: str, arch: int) -> str:
     """For sm_90 and sm_100, ptxas 12.8 and 13.0 fuse a signed `min(min(a, -b), c)` into one instruction, and lose the
-    negation. If a kernel has an extremum of what may be a negation, an identity permutation separates chained ones."""
-    if not 90 <= arch < 120 or (ptx.count("min.s") < 2 and ptx.count("max.s") < 2):
+    negation. If a kernel has an extremum of what may be a negation, an identity permutation separates chained ones.
+
+    PTX for an older chip gets it too, as the driver may assemble that for one of these."""
+    if arch >= 120 or (ptx.count("min.s") < 2 and ptx.count("max.s") < 2):
         return ptx
     readers: dict[str, list[tuple[str, str]]] = {}
     negations = []

@@ -14,6 +14,7 @@ from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.passes.specialize import dependencies
 from tritium.ir.core import Builder, Module, Op, Region, i32, register_pass
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.dots import chained_dots
 from tritium.ir.gpu.run_ahead import synchronises
 from tritium.ir.tile import arith, build, scf, tt
 
@@ -31,7 +32,9 @@ def make_persistent(module: Module, pairs: bool = False) -> None:
     kernel = tt.kernel_of(module)
     if not _is_worthwhile(kernel):
         return
-    together = 2 if pairs and "ttg.num-ctas" not in module.attrs and _has_large_tiles(kernel) else 1
+    # Chained dots are bound by the arithmetic between them, and only lose by waiting for another block.
+    can_pair = pairs and "ttg.num-ctas" not in module.attrs and not chained_dots(module)
+    together = 2 if can_pair and _has_large_tiles(kernel) else 1
     module.attrs["nvg.persistent"] = together
     if together > 1:
         module.attrs["ttg.num-ctas"] = together
