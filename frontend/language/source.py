@@ -38,7 +38,7 @@ class JITCallable:
         self.file_name = fn.__code__.co_filename
         if fn.__code__.co_name == "<lambda>":
             raise ValueError("a lambda cannot be compiled: write the function with def")
-        self._first_line = fn.__code__.co_firstlineno
+        self._first_line: int = fn.__code__.co_firstlineno
         self._rest_of_file = _file_lines(fn)[self._first_line - 1 :]
         self._tree: ast.Module | None = None
 
