@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib
+import importlib.util
+import os
 import sys
 from collections.abc import Callable, Mapping
 from ctypes import byref, c_char_p, c_uint32, c_uint64, c_void_p
@@ -56,7 +57,7 @@ class AscendDriver(Driver):
 
     @classmethod
     def is_active(cls) -> bool:
-        return "torch_npu" in sys.modules and bool(_torch().npu.is_available())
+        return os.path.exists("/dev/davinci_manager") and importlib.util.find_spec("torch_npu") is not None
 
     @functools.cached_property
     def _library(self) -> ctypes.CDLL:
@@ -81,12 +82,6 @@ class AscendDriver(Driver):
         cores = c_uint32()
         self._call("rtGetAiCoreCount", byref(cores))
         return properties(cores.value)
-
-    def get_aicore_num(self) -> int:
-        return self.get_device_properties(self.get_current_device())["num_aicore"]
-
-    def get_aivector_core_num(self) -> int:
-        return self.get_device_properties(self.get_current_device())["num_vectorcore"]
 
     def get_current_device(self) -> int:
         return int(_torch().npu.current_device())

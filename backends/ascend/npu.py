@@ -11,12 +11,14 @@ ALIGNMENT = 32
 """Of the addresses on the chip that copies and vector instructions take, in bytes."""
 PIECEWISE = "npu.piecewise"
 """Marks a loop that makes or moves one tile, by rows or by elements."""
-SPACES = ("any", "ub", "l1", "l0a", "l0b", "l0c")
-"""The unified buffer feeds the vector unit, and the rest the cube unit. With `any`, Huawei's compiler chooses."""
 
 
 class BufferType(Type):
-    """Mutable on-chip memory that holds a `tile`. A view of a larger buffer has `strides`, in elements."""
+    """Mutable on-chip memory that holds a `tile`. A view of a larger buffer has `strides`, in elements.
+
+    The space `ub` feeds the vector unit, and `l1`, `l0a`, `l0b` and `l0c` the cube unit. With `any`, Huawei's compiler
+    chooses.
+    """
 
     __slots__ = ("tile", "space", "strides")
     tile: Type

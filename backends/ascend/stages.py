@@ -69,7 +69,7 @@ def _largest_tiles(module: Module) -> list[str]:
     for op in module.walk():
         for result in op.results:
             tile = result.type.tile if isinstance(result.type, npu.BufferType) else result.type
-            if op.location and tile.shape and op.operands or op.location and tile is not result.type:
+            if op.location and tile.shape and (op.operands or isinstance(op, npu.Alloc)):
                 size, place = tile.size * tile.bits // 8, op.location
                 shape = "x".join(map(str, tile.shape))
                 note = "\n".join([f"{place}: note: {size} bytes for {shape} of {tile.element}", *place.excerpt()])

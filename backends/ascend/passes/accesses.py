@@ -90,7 +90,7 @@ class _Lowering:
             )
         if box and box.base in self.pointers.arguments:
             return _Plan(op, element, box.base, box, by_rows)
-        (argument,) = (None,) if self.pointers.are_addresses else self.analysis.arguments(op.ptr) or ()
+        argument = None if self.pointers.are_addresses else next(iter(self.analysis.arguments(op.ptr) or ()))
         return _Plan(op, element, argument, box, by_rows)
 
     def _without_idle_floors(self, box: Box) -> Box:

@@ -27,7 +27,7 @@ class Assembling(Device):
         return compiled
 
 
-QUICK = {"atomics.spin_lock", "reductions.prefix_sums"}
+QUICK = {"atomics.spin_lock", "casts.large_float_to_integer"}
 
 
 @needs_compiler
