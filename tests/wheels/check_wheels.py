@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-WHEELS = {path.name.split("-")[0].removeprefix("tritium_"): path.absolute() for path in Path().rglob("*.whl")}
+WHEELS = {path.name.split("-")[0].removeprefix("tritium_"): path.absolute() for path in Path().rglob("tritium_*.whl")}
 EXAMPLE = Path("examples/softmax.py").absolute()
 VENDORS = {
     "nvidia": ("cuda:90", "ptx", ".visible .entry softmax_rows"),

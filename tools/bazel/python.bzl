@@ -100,10 +100,12 @@ def py_binary(name, module, **attributes):
     _py_binary(name = name, arguments = "-m " + module, **attributes)
 
 def pytest_test(name, srcs = None, options = "", deps = [], data = [], helpers = [], size = "large", **attributes):
-    """By default, of the pytest and lit tests in this package's `tests` folders."""
+    """By default, of the pytest and lit tests in this package's `tests` folders, if it has any."""
     files = native.glob(["**/tests/**"], exclude = ["**/__pycache__/**"], allow_empty = True)
     if srcs == None:
         srcs = native.glob(["**/tests/test_*.py", "**/tests/*.mlir"], allow_empty = True)
+    if not srcs:
+        return
     _py_test(
         name = name,
         arguments = '-m pytest -p no:cacheprovider --junitxml="$XML_OUTPUT_FILE" ' + options,
