@@ -11,7 +11,7 @@ import pytest
 pytest.importorskip("torch")
 
 PROGRAM = """
-import logging, sys, torch, triton
+import sys, torch, triton
 import triton.language as tl
 
 @triton.autotune([triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})], key=[])
@@ -26,11 +26,15 @@ def model(x):
     return (y + 1).softmax(-1)
 
 if __name__ == "__main__":
-    from torch._higher_order_ops.triton_kernel_wrap import identify_accessed_tensors
+    from torch._higher_order_ops import triton_kernel_wrap as wrap
 
     x = torch.randn(8, 33, device=sys.argv[1])
-    accesses = identify_accessed_tensors(double, {"x": x, "y": x, "n": 5}, {}).read_writes
-    assert [[dep.name for dep in deps] for deps in (accesses.reads, accesses.writes)] == [["x"], ["y"]]
+    call = double, {"x": x, "y": x, "n": 5}, {}
+    if hasattr(wrap, "identify_mutated_tensors"):  # torch 2.11
+        assert wrap.identify_mutated_tensors(*call) == ["y"]
+    else:
+        accesses = wrap.identify_accessed_tensors(*call).read_writes
+        assert [[dep.name for dep in deps] for deps in (accesses.reads, accesses.writes)] == [["x"], ["y"]]
     torch._inductor.config.cpu_backend = "triton"
     compiled = torch.compile(model, fullgraph=True, mode=sys.argv[2])
     for _ in range(3):

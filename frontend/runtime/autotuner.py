@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import math
@@ -22,6 +23,7 @@ from tritium.runtime.descriptor import TensorDescriptor
 from tritium.runtime.errors import OutOfResources as OutOfResources
 from tritium.runtime.errors import PTXASError as PTXASError
 from tritium.runtime.jit import KernelInterface
+from tritium.runtime.plan import Plan, on_warmup
 from tritium.runtime.snapshot import Snapshot, Unrepeatable
 
 if TYPE_CHECKING:
@@ -122,7 +124,12 @@ class Autotuner(KernelInterface):
         self, key: tuple[Any, ...], configs: list[Config], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Config:
         name, arguments = self.base_fn.__name__, {**(self.nargs or {}), **kwargs}
-        plans = [self._plan(config, args, kwargs) for config in configs]
+        reached = [self._plans(config, args, kwargs) for config in configs]
+        plans, every_plan = [group[-1] for group in reached], [plan for group in reached for plan in group]
+        if kwargs.get("warmup"):  # A tuner around this one must undo whatever any of them writes.
+            for plan in every_plan:
+                with contextlib.suppress(*trials.misfits()):
+                    on_warmup.get()(plan)
         first = plans[0]
         self._driver = first.driver
         if kwargs.get("warmup") or not (first.driver.is_timed or self._do_bench):
@@ -130,9 +137,9 @@ class Autotuner(KernelInterface):
         record = trials.Record(first, key, configs) if self.cache_results else None
         timings = record and record.load()
         if not timings:
-            kernels = trials.compile_all(name, plans)
+            kernels = trials.compile_all(name, every_plan)
             named = filter(None, (describe(arguments[name]) for name in self.restore_value))
-            fitting = [(plan, kernel) for plan, kernel in zip(plans, kernels, strict=True) if kernel is not None]
+            fitting = [(plan, kernel) for plan, kernel in zip(every_plan, kernels, strict=True) if kernel is not None]
             try:
                 trusted = self.user_defined_pre_hook or self.user_defined_post_hook
                 self._snapshot = Snapshot(fitting, named, trusted) if fitting else None
@@ -157,14 +164,14 @@ class Autotuner(KernelInterface):
             self.pre_hook({**arguments, **best.all_kwargs()}, reset_only=True)
         return best
 
-    def _plan(self, config: Config, args: Sequence[Any], kwargs: Mapping[str, Any]) -> trials.Plan:
+    def _plans(self, config: Config, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Plan]:
         settings = config.all_kwargs()
         _refuse_conflict(kwargs, settings)
         arguments = {**(self.nargs or {}), **kwargs, **settings}
         # A hook may set the block shape of a descriptor, which is part of its type.
         if config.pre_hook is not None and any(isinstance(value, TensorDescriptor) for value in arguments.values()):
             config.pre_hook(arguments)
-        return trials.plan_of(self.fn, args, {**kwargs, **settings})
+        return trials.plans_of(self.fn, args, {**kwargs, **settings})
 
     def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
         """The median, 20th and 80th percentile of one configuration's time; infinite if it cannot be compiled."""

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tritium.errors import AssemblerError, AutotunerError, MissingTool, OutOfResources
 from tritium.runtime import cache
 from tritium.runtime.config import Config
-from tritium.runtime.plan import Plan as Plan
-from tritium.runtime.plan import on_warmup
+from tritium.runtime.plan import Plan, on_warmup
 
 if TYPE_CHECKING:
     from tritium.compiler import CompiledKernel
@@ -29,8 +28,8 @@ def misfits() -> tuple[type[Exception], ...]:
     return OutOfResources, AssemblerError, CompileTimeAssertionFailure
 
 
-def plan_of(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Plan:
-    """The call that reaches the `jit` function inside `kernel`, which may be wrapped any number of times."""
+def plans_of(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Plan]:
+    """The calls that may reach a `jit` function through the wrappers of `kernel`: several, if one of them tunes."""
     plans: list[Plan] = []
     token = on_warmup.set(plans.append)
     try:
@@ -39,17 +38,18 @@ def plan_of(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Plan
         on_warmup.reset(token)
     if not plans:
         raise AutotunerError(f"{kernel!r} did not pass `warmup=True` on to a jit function")
-    return plans[-1]
+    return plans
 
 
 def _compile(plan: Plan) -> CompiledKernel | None:
     try:
         kernel = plan.compile()
-        if kernel is not None and plan.driver.is_timed:
-            with contextlib.suppress(MissingTool):
-                kernel.asm.assemble()
     except misfits():
         return None
+    if kernel is not None and plan.driver.is_timed:
+        # This only saves time later. The kernel may run all the same: a driver can compile what an assembler cannot.
+        with contextlib.suppress(MissingTool, AssemblerError):
+            kernel.asm.assemble()
     return kernel
 
 

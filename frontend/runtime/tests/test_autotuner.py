@@ -6,10 +6,19 @@ import pytest
 import tritium
 import tritium.language as tl
 from tritium import Config, knobs
+from tritium.compiler.products import Products
+from tritium.errors import AssemblerError
 from tritium.runtime import Autotuner
 from tritium.tools.tensor_descriptor import TensorDescriptor
 
 BLOCKS = [Config({"BLOCK": block}) for block in (2, 4, 8)]
+
+
+class Bare(Config):
+    """Sets no options, which another tuner may then set."""
+
+    def all_kwargs(self):
+        return dict(self.kwargs)
 
 
 def timer(*times):
@@ -53,6 +62,28 @@ def test_atomics_are_undone_without_being_asked(settings):
     cell = np.zeros(1, np.int32)
     count[(120,)](cell)
     assert cell[0] == 120
+
+
+def test_a_kernel_that_runs_although_the_assembler_refused_it_is_undone(monkeypatch):
+    def refuse(products):
+        raise AssemblerError("this target is too old")
+
+    monkeypatch.setattr(Products, "assemble", refuse)
+    x = np.zeros(8)
+    tritium.autotune(BLOCKS, [], do_bench=timer())(increment)[cover](x, x, 8)
+    assert x.tolist() == [1] * 8
+
+
+def test_nested_tuners_undo_what_only_the_inner_choice_writes():
+    @tritium.autotune([Config({}, num_warps=warps) for warps in (1, 2)], [], do_bench=timer())
+    @tritium.autotune([Bare({"SECOND": second}) for second in (False, True)], [], do_bench=timer(2, 1))
+    @tritium.jit
+    def count(first, second, SECOND: tl.constexpr):
+        tl.atomic_add(second if SECOND else first, 1)
+
+    first, second = np.zeros(1, np.int32), np.zeros(1, np.int32)
+    count[(1,)](first, second)
+    assert (first[0], second[0]) == (0, 1)
 
 
 def test_every_trial_sees_the_same_input_even_through_an_alias():
