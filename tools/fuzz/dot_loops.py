@@ -192,7 +192,8 @@ def _write_result(tile: Tile, goal: Goal) -> None:
         writer.line(f"tl.store({result.pointers(axes)}, {value}{result.mask(axes)})")
 
 
-def dot_loop(writer: Writer, node: Node) -> None:
+def dot_loop(writer: Writer, node: Node) -> int:
+    """Returns the number of elements in the accumulator."""
     rows = draw_axis(writer, node / "rows", {64: 5, 128: 5, 32: 1, 16: 1, 256: 0.3}, [1, 2, 3])
     columns = draw_axis(writer, node / "columns", {32: 3, 64: 4, 128: 2, 16: 1, 256: 0.3 * (rows.block < 256)}, [1, 2])
     batches = node.weighted("batches", {1: 3, 3: rows.blocks * columns.blocks <= 3})
@@ -213,3 +214,4 @@ def dot_loop(writer: Writer, node: Node) -> None:
         (_chain if chained else _product)(tile)
         _write_result(tile, goal)
         store_variables(writer, node / "results", writer.variables[outer:])
+    return rows.block * columns.block

@@ -45,8 +45,8 @@ class Recipe:
             row_sweeps(writer, root / "rows")
             warps = root.weighted("warps", {4: 4, 2: 2, 8: 2})
         elif family == "dots":
-            dot_loop(writer, root / "dots")
-            warps = root.weighted("warps", {4: 8, 8: 6, 2: 1, 16: 0.7})
+            fewest = dot_loop(writer, root / "dots") // 4096  # with fewer, assemblers take minutes over the spills
+            warps = max(fewest, root.weighted("warps", {4: 8, 8: 6, 2: 1, 16: 0.7}))
         else:
             for node in root.several("first", 1, 2):
                 define(writer, node)
