@@ -23,7 +23,7 @@ tt.func public @copy(%x: !tt.ptr<f32>, %n: i32) {
 
 // A masked element is never touched, and its address is recomputed on scalars.
 // CHECK-LABEL: @gather(
-// CHECK: scf.for %[[I:.*]] =
+// CHECK: scf.for %[[I:\w+]] =
 // CHECK: arith.muli %[[I]], %[[I]] : i32
 // CHECK: scf.if
 // CHECK-NEXT: npu.load_scalar
