@@ -7,6 +7,7 @@ python -m tests.outside --triton ../triton --simulate cuda:90 --per-function 2 c
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,7 @@ def _parser():
     add("--sample", type=int, default=1, metavar="N", help="one in N cases of each function, and at least one")
     add("--per-function", type=int, metavar="N", help="at most N cases of each function")
     add("--failed-in", type=lambda path: Path(path).resolve(), metavar="LOG", help="only what failed in an earlier log")
+    add("--resume", type=Path, metavar="LOG", help="keep what passed or was skipped in an earlier log; run the rest")
     add("--seed", default="", help="chooses another sample")
     add("--jobs", type=int, default=min(16, os.cpu_count()), help="worker processes; 0 runs in one process")
     add("--timeout", type=int, default=120, metavar="SECONDS", help="for each case")
@@ -80,7 +82,7 @@ def _run_pytest(flags, folder, arguments, scratch):
     command += ["-k", flags.pattern] if flags.pattern else []
     output = None if flags.tracebacks else subprocess.PIPE
     run = subprocess.run(command, cwd=folder, env=environment, stdout=output, stderr=subprocess.STDOUT, text=True)
-    if run.returncode not in (0, 1, 5) or not flags.log.read_text():
+    if run.returncode not in (0, 1, 5) or not report.read_log(flags.log)[1]:
         print(f"pytest ended with status {run.returncode}:\n{(run.stdout or '')[-3000:]}")
 
 
@@ -101,7 +103,11 @@ def main():
     flags.deadline = flags.budget and time.time() + flags.budget
     with tempfile.TemporaryDirectory() as scratch:
         flags.log = (flags.log or Path(scratch, "log")).resolve()
-        flags.log.write_text("")
+        kept = (
+            [case for case in report.read_log(flags.resume)[1] if case["outcome"] != "failed"] if flags.resume else []
+        )
+        flags.log.write_text("".join(f"{json.dumps(record)}\n" for record in [{"selected": len(kept)}, *kept]))
+        flags.resume = flags.resume and shutil.copy(flags.log, os.path.join(scratch, "kept"))
         for folder, arguments in _sessions(flags):
             _run_pytest(flags, folder, arguments, scratch)
         lines, as_expected = report.summarise(flags.log, flags.functions)

@@ -1,6 +1,7 @@
 """The pytest plugin of every outside run. It makes `triton` Tritium, samples the cases, and logs each outcome."""
 
 import collections
+import gc
 import json
 import os
 import sys
@@ -14,6 +15,8 @@ import pytest
 
 from tests.outside import sources, suites
 from tests.outside.report import read_log
+
+_MOST_IDLE_BYTES = 1 << 31
 
 settings = SimpleNamespace(**json.loads(os.environ["TRITIUM_OUTSIDE"]))
 
@@ -54,6 +57,9 @@ def pytest_collection_modifyitems(items):
     if settings.failed_in:
         failed = {case["id"] for case in read_log(settings.failed_in)[1] if case["outcome"] == "failed"}
         items[:] = [item for item in items if item.nodeid in failed]
+    if settings.resume:
+        done = {case["id"] for case in read_log(settings.resume)[1]}
+        items[:] = [item for item in items if item.nodeid not in done]
     by_function = collections.defaultdict(list)
     for item in sorted(items, key=lambda item: zlib.crc32(f"{settings.seed}{item.nodeid}".encode())):
         by_function[item.nodeid.partition("[")[0]].append(item)
@@ -67,8 +73,21 @@ def pytest_collection_modifyitems(items):
         _log(selected=len(items))
 
 
-def pytest_runtest_setup():
+def pytest_runtest_setup(item):
     sources.text_mismatches.clear()
+    # Liger expects these to fail on too few GPUs, but starts their processes all the same, which then hang.
+    ranks = getattr(item, "callspec", SimpleNamespace(params={})).params.get("world_size", 0)
+    if ranks > torch.cuda.device_count():
+        pytest.skip(f"needs {ranks} GPUs")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown():
+    """The workers share one device, so none may sit on what a large case, or its traceback, has left behind."""
+    if not settings.on_cpu and torch.cuda.memory_reserved() > _MOST_IDLE_BYTES:
+        sys.last_value = sys.last_traceback = sys.last_exc = None
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def pytest_runtest_logfinish():

@@ -57,7 +57,7 @@ def summarise(path, every_function=False):
     failures = [case for case in cases if case["outcome"] == "failed" and not _is_left(case)]
     # Failures that differ only in their numbers are usually one fault.
     kinds = _grouped(
-        failures, lambda case: (re.sub(r"\d+(\.\d+)?(e[-+]?\d+)?", "N", case["message"])[:90], case["place"])
+        failures, lambda case: (re.sub(r"\d+(\.\d+)?(e[-+]?\d+)?", "N", case["message"])[:60], case["place"])
     )
     for _, group in sorted(kinds, key=lambda kind: -len(kind[1])):
         examples = {_file_and_function(case): case["id"].partition("::")[2] for case in group}

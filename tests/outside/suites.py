@@ -30,7 +30,6 @@ SUPPORT_MODULES = {
 LEFT = {
     "test_call": "err_msg",
     "test_hooks": "has_exception",
-    "test_override_ptx": "",
     "test_override_ttgir": "",
     "test_passing_tuple_to_make_tensor_descriptor": "static assertion",
     "test_pointer_arguments": "DID NOT RAISE",
