@@ -158,7 +158,7 @@ define("mbcnt_hi_u32_b32", _TWO, lambda mask, b: np.bitwise_count(mask & _lanes_
 
 def dot_product(first: type, second: type | None = None) -> Callable[[Lanes, Lanes, Lanes], Lanes]:
     def dot(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-        factors = (np.ascontiguousarray(x).view(dtype) for x, dtype in ((a, first), (b, second or first)))
+        factors: list[Lanes] = [np.ascontiguousarray(a).view(first), np.ascontiguousarray(b).view(second or first)]
         left, right = (factor.reshape(len(c), -1).astype(np.float64) for factor in factors)
         total = (left * right).sum(axis=1) + c
         return total if c.dtype.kind == "f" else wide(total)
