@@ -5,10 +5,13 @@ python -m benchmarks.models transformer --layers 2 --modes default reduce-overhe
 
 For each it gives the time of the first step, which compiles; the median time of a step (forward and backward); and the
 relative error of the gradients against eager float32. Each runs in a process of its own, which proves from its modules
-and its mapped libraries that it loaded only its own compiler.
+and its mapped libraries that it loaded only its own compiler. With `--together` they all compile at once, each on an
+equal share of the cores, and then time their steps one after another.
 """
 
 import argparse
+import importlib
+import itertools
 import json
 import os
 import statistics
@@ -19,7 +22,7 @@ import time
 from pathlib import Path
 
 MODELS = ("transformer", "convolutional")
-STEPS = 20
+STEPS = 50
 
 
 def _problem(name: str, layers: int):
@@ -27,8 +30,8 @@ def _problem(name: str, layers: int):
     import torch
     from torch import nn
 
-    from examples import gpt2
-
+    sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
+    gpt2 = importlib.import_module("gpt2")
     torch.manual_seed(0)
     if name == "transformer":
         size = gpt2.GPT2._replace(layers=layers)
@@ -49,7 +52,8 @@ def _problem(name: str, layers: int):
     return network.cuda(), lambda model: nn.functional.cross_entropy(model(images), labels)
 
 
-def _measure(name: str, layers: int, mode: str) -> dict:
+def _measure(name: str, layers: int, mode: str) -> None:
+    """Reports twice as a line of JSON: once it has compiled, and once it has been told to time its steps."""
     import torch
 
     model, loss_of = _problem(name, layers)
@@ -71,24 +75,74 @@ def _measure(name: str, layers: int, mode: str) -> dict:
     exact, compiled = gradients(), torch.compile(model, mode=mode)
     first = step(compiled)
     error = ((gradients() - exact).norm() / exact.norm()).item()
+    for _ in range(3):  # CUDA graphs are recorded in the steps after the first.
+        step(compiled)
+    print(json.dumps({"first": first, "error": error}), flush=True)
+    sys.stdin.readline()
     median = statistics.median(step(compiled) for _ in range(STEPS))
     loaded = {module.__name__.partition(".")[0] for name, module in sys.modules.items() if name.startswith("trit")}
     loaded |= {"triton"} if "libtriton" in Path("/proc/self/maps").read_text() else set()
-    return {"first": first, "step": median, "error": error, "loaded": sorted(loaded)}
+    print(json.dumps({"step": median, "loaded": sorted(loaded)}), flush=True)
 
 
-def _in_process(compiler: str, name: str, layers: int, mode: str) -> dict:
-    prefix = ["-m", "tritium"] if compiler == "tritium" else []
-    command = [sys.executable, *prefix, "-m", "benchmarks.models", name, f"--layers={layers}", "--modes", mode, "--one"]
-    with tempfile.TemporaryDirectory() as cache:
-        folders = {"TRITON_CACHE_DIR": f"{cache}/triton", "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor"}
-        done = subprocess.run(command, env=os.environ | folders, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(f"{name} failed with {compiler}:\n{done.stderr[-4000:]}")
-    result = json.loads(done.stdout.splitlines()[-1])
-    if result["loaded"] != [compiler]:
-        raise SystemExit(f"the run with {compiler} loaded {result['loaded']}")
-    return result
+class _Run:
+    def __init__(self, name: str, mode: str, compiler: str, layers: int, cores: list[int], folder: str) -> None:
+        self.compiler, self.label = compiler, f"{name:14}{mode:17}{compiler:9}"
+        cache = tempfile.mkdtemp(dir=folder)
+        self.log = Path(cache, "log")
+        settings = {
+            "TRITON_CACHE_DIR": f"{cache}/triton",
+            "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
+            "TORCHINDUCTOR_COMPILE_THREADS": str(len(cores)),
+        }
+        prefix = ["-m", "tritium"] if compiler == "tritium" else []
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    *prefix,
+                    "-m",
+                    "benchmarks.models",
+                    name,
+                    f"--layers={layers}",
+                    "--one",
+                    "--modes",
+                    mode,
+                ],
+                env=os.environ | settings,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        os.sched_setaffinity(self.process.pid, cores)
+
+    def report(self) -> dict | None:
+        line = next((line for line in self.process.stdout if line.startswith("{")), None)
+        if line is None:
+            print(f"{self.label}FAILED\n{self.log.read_text()[-3000:]}", flush=True)
+        return line and json.loads(line)
+
+    def finish(self, compiled: dict) -> bool:
+        print(file=self.process.stdin, flush=True)
+        timed = self.report()
+        if timed is None:
+            return False
+        figures = f"{compiled['first']:15.1f}{timed['step'] * 1000:10.2f}{compiled['error']:16.2e}"
+        print(f"{self.label}{figures}  {', '.join(timed['loaded'])}", flush=True)
+        return timed["loaded"] == [self.compiler]
+
+
+def _compare(cases: list[tuple[str, str, str]], layers: int) -> bool:
+    cores = sorted(os.sched_getaffinity(0))
+    share = max(1, len(cores) // len(cases))
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [_Run(*case, layers, cores[i * share % len(cores) :][:share], folder) for i, case in enumerate(cases)]
+        compiled = [run.report() for run in runs]
+        passed = [result is not None and run.finish(result) for run, result in zip(runs, compiled, strict=True)]
+        for run in runs:
+            run.process.communicate()
+    return all(passed)
 
 
 def main() -> None:
@@ -98,20 +152,21 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=MODELS, help=f"any of {', '.join(MODELS)}")
     parser.add_argument("--layers", type=int, default=12)
     parser.add_argument("--modes", nargs="+", default=["default"])
+    parser.add_argument("--together", action="store_true", help="compile all at once, to save time")
     parser.add_argument("--one", action="store_true", help="measure in this process, and print JSON")
     flags = parser.parse_args()
     if unknown := set(flags.models) - set(MODELS):
         parser.error(f"unknown model {unknown.pop()}")
     if flags.one:
-        print(json.dumps(_measure(flags.models[0], flags.layers, flags.modes[0])))
+        _measure(flags.models[0], flags.layers, flags.modes[0])
         return
-    print(f"{'model':14}{'mode':17}{'compiler':9}{'first step, s':>15}{'step, ms':>10}{'gradient error':>16}")
-    for name in flags.models:
-        for mode in flags.modes:
-            for compiler in ("tritium", "triton"):
-                result = _in_process(compiler, name, flags.layers, mode)
-                figures = f"{result['first']:15.1f}{result['step'] * 1000:10.2f}{result['error']:16.2e}"
-                print(f"{name:14}{mode:17}{compiler:9}{figures}", flush=True)
+    print(
+        f"{'model':14}{'mode':17}{'compiler':9}{'first step, s':>15}{'step, ms':>10}{'gradient error':>16}  loaded",
+        flush=True,
+    )
+    cases = list(itertools.product(flags.models, flags.modes, ("tritium", "triton")))
+    passed = [_compare(batch, flags.layers) for batch in ([cases] if flags.together else [[case] for case in cases])]
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":
