@@ -190,7 +190,8 @@ class Ranges:
     def _of_result(self, value: Value, op: Op) -> Interval:
         match op:
             case scf.For():
-                return self._carried(op.carried[value.index], op, 1)
+                # What is known inside a loop says nothing if it does not run.
+                return _hull(self._residue(op.inits[value.index]), self._carried(op.carried[value.index], op, 1))
             case arith.Constant():
                 return _between(int(op.value), int(op.value))
             case tt.MakeRange():

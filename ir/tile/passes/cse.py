@@ -22,7 +22,7 @@ def _key(op: Op, local: dict[Value, Hashable]) -> Hashable:
             local.update({result: len(local) + result.index for result in nested.results})
     absent = (op.a_scale is None) if isinstance(op, tt.DotScaled) else None
     types = tuple(result.type for result in op.results)
-    return type(op), operands, attributes, types, repr(op.attrs) if op.attrs else None, absent, tuple(inner)
+    return op.name, operands, attributes, types, repr(op.attrs) if op.attrs else None, absent, tuple(inner)
 
 
 def _eliminate(region: Region, known: dict[Hashable, Op]) -> None:

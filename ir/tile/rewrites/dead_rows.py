@@ -22,10 +22,10 @@ Rows = tuple[Value, int]
 
 
 class _Wrap(NamedTuple):
-    """`op` gives `index` wherever that is below `limit`. The other positions along `dim` are the dead rows."""
+    """`op` gives `rows` wherever they are below `limit`. The other positions along `dim` are the dead rows."""
 
     op: Op
-    index: Value
+    rows: Value
     limit: Value
     dim: int
     guards: Guards
@@ -102,14 +102,14 @@ class _Spread:
         raise _Observed
 
     def _can_mask(self, op: tt.Load, dim: int) -> bool:
-        rank = self.wrap.index.type.rank
+        rank = self.wrap.rows.type.rank
         return rank == 1 or (rank == op.ptr.type.rank and dim == self.wrap.dim)
 
     def _skips_dead_rows(self, mask: Value, dim: int) -> bool:
         for test, own in _bounds(mask, dim):
             index, limit = test.operands if test.predicate == "slt" else test.operands[::-1]
             if test.predicate in ("slt", "sgt") and self._equal(limit, own, self.wrap.limit):
-                if self._equal(index, own, self.wrap.index):
+                if self._equal(index, own, self.wrap.rows):
                     return True
         return False
 
@@ -133,12 +133,12 @@ class _Spread:
 
 
 def _unwrap(wrap: _Wrap, spread: _Spread) -> None:
-    inside = Builder.before(wrap.op)(arith.CmpI("slt", wrap.index, wrap.limit))
+    inside = Builder.before(wrap.op)(arith.CmpI("slt", wrap.rows, wrap.limit))
     for load, dim in spread.loads:
         b, shape = Builder.before(load), load.ptr.type.shape
         rows = build.along(b, inside, dim, shape) if inside.type.rank == 1 else build.broadcast(b, inside, shape)
         load.mask = build.all_of(b, [load.mask, rows])
-    wrap.op.replace_with(wrap.index)
+    wrap.op.replace_with(wrap.rows)
 
 
 @register_pass("mask-dead-rows")
@@ -162,7 +162,7 @@ def mask_dead_rows(module: Module, guards: list[Term] | None = None) -> None:
                 found.append((wrap, _Spread(wrap, linearizer)))
         wrapped = {wrap.op.result for wrap, _ in found}
         for wrap, spread in found:
-            if spread.loads and wrap.index not in wrapped:
+            if spread.loads and wrap.rows not in wrapped:
                 _unwrap(wrap, spread)
                 if guards is not None:
                     guards += [guard for guard in spread.guards if guard not in guards]

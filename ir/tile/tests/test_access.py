@@ -12,7 +12,7 @@ from tritium.ir.tile.tests.generator import HUGE, SMALL, Generator
 from tritium.ir.tile.tests.kernels import module_of
 
 GRID = (3, 1, 1)
-SEEDS = [range(150), pytest.param(range(150, 5000), marks=pytest.mark.full)]
+SEEDS = [[*range(150), 493], pytest.param(range(150, 5000), marks=pytest.mark.full)]
 
 
 def holds(guards, arguments):
