@@ -86,6 +86,12 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
     return pipeline.fit(module, options.num_stages, finish, machine.shared_bytes)
 
 
+def _are_apart(first: int, second: int) -> launch.Expr:
+    """False if two pointer arguments may lie in one storage."""
+    a, b, size = launch.argument(first), launch.argument(second), launch.storage_bytes(first)
+    return a.ne(b) & (size.ne(launch.storage_bytes(second)) | ((a - b).max(b - a) >= size))
+
+
 def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool, assumptions: list[Term]) -> None:
     """Leaves only pointer accesses with their facts, and TMA accesses. Sets `nvg.guards` to what they assume."""
     conditions: list[launch.Expr] = []
@@ -102,6 +108,7 @@ def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool, as
     guards = [
         launch.Guard(launch.all_of(dict.fromkeys(parts)), fallback)
         for parts, fallback in (
+            ([_are_apart(*pair) for pair in module.attrs.pop("ttg.apart", ())], {"num_ctas": 1}),
             (conditions, {"use_tma": False}),
             (list(map(expression, assumptions)), {"speculate": False}),
         )

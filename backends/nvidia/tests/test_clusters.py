@@ -1,0 +1,35 @@
+"""Programs that `num_ctas` shares among blocks, on the simulator."""
+
+import numpy as np
+import pytest
+
+import tritium
+import tritium.language as tl
+
+
+@tritium.jit
+def centre(out, x):
+    index = tl.arange(0, 1024)
+    row = tl.load(x + index)
+    tl.store(out + index, row - tl.sum(row))
+
+
+@pytest.fixture(autouse=True)
+def simulated():
+    with tritium.knobs.runtime.scope():
+        tritium.knobs.runtime.simulate = "cuda:90"
+        yield
+
+
+@pytest.mark.parametrize("shift", [0, 256])
+def test_a_row_that_is_updated_in_place_is_read_whole_first(shift):
+    storage = np.ones(1024 + shift, np.float32)
+    centre[(1,)](storage[shift:], storage[:1024], num_ctas=2)
+    assert (storage[shift:] == -1023).all()
+
+
+def test_separate_tensors_use_the_cluster():
+    x, out = np.ones(1024, np.float32), np.zeros(1024, np.float32)
+    kernel = centre[(1,)](out, x, num_ctas=2)
+    assert "cluster_ctarank" in kernel.asm["ptx"]
+    assert (out == -1023).all()
