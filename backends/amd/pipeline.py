@@ -19,7 +19,7 @@ from tritium.ir.llvm.thread import lower
 from tritium.ir.tile import tt
 from tritium.ir.tile.access import Term
 
-_SECOND_BUFFERS, _PREFETCHING = 3, 2
+_MORE_BUFFERS, _PREFETCHING = 3, 2
 """What costs LDS, in the order in which a kernel that does not fit gives it up."""
 
 
@@ -30,14 +30,15 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     assumptions: list[Term] = []
     if options.speculate:
         passes.assume_whole_vectors(module, assumptions)
-    simplify(module, options.num_warps, chip.lanes)
+    simplify(module, options.num_warps, chip.lanes, guards=assumptions if options.speculate else None)
     annotate_accesses(module, options.speculate, assumptions)
     if assumptions:
         module.attrs["amdg.assumptions"] = tuple(dict.fromkeys(assumptions))
     passes.choose_instructions(module, chip.name, options.matrix_instr_nonkdim, options.kpack)
 
     def finish(module: Module, room: int) -> None:
-        if room >= _SECOND_BUFFERS:
+        if room >= _MORE_BUFFERS:
+            passes.stage_computed_operands(module)
             passes.stage_both_ways(module)
         passes.load_operands_in_patches(module)
         if room >= _PREFETCHING:
@@ -48,7 +49,7 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
         passes.mark_read_only_loops(module)
         place_in_shared(module, patterns.scratch_bytes)
 
-    module = fit(module, _SECOND_BUFFERS, finish, chip.lds_bytes)
+    module = fit(module, _MORE_BUFFERS, finish, chip.lds_bytes)
     if options.buffer_accesses:
         passes.use_buffers(module)
     return module

@@ -3,7 +3,12 @@
 from tritium.backends.amd.passes.buffers import use_buffers
 from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.instructions import choose_instructions
-from tritium.backends.amd.passes.operands import load_operands_in_patches, place_operands, stage_both_ways
+from tritium.backends.amd.passes.operands import (
+    load_operands_in_patches,
+    place_operands,
+    stage_both_ways,
+    stage_computed_operands,
+)
 from tritium.backends.amd.passes.schedule import mark_read_only_loops, schedule_loops
 
 __all__ = [
@@ -14,5 +19,6 @@ __all__ = [
     "place_operands",
     "schedule_loops",
     "stage_both_ways",
+    "stage_computed_operands",
     "use_buffers",
 ]

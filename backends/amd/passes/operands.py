@@ -16,10 +16,11 @@ from typing import NamedTuple
 from tritium.backends.amd.chips import Chip, chip_named
 from tritium.ir.core import Builder, Module, Op, Value, register_pass
 from tritium.ir.gpu import accesses, ttg
+from tritium.ir.gpu.dots import stage
 from tritium.ir.gpu.layout import Layout, SharedLayout, apply, bits_of, dim_bits, log2
 from tritium.ir.gpu.machine import threads_of
 from tritium.ir.gpu.matrix import FMA, Mma
-from tritium.ir.tile import arith
+from tritium.ir.tile import arith, tt
 
 _CACHE_LINE_BYTES = 128
 
@@ -55,6 +56,17 @@ def _reads(module: Module) -> dict[ttg.LocalAlloc, list[Read]]:
     return reads
 
 
+@register_pass("amd-stage-computed-operands")
+def stage_computed_operands(module: Module) -> None:
+    """Sends a computed right operand through LDS if four or more threads would otherwise each compute every element."""
+    for mma in module.body.find(Mma):
+        source, copies = mma.b.op, 1 << mma.layouts()[1].copies.bit_count()
+        is_computed = source is not None and source.is_elementwise and not isinstance(source, arith.Constant)
+        is_read = isinstance(source, arith.Cast) and isinstance(source.src.op, ttg.LocalLoad)
+        if mma.instruction != FMA.name and copies >= 4 and is_computed and not is_read:
+            mma.b = Builder.before(mma)(ttg.LocalLoad(stage(mma.b, mma.b.type.rank - 1)))
+
+
 @register_pass("amd-stage-both-ways")
 def stage_both_ways(module: Module) -> None:
     """Gives a second buffer to a tile whose dots sum along different dimensions, so that each reads whole runs."""
@@ -76,7 +88,8 @@ def load_operands_in_patches(module: Module) -> None:
     for allocation, (read, *_) in _reads(module).items():
         assert allocation.src is not None
         load, tile = allocation.src.op, allocation.src.type
-        assert load is not None
+        if not isinstance(load, tt.Load):
+            continue
         along = dim_bits(tile.shape, accesses.fastest_dim(load))
         if not read.run or read.run[0] in along:
             continue
