@@ -85,5 +85,4 @@ def _build(text: str, compilation: Compilation[AscendOptions]) -> Build:
             "--threads-per-warp=32",
         ]
         flags += [f"--num-warps={options.num_warps}", f"--shared-mem-dynamic-size={SIMT_SHARED_BYTES}"]
-        flags.append("--enable-sink-dpx-load=false")  # This optimisation crashes on a product in nested loops.
     return toolchain.build(text, flags, options.multibuffer, compilation.metadata.get("largest_tiles", ()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from tritium.backends import Compilation
@@ -38,7 +39,12 @@ def write(module: Module, compilation: Compilation[AscendOptions]) -> str:
     is_simt = compilation.options.compile_mode == "simt"
     compilation.launch = _launch(module, "simt" if is_simt else "mix" if linalg.uses_cube(module) else "aiv")
     compilation.metadata["largest_tiles"] = _largest_tiles(module)
-    return print_op(module) if is_simt else linalg.write_module(module)
+    return _ttir(module) if is_simt else linalg.write_module(module)
+
+
+def _ttir(module: Module) -> str:
+    """MLIR 19's locations are points, not ranges."""
+    return re.sub(r'(":\d+:\d+) to :\d+', r"\1", print_op(module, locations=True))
 
 
 def _tree(term: Term) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from typing import NamedTuple
 from tritium.errors import AssemblerError, MissingTool, OutOfResources
 
 _COMPILER = "bishengir-compile"
+_PATIENCE = 900
+"""In seconds. The compiler has been seen to run on and on over long chains of slices."""
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _BUFFER_NAMES = {"ub": "the unified buffer", "cbuf": "the L1 buffer", "cc": "the L0C buffer"}
 _NOISE = re.compile(r"hivmc|Executing:|Failed to run|^\[hivm-|^$")
@@ -71,12 +74,21 @@ def _run(text: str, flags: Sequence[str]) -> Build:
         (folder / "kernel.mlir").write_text(text)
         command = [compiler, "kernel.mlir", *flags, f"--save-temps={folder}", "-o", "kernel"]
         environment = os.environ | {"PATH": _search_path()}
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
+        with subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
+        ) as process:
+            try:
+                log = process.communicate(timeout=_PATIENCE)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                raise AssemblerError(f"{_COMPILER} did not finish in {_PATIENCE} s; try smaller blocks") from None
+            finally:
+                if process.poll() is None:  # For the 950 it starts a second program, which must end too.
+                    os.killpg(process.pid, signal.SIGKILL)
         planned, binary = folder / "module.hivm.opt.mlir", folder / "kernel.o"
         return Build(
             planned.read_text() if planned.exists() else None,
-            binary.read_bytes() if binary.exists() and not done.returncode else None,
-            done.stdout + done.stderr,
+            binary.read_bytes() if binary.exists() and not process.returncode else None,
+            log,
         )
 
 

@@ -81,6 +81,7 @@ def legalize_simt(module: Module) -> None:
     histogram(x, 8)    ->    sum(x[:, None] == arange(8)[None, :], 0)
     """
     for op in list(module.body.walk()):
+        op.attrs.pop("tt.flatten", None)  # Huawei's compiler crashes on the fused loop.
         if isinstance(op, tt.Assume):
             op.erase()
         elif value := _reword(Builder.before(op), op):
