@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tritium.backends.nvidia.instructions import instructions_of
-from tritium.backends.nvidia.lowering.memory import cache_policy
 from tritium.backends.nvidia.lowering.ptx import PtxThread, address, operands
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layout import log2
@@ -54,8 +53,9 @@ def copy(op: ttg.AsyncCopy, thread: PtxThread) -> None:
     for basis in thread_bases:
         shared_bits |= basis
     first = thread.linear(thread.id, thread_bases)
-    policy = cache_policy(thread, op.evict)
-    name = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global{'.L2::cache_hint' * (policy is not None)}"
+    # The eviction policy is dropped. Given `.L2::cache_hint` here, ptxas 13.0 may read the policy from a uniform
+    # register that it never writes, and Hopper traps with an illegal instruction.
+    name = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global"
     for register, *_ in layout.groups(bits):
         place = offset(layout.indices[register]) * itemsize
         target, target_base = address(
@@ -63,8 +63,7 @@ def copy(op: ttg.AsyncCopy, thread: PtxThread) -> None:
         )
         source, source_base = address(pointers[register], 1)
         inputs = [target_base, source_base, masks[register].select(thread.i32(size), thread.i32(0))]
-        inputs += [] if policy is None else [policy]
-        thread.ptx(f"{name} {target}, {source}, {size}, $2{', $3' * (policy is not None)};", (), inputs)
+        thread.ptx(f"{name} {target}, {source}, {size}, $2;", (), inputs)
 
 
 @patterns.lower(ttg.AsyncCommit)
