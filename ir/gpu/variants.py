@@ -18,7 +18,10 @@ class NoVariant(Exception):
 
 
 class Variants(Generic[Key]):
-    """A subclass says how an op's result varies; `key` tells apart the variants of one value."""
+    """A subclass says how an op's result varies; `key` tells apart the variants of one value.
+
+    A variant takes the same way through loops and branches as the original: their bounds and conditions do not vary.
+    """
 
     def __init__(self) -> None:
         self._built: dict[tuple[Value, Key], Value] = {}

@@ -8,8 +8,10 @@ both. That needs both places to be empty, so consumers release a place to both p
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.passes.specialize import dependencies
+from tritium.backends.nvidia.passes.specialize import control_operands, dependencies
 from tritium.ir.core import Builder, Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.variants import NoVariant, Variants
@@ -29,7 +31,13 @@ class _Partner(Variants[None]):
         return Builder.after(op).insert(op.clone({operand: self.of(operand) for operand in op.operands})).results
 
 
-def _depends_on_rank(values: list[Value], site: Op) -> bool:
+def _takes_another_path(copy: nvg.TmaCopy) -> bool:
+    """Whether the other block's indices come by way of loops or branches that it runs differently."""
+    controls = (op for op in dependencies(copy.indices, copy) if op.regions)
+    return any(_depends_on_rank(control_operands(op), op) for op in controls)
+
+
+def _depends_on_rank(values: Sequence[Value], site: Op) -> bool:
     return any(isinstance(op, ttg.ClusterRank) for op in dependencies(values, site))
 
 
@@ -46,7 +54,7 @@ def multicast(module: Module) -> None:
         channel = copy.channel.op
         assert isinstance(channel, nvg.Channel)
         in_loop = any(isinstance(op, scf.For) and "independent" not in op.attrs for op in copy.ancestors())
-        if channel.slots == 1 or not in_loop:
+        if channel.slots == 1 or not in_loop or _takes_another_path(copy):
             continue
         try:
             others = [partner.of(index) for index in copy.indices]

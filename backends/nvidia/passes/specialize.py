@@ -44,10 +44,10 @@ def dependencies(values: Iterable[Value], site: Op) -> Iterator[Op]:
             pending += [op, *(value for group in ties(op) if item in group for value in group)]
         elif not isinstance(item, tt.Func):
             yield item
-            pending += [item.parent.owner, *_control_operands(item)]
+            pending += [item.parent.owner, *control_operands(item)]
 
 
-def _control_operands(op: Op) -> Sequence[Value]:
+def control_operands(op: Op) -> Sequence[Value]:
     if isinstance(op, scf.For):
         return op.lower, op.upper, op.step
     return op.before.terminator.operands[:1] if isinstance(op, scf.While) else op.operands
