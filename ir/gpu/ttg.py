@@ -138,7 +138,6 @@ class AsyncCopy(Op, name="ttg.async_copy"):
     ptr: Value
     mask: Value | None
     buffer: Value
-    evict: str = "evict_normal"
 
 
 class AsyncCommit(Op, name="ttg.async_commit"):
