@@ -206,7 +206,7 @@ def split(op: tt.Split, w: Writer) -> list[str]:
 def _identity(combiner: Op) -> float:
     top = 2 ** (combiner.result.type.bits - 1)
     identities: dict[str, float] = {"maxsi": -top, "minsi": top - 1, "maximumf": -math.inf, "minimumf": math.inf}
-    identities |= {"maxnumf": math.nan, "minnumf": math.nan, "mulf": 1, "addf": 0, "addi": 0}
+    identities |= {"maxnumf": math.nan, "minnumf": math.nan, "mulf": 1, "addf": 0, "addi": 0, "xori": 0}
     return identities[combiner.name.removeprefix("arith.")]
 
 

@@ -11,7 +11,7 @@ from tritium.ir.tile import arith, build, tt
 
 _NATIVE = (
     *(arith.AddF, arith.MulF, arith.MaximumF, arith.MinimumF, arith.MaxNumF, arith.MinNumF),
-    *(arith.AddI, arith.MaxSI, arith.MinSI),
+    *(arith.AddI, arith.MaxSI, arith.MinSI, arith.XOrI),
 )
 
 

@@ -1,14 +1,14 @@
 // RUN: triton-opt --npu-expand-folds --lower-map-elementwise --npu-scalarize --npu-expand-library-calls --npu-legalize-arithmetic %s | filecheck %s
 
-// CHECK-LABEL: @parity(
-// CHECK: arith.xori {{.*}} : tensor<2xi32>
-// CHECK: arith.xori {{.*}} : tensor<1xi32>
-// CHECK: arith.xori {{.*}} : tensor<1xi32>
+// CHECK-LABEL: @any(
+// CHECK: arith.ori {{.*}} : tensor<2xi32>
+// CHECK: arith.ori {{.*}} : tensor<1xi32>
+// CHECK: arith.ori {{.*}} : tensor<1xi32>
 // CHECK: npu.element
-tt.func private @parity(%x: tensor<5xi32>) -> i32 {
+tt.func private @any(%x: tensor<5xi32>) -> i32 {
   %r = "tt.reduce"(%x) <{axis = 0 : i32}> ({
   ^bb0(%a: i32, %b: i32):
-    %c = arith.xori %a, %b : i32
+    %c = arith.ori %a, %b : i32
     tt.reduce.return %c : i32
   }) : (tensor<5xi32>) -> i32
   tt.return %r : i32
