@@ -106,7 +106,7 @@ def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), pt
         ptx = codegen.generate(str(program), machine, isolated=True)
     else:
         ptx = program.assembly()
-    return errata.keep_extrema_apart(ptx, arch)
+    return errata.steer_round_faults(ptx, arch)
 
 
 def to_cubin(ptx: str, arch: int, options: Sequence[str] = ()) -> bytes:

@@ -164,3 +164,15 @@ def scaled(device, formats):
     scales = [scale if name[0] == "e" else None for scale, name in zip(("a_scale", "b_scale"), formats, strict=True)]
     expression = f"tl.dot_scaled(a, {scales[0]}, {formats[0]!r}, b, {scales[1]}, {formats[1]!r})"
     evaluate(device, {"a": a, "b": b.T, "a_scale": a_scale, "b_scale": b_scale}, {expression: product(left, right.T)})
+
+
+@case("dot", rows=(80, 128))
+def operand_and_accumulator_with_the_same_bits(device, rows):
+    """Zeros, from padding or from a choice, may be one register that is both read and accumulated into."""
+    one = np.array(5, "int32")
+    row, column = np.indices((rows, 24))
+    tile = f"(tl.arange(0, {rows})[:, None] + tl.arange(0, 24)[None, :])"
+    square = "(tl.arange(0, 24)[:, None] - tl.arange(0, 24)[None, :])"
+    start = f"tl.where(tl.arange(0, {rows})[:, None] < 64, tl.full(({rows}, 24), 1.0, tl.float32) * one, 0.0)"
+    expected = product(row + column, (row - column)[:24]) + np.where(row < 64, 5, 0).astype("float32")
+    evaluate(device, {"one": one}, {f"tl.dot({tile}.to(tl.float16), {square}.to(tl.float16), {start})": expected})

@@ -7,7 +7,16 @@ import tritium.language as tl
 from tritium.backends.conformance.cases.dots import product
 from tritium.backends.conformance.registry import case
 from tritium.backends.conformance.source import define, evaluate
-from tritium.backends.conformance.values import WARPS, assert_same, assert_within, blank, quotient, sample, whole
+from tritium.backends.conformance.values import (
+    WARPS,
+    assert_same,
+    assert_within,
+    blank,
+    quotient,
+    sample,
+    whole,
+    with_specials,
+)
 from tritium.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -224,3 +233,24 @@ def extrema_of_negated_integers(device, dtype):
         "tl.max(-x.reshape(64, 8), 1)": (-x).reshape(64, 8).max(1),
     }
     evaluate(device, {"x": x, "y": y, "z": z}, expected, num_warps=1)
+
+
+@case(dtype=("int16", "int32", "int64", "int8"))
+def the_lowest_integer_is_its_own_negation(device, dtype):
+    x, y = sample(device.random, dtype, 256), (abs(whole(device.random, dtype, 256, 9)) + 2).astype(dtype)
+    x[::3] = np.iinfo(dtype).min
+    expected = {
+        "tl.abs(x) // y": quotient(abs(x), y),
+        "tl.abs(x) % y": np.fmod(abs(x), y),
+        "tl.minimum(tl.abs(x), y * 0)": np.minimum(abs(x), 0),
+        "(-x).to(tl.int64)": (-x).astype("int64"),
+        "tl.abs(x).to(tl.int64)": abs(x).astype("int64"),
+    }
+    evaluate(device, {"x": x, "y": y}, expected)
+
+
+@case(dtype=("float32", "float16", "float64"))
+def nan_is_not_above_a_negative_number(device, dtype):
+    x = with_specials(device.random, dtype, 256)
+    expected = {"tl.abs(x) >= -0.5": x == x, "tl.abs(x) > -1": x == x, "tl.exp2(x.to(tl.float32)) >= 0": x == x}
+    evaluate(device, {"x": x}, expected | {"tl.abs(x) * 2": abs(x) * 2})

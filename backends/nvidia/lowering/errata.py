@@ -11,7 +11,31 @@ _INSTRUCTION = re.compile(
 _IDENTITIES = {
     "s32": "prmt.b32 {0}, {0}, 0, 0x3210;",
     "s16": "{{ .reg .b32 t; cvt.u32.u16 t, {0}; prmt.b32 t, t, 0, 0x3210; cvt.u16.u32 {0}, t; }}",
+    "s64": "{{ .reg .b32 l, h; mov.b64 {{l, h}}, {0}; prmt.b32 h, h, 0, 0x3210; mov.b64 {0}, {{l, h}}; }}",
 }
+_WRAPPING = re.compile(r"^\s*(?:abs|neg(?=\.s16))\.(s16|s32|s64)\s+(%r[sd]?\d+),[^;]*;", re.MULTILINE)
+_ABOVE_A_NEGATIVE = re.compile(r"\bsetp\.(ge|gt)((?:\.ftz)?\.f32\s+(%p\d+), %r\d+, 0f([89A-F]\w{7}|0{8});)")
+
+
+def steer_round_faults(ptx: str, arch: int) -> str:
+    return keep_extrema_apart(keep_nan_unordered(keep_wrapping(ptx)), arch)
+
+
+def keep_wrapping(ptx: str) -> str:
+    """The lowest integer is its own negation and absolute value. ptxas 13.0 takes an absolute value for non-negative,
+    and keeps 32768 as the result of either on 16 bits. An identity permutation hides where the value came from."""
+    return _WRAPPING.sub(lambda match: f"{match[0]}\n\t{_IDENTITIES[match[1]].format(match[2])}", ptx)
+
+
+def keep_nan_unordered(ptx: str) -> str:
+    """ptxas 13.0 folds `abs(x) >= c` and `exp2(x) >= c` to true for c <= 0, though x may be NaN. It leaves alone the
+    negation of the opposite comparison, which assembles to the same instruction."""
+
+    def negated(match: re.Match[str]) -> str:
+        opposite = {"ge": "ltu", "gt": "leu"}[match[1]]
+        return f"setp.{opposite}{match[2]}\n\tnot.pred {match[3]}, {match[3]};"
+
+    return _ABOVE_A_NEGATIVE.sub(negated, ptx) if "abs." in ptx or "ex2." in ptx else ptx
 
 
 def keep_extrema_apart(ptx: str, arch: int) -> str:

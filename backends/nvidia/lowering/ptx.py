@@ -50,7 +50,9 @@ class PtxThread(Thread):
         results = [*(value.type for value in updated), *outputs]
         if when is not None and not when.constant:
             template, inputs = f"@${len(results) + len(inputs)} {template}", [*inputs, when]
-        constraints = ["=" + constraint(type) for type in results] + [constraint(value.type) for value in inputs]
+        # Without "&", an input that equals an updated value may share its register, and an earlier instruction spoil it.
+        written = "=&" if updated and template.count(";") > 1 else "="
+        constraints = [written + constraint(type) for type in results] + [constraint(value.type) for value in inputs]
         constraints += map(str, range(len(updated)))
         if not pure:
             constraints.append("~{memory}")
