@@ -50,7 +50,7 @@ class PtxThread(Thread):
         results = [*(value.type for value in updated), *outputs]
         if when is not None and not when.constant:
             template, inputs = f"@${len(results) + len(inputs)} {template}", [*inputs, when]
-        # Without "&", an input that equals an updated value may share its register, and an earlier instruction spoil it.
+        # Without "&", an input that equals an updated value may share its register, and be overwritten too soon.
         written = "=&" if updated and template.count(";") > 1 else "="
         constraints = [written + constraint(type) for type in results] + [constraint(value.type) for value in inputs]
         constraints += map(str, range(len(updated)))
