@@ -195,7 +195,8 @@ def test_ptxas_is_kept_from_fusing_integer_extrema(type):
     a, b, c = (program.load(array, type, LAYOUT) for array in (x, y, z))
     negated = program.add(arith.SubI(program.add(arith.Constant(0, b.type)), b))
     got = program.store(program.add(arith.MinSI(program.add(arith.MinSI(a, negated)), c)))
-    assert run_and_assemble(program).count(", 0, 0x3210;") == len(LAYOUT.indices)
+    per_element = 1 if type is i32 else 2  # A negation on 16 bits is hidden too, so that it wraps.
+    assert run_and_assemble(program).count(", 0, 0x3210;") == per_element * len(LAYOUT.indices)
     np.testing.assert_array_equal(got, np.minimum(np.minimum(x, -y), z))
 
 
