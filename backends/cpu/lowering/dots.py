@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tritium.backends.cpu.lowering import vectors
+from tritium.backends.cpu.lowering import prefetch, vectors
 from tritium.backends.cpu.lowering.kernel import Kernel, wholes
 from tritium.backends.cpu.lowering.places import Coordinate, count, counting
 from tritium.ir.llvm.values import Value
@@ -25,12 +25,16 @@ def dot(kernel: Kernel, op: tt.Dot) -> None:
     inner = op.a.type.shape[-1]
     down, across, width = _block(kernel, rows, columns, op.result.type.bits)
     unroll = min(inner, _UNROLL)
+    streams = [stream for operand in (op.a, op.b) if (stream := prefetch.stream_of(kernel, op, operand))]
     # Columns are outside, so that a panel of `b` stays in the first-level cache while the rows of `a` stream past.
     with (
         kernel.sweep(batches, 1).over() as batch,
         counting(kernel, columns, across * width) as left,
         counting(kernel, rows, down) as top,
     ):
+        for stream in streams:
+            block = left // (across * width) * (rows // down) + top // down
+            stream.fetch(kernel, block, columns // (across * width) * (rows // down))
         ys = [Coordinate(top + row) for row in range(down)]
         xs = [Coordinate.of(left + column * width, range(width)) for column in range(across)]
         places = [(*batch, y, x) for y in ys for x in xs]

@@ -1,0 +1,55 @@
+"""Fetches the next round's operands of a dot while this round's are multiplied.
+
+A tile's rows are short and far apart, so hardware prefetchers do not find them. The guess is that a tile moves as far
+as it did last time. A wrong guess costs only time: a prefetch cannot fault.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tritium.backends.cpu.lowering.kernel import Kernel
+from tritium.backends.cpu.lowering.places import Coordinate, unflatten
+from tritium.backends.cpu.lowering.vectors import freeze
+from tritium.ir import core
+from tritium.ir.llvm.types import I64, PTR
+from tritium.ir.llvm.values import Value
+from tritium.ir.tile import arith, scf, tt
+
+_LINE = 64
+_MAX_BURST = 32
+_READ, _SECOND_LEVEL, _DATA = 0, 2, 1
+
+
+class Stream(NamedTuple):
+    """The tile of pointers behind a dot's operand, and how many bytes it has moved since the last round."""
+
+    pointers: core.Value
+    distance: Value
+
+    def fetch(self, kernel: Kernel, part: Value, parts: int) -> None:
+        """Prefetches one of `parts` equal shares of the next tile."""
+        tile = tt.pointee_of(self.pointers.type)
+        step = min(_LINE // tile.itemsize, tile.size)
+        share = max(tile.size // parts, step)
+        first = part * share & tile.size - 1
+        for offset in range(0, min(share, _MAX_BURST * step), step):
+            address = kernel.elements(self.pointers, unflatten(Coordinate(first + offset), tile.shape)) + self.distance
+            hints = map(kernel.i32, (_READ, _SECOND_LEVEL, _DATA))
+            kernel.call_void("llvm.prefetch.p0", kernel.cast("inttoptr", address, PTR), *hints)
+
+
+def stream_of(kernel: Kernel, op: tt.Dot, operand: core.Value) -> Stream | None:
+    """If the operand is loaded in the dot's own loop, through pointers that can still be computed."""
+    while isinstance(operand.owner, tt.Trans | arith.Cast):
+        operand = operand.owner.src
+    load = operand.owner
+    if not (isinstance(load, tt.Load) and load.parent is op.parent and isinstance(op.parent.owner, scf.For)):
+        return None
+    if any(leaf.type.shape and leaf.region is op.parent for leaf in kernel.schedule.leaves(load.ptr)):
+        return None
+    start = kernel.elements(load.ptr, (Coordinate(kernel.i32(0)),) * load.ptr.type.rank)
+    previous = kernel.alloca(I64.bytes, PTR)
+    distance = start - freeze(kernel.load(I64, previous))
+    kernel.store(start, previous)
+    return Stream(load.ptr, distance)
