@@ -31,7 +31,7 @@ def require_rocm():
 
 def read_elf(image, *flags):
     return subprocess.run(
-        [program("llvm-readelf"), *flags, "-"], input=image, capture_output=True, check=True
+        [program("llvm-readelf-22"), *flags, "-"], input=image, capture_output=True, check=True
     ).stdout.decode()
 
 
