@@ -45,7 +45,7 @@ conda_repository(
     commands = {
         "ld.lld": "bin/ld.lld",
         "llc": "bin/llc-22",
-        "llvm-readelf": "bin/llvm-readelf-22",
+        "llvm-readelf-22": "bin/llvm-readelf-22",
     },
     home_variable = "ROCM_PATH",
     include = [
