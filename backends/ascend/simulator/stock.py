@@ -19,7 +19,7 @@ _VERSIONS = ("", "-22", "-21")
 _PIPELINE = (
     "convert-elementwise-to-linalg",
     "one-shot-bufferize{allow-return-allocs-from-loops bufferize-function-boundaries "
-    "function-boundary-type-conversion=identity-layout-map}",
+    "function-boundary-type-conversion=identity-layout-map unknown-type-conversion=identity-layout-map}",
     "convert-bufferization-to-memref",
     "func.func(buffer-loop-hoisting)",
     "convert-linalg-to-loops",
