@@ -11,6 +11,7 @@ import os
 import statistics
 import tempfile
 import time
+import unittest.mock
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,10 +53,9 @@ def best_config(workload: Workload, problem: TorchProblem) -> tuple[Config, floa
 
 
 def interpreted(problem: TorchProblem, config: Config) -> float | None:
-    import triton
+    with unittest.mock.patch.dict(os.environ, TRITON_INTERPRET="1"):
+        import triton  # Its standard library reads the switch when it is imported.
 
-    with triton.knobs.runtime.scope():
-        triton.knobs.runtime.interpret = True
         try:
             return seconds(problem.runner("triton", config))
         except triton.runtime.errors.InterpreterError:
