@@ -68,6 +68,21 @@ def test_generated_and_users_kernels(tmp_path, device, mode, workers):
     assert run(tmp_path, tmp_path / "program.py", device, mode, workers=workers) == "{'tritium'}\n"
 
 
+FOREIGN_LAUNCHER = """
+import torch
+
+try:
+    torch.compile(torch.sin, options={"cpu_backend": "triton", "triton.store_cubin": True})(torch.ones(64))
+except Exception as error:
+    print(error)
+"""
+
+
+def test_inductor_cannot_take_a_binary_for_its_own_launcher(tmp_path):
+    (tmp_path / "program.py").write_text(FOREIGN_LAUNCHER)
+    assert "AOTInductor and cpp_wrapper are not supported" in run(tmp_path, tmp_path / "program.py")
+
+
 @pytest.mark.full
 def test_the_transformer_example_learns(tmp_path):
     output = run(tmp_path, Path(__file__).parent.parent / "examples" / "gpt2.py", "--steps", "3")

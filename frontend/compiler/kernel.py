@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tritium._utils import get_iterable_path
 from tritium.backends import Driver, Program, make_backend
@@ -28,6 +28,14 @@ _SIGNATURE_TYPES = {"ptr": "*i8", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
 class KernelMetadata(SimpleNamespace):
     def _asdict(self) -> dict[str, Any]:
         return dict(vars(self))
+
+    @property
+    def profile_scratch_size(self) -> NoReturn:
+        """Asked for by whatever means to start the binary itself, with the parameters that Triton's would take."""
+        raise BackendError(
+            f"only Tritium's launcher can start {self.name}, which may have guards, hidden parameters and added warps; "
+            "AOTInductor and cpp_wrapper are not supported"
+        )
 
 
 class LazyDict:
