@@ -6,7 +6,7 @@ import ctypes
 import functools
 import importlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -55,6 +55,9 @@ class CpuDriver(Driver):
 
     def get_target(self, device: int) -> GPUTarget:
         return GPUTarget("cpu", machines.switches.isa or "", 1)
+
+    def stream_getter(self) -> Callable[[int], int]:
+        return {0: 0}.__getitem__  # The one device's one stream, without a Python frame.
 
     def get_device_properties(self, device: int) -> dict[str, int]:
         """A tile's size is not limited by a shared memory, so this one is larger than any GPU's."""

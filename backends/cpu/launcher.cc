@@ -89,7 +89,7 @@ class Job {
         }
       } while (!just_one && !has_failed_);
     });
-    busy_ += (Clock::now() - begin).count();
+    busy_ += (Clock::now() - begin).count();  // Being locked, this also drains the kernel's streaming stores.
   }
 
   // Keeps the first exception for the caller, and says whether the launch has failed.

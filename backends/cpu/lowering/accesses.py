@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tritium.backends.cpu.lowering import elementwise, vectors
+from tritium.backends.cpu.lowering import elementwise, streaming, vectors
 from tritium.backends.cpu.lowering.buffers import gather, memory_type, to_memory
 from tritium.backends.cpu.lowering.kernel import Kernel, pieces
 from tritium.backends.cpu.lowering.places import Place, first_lane, width_of
@@ -85,9 +85,13 @@ def store(kernel: Kernel, op: tt.Store, place: Place) -> list[Value]:
     mask, width = _mask(kernel, op, place), width_of(place)
     value, lanes = to_memory(spread(kernel.elements(op.value, place), width)), spread(mask, width)
 
-    def plain(pointer: Value) -> list[Value]:
+    def cached(pointer: Value) -> list[Value]:
         kernel.store(value, pointer, 1)
         return []
+
+    def plain(pointer: Value) -> list[Value]:
+        streams = streaming.is_worthwhile(kernel, op, value)
+        return kernel.branch(streams, lambda: streaming.store(kernel, value, pointer), lambda: cached(pointer))
 
     def masked(kind: str, pointer: Value) -> list[Value]:
         kernel.call_void(f"llvm.masked.{kind}.{value.type.suffix}.{pointer.type.suffix}", value, pointer, lanes)
@@ -99,7 +103,7 @@ def store(kernel: Kernel, op: tt.Store, place: Place) -> list[Value]:
     if width > 1:
         return _by_layout(kernel, op, place, consecutive, lambda pointers: masked("scatter", pointers))
     pointer = _pointer(kernel.elements(op.ptr, place))
-    return kernel.branch(mask, lambda: plain(pointer), list)
+    return kernel.branch(mask, lambda: cached(pointer), list)
 
 
 _FLOAT_UPDATES: dict[str, type[Op]] = {

@@ -5,7 +5,8 @@ The function is `void kernel(void* parameters, char* scratch, Context* context)`
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
 from tritium.backends.cpu.lowering import vectors
@@ -14,9 +15,9 @@ from tritium.backends.cpu.lowering.places import Place, Sweep
 from tritium.backends.cpu.machines import ENTRY, InstructionSet
 from tritium.backends.cpu.schedule import Schedule
 from tritium.ir import core
-from tritium.ir.core import CompileError, Op, Region
+from tritium.ir.core import CompileError, Effect, Op, Region
 from tritium.ir.llvm.emitter import Emitter
-from tritium.ir.llvm.types import I32, PTR
+from tritium.ir.llvm.types import I1, I32, I64, PTR
 from tritium.ir.llvm.unit import Unit
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import tt
@@ -61,6 +62,8 @@ class Kernel(Emitter):
         """The elements that the current loop body has in registers."""
         self.nest: Sequence[Op] = ()
         """The ops of the last fused nest that was begun."""
+        self.true_masks: Container[core.Value] = ()
+        """Masks that are known to be all true in this version of the nest."""
         self.sites: list[dict[str, Any]] = []
         self.polls = False
         self._grid = [self.load(I32, self.context + 16 + 4 * index) for index in range(6)]
@@ -76,10 +79,29 @@ class Kernel(Emitter):
     def grid_query(self, op: tt.GridQuery) -> Value:
         return self._grid[op.axis + 3 * isinstance(op, tt.NumPrograms)]
 
+    @functools.cached_property
+    def final_stores(self) -> set[Op]:
+        """The stores that the kernel neither reads back, nor tells another program of."""
+        ops = [op for op in self.function.body.walk() if not op.regions and op.effects & (Effect.READ | Effect.WRITE)]
+        origins = {
+            op: self.analysis.arguments(op.ptr) if isinstance(op, tt.Load | tt.Store) and not tt.polls(op) else None
+            for op in ops
+        }
+        if None in origins.values():
+            return set()
+        read = {argument for op in ops if isinstance(op, tt.Load) for argument in origins[op] or ()}
+        return {op for op in ops if read.isdisjoint(origins[op] or ())}
+
+    def program_count(self) -> Value:
+        x, y, z = (size.resize(I64) for size in self._grid[3:])
+        return x * y * z
+
     def elements(self, value: core.Value, place: Place = ()) -> Value:
         """The elements of a value at a place: a vector, or a scalar if they are all the same."""
         if not value.type.shape:
             return self.scalars[value]
+        if value in self.true_masks:
+            return self.constant(I1, 1)
         if (value, place) not in self.evaluated:
             if value.op and value.op in self.schedule.virtual:
                 self.evaluate(value.op, place)

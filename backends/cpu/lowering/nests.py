@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Container, Sequence
 
-from tritium.backends.cpu.lowering import combiners, elementwise, vectors
+from tritium.backends.cpu.lowering import combiners, elementwise, masks, vectors
 from tritium.backends.cpu.lowering.buffers import MAX_WIDTH
 from tritium.backends.cpu.lowering.kernel import Kernel
 from tritium.backends.cpu.lowering.places import Coordinate, Place, Sweep, count, moved, row_major
@@ -151,13 +153,31 @@ def _do_not_interfere(kernel: Kernel, accesses: Sequence[tt.Access]) -> Value:
     return holds
 
 
+def _fused_by_masks(kernel: Kernel, step: Step, needed: Container[core.Value]) -> list[Value]:
+    """The nest twice: without its masks, for tiles that they leave whole, and with them."""
+    whole = masks.whole_masks(kernel, step.ops)
+    if not whole:
+        return _fused(kernel, step, needed)
+    totals = [result for op in step.ops for result in op.results if not result.type.shape]
+
+    def version(true_masks: Container[core.Value]) -> list[Value]:
+        kernel.true_masks = true_masks
+        _fused(kernel, step, needed)
+        kernel.true_masks = ()
+        return [kernel.scalars[total] for total in totals]
+
+    values = kernel.branch(functools.reduce(operator.and_, whole.values()), lambda: version(whole), lambda: version(()))
+    kernel.scalars.update(zip(totals, values, strict=True))
+    return []
+
+
 def lower_nest(kernel: Kernel, step: Step, needed: Container[core.Value]) -> None:
     """Only the results that are `needed` by later steps get a buffer."""
     if not step.may_overlap:
-        _fused(kernel, step, needed)
+        _fused_by_masks(kernel, step, needed)
         return
     kept = [result for op in step.ops for result in op.results if result in needed]
     for result in kept:
         kernel.buffer_for(result)
     is_safe = _do_not_interfere(kernel, [op for op in step.ops if isinstance(op, tt.Access)])
-    kernel.branch(is_safe, lambda: _fused(kernel, step, kept), lambda: _in_order(kernel, step, kept))
+    kernel.branch(is_safe, lambda: _fused_by_masks(kernel, step, kept), lambda: _in_order(kernel, step, kept))

@@ -90,3 +90,34 @@ def test_dividing_by_masked_zeros_does_not_trap(dtype):
     x, y, out = np.full(32, np.iinfo(dtype).max, dtype), np.arange(1, 33).astype(dtype), np.zeros(32, dtype)
     kernel[(1,)](out, x, y)
     np.testing.assert_array_equal(out[:20], (x // y)[:20])
+
+
+@pytest.mark.parametrize("start", [0, -40, 37, 2**31 - 30, -(2**31)])
+@pytest.mark.parametrize("limit", [-(2**31) + 5, 0, 63, 64, 2**31 - 1])
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64"])
+def test_a_mask_is_dropped_only_if_all_of_it_is_true(start, limit, dtype):
+    @tritium.jit(do_not_specialize=["start", "limit"])
+    def kernel(out, x, start, limit, DTYPE: tl.constexpr):
+        index = tl.arange(0, 64)
+        position = (start + index).to(DTYPE)
+        tl.store(out, tl.sum(tl.load(x + index, mask=position < limit.to(DTYPE))))
+        tl.store(out + 1, tl.sum(tl.load(x + index, mask=position >= limit.to(DTYPE))))
+
+    x, out = np.arange(1, 65, dtype=np.int32), np.empty(2, np.int32)
+    kernel[(1,)](out, x, start, limit, getattr(tl, dtype))
+    below = (start + np.arange(64)).astype(np.int32).astype(dtype) < np.int32(limit).astype(dtype)
+    assert list(out) == [x[below].sum(), x[~below].sum()]
+
+
+@pytest.mark.parametrize("offset", [0, 1, 4])
+def test_a_large_output_is_streamed_if_it_is_aligned(offset):
+    @tritium.jit
+    def kernel(out, x, n):
+        index = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(out + index, tl.load(x + index, index < n) + 1, index < n)
+
+    n = 2**23 + 5
+    x, out = np.arange(n, dtype=np.int32), np.zeros(n + 8, np.int32)
+    compiled = kernel[(tritium.cdiv(n, 1024),)](out[offset:], x, n)
+    assert ("nontemporal" in compiled.asm["llir"]) == (offset != 1)
+    np.testing.assert_array_equal(out, np.pad(x + 1, (offset, 8 - offset)))

@@ -1,0 +1,53 @@
+"""Most tiles lie wholly inside their bounds. The corners of a mask tell, and the nest then runs without it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tritium.backends.cpu.lowering.kernel import Kernel
+from tritium.backends.cpu.lowering.places import Coordinate
+from tritium.ir import core
+from tritium.ir.core import Op
+from tritium.ir.llvm.values import Value
+from tritium.ir.tile import arith, tt
+
+_MIRRORED = {"gt": "lt", "ge": "le"}
+
+
+def whole_masks(kernel: Kernel, nest: Sequence[Op]) -> dict[core.Value, Value]:
+    """The masks of a nest's accesses that can be judged before it, each with a condition under which it is all true."""
+    masks = dict.fromkeys(op.mask for op in nest if isinstance(op, tt.Load | tt.Store) and op.mask)
+    known = (mask for mask in masks if not any(leaf.op in nest for leaf in kernel.schedule.leaves(mask)))
+    return {mask: holds for mask in known if (holds := _all_true(kernel, mask)) is not None}
+
+
+def _all_true(kernel: Kernel, mask: core.Value) -> Value | None:
+    if not mask.type.shape:
+        return kernel.scalars[mask]
+    if mask.op not in kernel.schedule.virtual:
+        return None
+    match mask.op:
+        case tt.Splat(src=src) | tt.Broadcast(src=src) | tt.ExpandDims(src=src):
+            return _all_true(kernel, src)
+        case arith.AndI(lhs=lhs, rhs=rhs):
+            left, right = _all_true(kernel, lhs), _all_true(kernel, rhs)
+            return None if left is None or right is None else left & right
+        case arith.CmpI(predicate=predicate, lhs=lhs, rhs=rhs) if predicate not in ("eq", "ne") and lhs.type.bits >= 32:
+            sign, order = predicate[0], predicate[1:]
+            if order in _MIRRORED:
+                lhs, rhs, order = rhs, lhs, _MIRRORED[order]
+            smaller, larger = _ends(kernel, lhs, sign), _ends(kernel, rhs, sign)
+            if smaller and larger:
+                return smaller[1].compare(sign + order, larger[0]) & smaller[2] & larger[2]
+    return None
+
+
+def _ends(kernel: Kernel, index: core.Value, sign: str) -> tuple[Value, Value, Value] | None:
+    """The first and the last element of an index that never falls unless it wraps round, and that it does not."""
+    facts, shape = kernel.analysis.facts(index), index.type.shape
+    rising = [dim for dim, size in enumerate(shape) if facts.constancy[dim] < size]
+    if any(facts.contiguity[dim] < shape[dim] for dim in rising):
+        return None
+    first = kernel.elements(index, (Coordinate(kernel.i32(0)),) * len(shape))
+    last = kernel.elements(index, tuple(Coordinate(kernel.i32(size - 1)) for size in shape))
+    return first, last, first.compare(sign + "le", last) & (last - first).eq(sum(shape[dim] - 1 for dim in rising))
