@@ -143,7 +143,7 @@ class CompiledKernel:
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         def launch(*args: Any, stream: int | None = None) -> None:
-            self._local.checked.dispatch(self._launch_checked, grid, stream, *args)
+            self._local.checked.dispatch((self._launch_checked, grid, stream), *args)
 
         return launch
 
@@ -156,7 +156,7 @@ class CompiledKernel:
         self, x: int, y: int, z: int, stream: int, _f: Any, _p: Any, _m: Any, _e: Any, _x: Any, *args: Any
     ) -> None:
         # The function, the metadata and the hooks that come between the stream and the arguments are known here.
-        self._local.trusted.dispatch(self._launch_trusted, (x, y, z), stream, *args)
+        self._local.trusted.dispatch((self._launch_trusted, (x, y, z), stream), *args)
 
     def _launch_checked(self, grid: Any, stream: int | None, *args: Any) -> None:
         self._launch(self._local.checked, grid, stream, args)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, overload
 
 from tritium.backends import Options
@@ -132,7 +132,7 @@ class JITFunction(JITCallable, KernelInterface):
         # The fastest way in has no Python frame, so it is closed to whoever hooks or replaces `run`.
         if self.pre_run_hooks or getattr(self.run, "__func__", None) is not _RUN:
             return super().__getitem__(grid)
-        return functools.partial(self._memo.dispatch, self._launch, grid, None)
+        return MethodType(self._memo.dispatch, (self._launch, grid, None))
 
     def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         """Compiles if need be, launches unless `warmup` is set, and returns the `CompiledKernel`."""
@@ -140,7 +140,7 @@ class JITFunction(JITCallable, KernelInterface):
             hook(*args, **kwargs)
         if warmup:
             return on_warmup.get()(self._plan(self._bind(args, kwargs), kwargs, is_warmup=True))
-        return self._memo.dispatch(self._launch, grid, None, *args, **kwargs)
+        return self._memo.dispatch((self._launch, grid, None), *args, **kwargs)
 
     def _launch(self, grid: Any, stream: int | None, /, *args: Any, **kwargs: Any) -> CompiledKernel | None:
         bound = self._bind(args, kwargs)

@@ -39,12 +39,16 @@ class Signature(NamedTuple):
     defaults: dict[str, Any]
 
 
-def _miss(slow: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return slow(*args, **kwargs)
+def _miss(start: tuple[Callable[..., Any], Any, int | None], /, *args: Any, **kwargs: Any) -> Any:
+    slow, grid, stream = start
+    return slow(grid, stream, *args, **kwargs)
 
 
 class Memo:
-    """`dispatch(slow, grid, stream, *args, **kwargs)` repeats a launch, or else calls `slow` with the rest."""
+    """`dispatch((slow, grid, stream), *args, **kwargs)` repeats a launch, or else calls `slow` with the rest.
+
+    The first three come as one so that a bound method, the cheapest closure that Python has, can hold them.
+    """
 
     def __init__(self) -> None:
         self.dispatch: Callable[..., Any] = _miss

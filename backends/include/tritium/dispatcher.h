@@ -82,7 +82,7 @@ class Dispatcher {
     entries_.emplace(entry->key, std::move(entry));
   }
 
-  // The function `dispatch(slow, grid, stream, *args, **kwargs)`. It bypasses pybind11's own, slower, dispatch.
+  // The function `dispatch((slow, grid, stream), *args, **kwargs)`. It bypasses pybind11's own, slower, dispatch.
   static py::object entry(py::object self) {
     static PyMethodDef definition{"dispatch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&dispatch)),
                                   METH_FASTCALL | METH_KEYWORDS, nullptr};
@@ -92,7 +92,6 @@ class Dispatcher {
 
  private:
   static constexpr size_t kMostSlots = 256;  // parameters and options
-  static constexpr Py_ssize_t kLeading = 3;  // slow, grid and stream
 
   struct Parameter {
     PyObject *name, *preset;
@@ -116,15 +115,16 @@ class Dispatcher {
 
   static PyObject* dispatch(PyObject* bound, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
     try {
-      if (count < kLeading) throw std::invalid_argument("dispatch takes a function, a grid and a stream");
+      if (!count || !PyTuple_Check(args[0]) || PyTuple_GET_SIZE(args[0]) != 3)
+        throw std::invalid_argument("dispatch first takes a tuple of a function, a grid and a stream");
+      PyObject *slow = PyTuple_GET_ITEM(args[0], 0), *stream = PyTuple_GET_ITEM(args[0], 2);
       auto* self = static_cast<Dispatcher*>(PyCapsule_GetPointer(PyTuple_GET_ITEM(bound, 1), nullptr));
-      auto grid = py::reinterpret_borrow<py::object>(args[1]);
-      if (PyObject* result = self->repeat(grid, args[2], args + kLeading, count - kLeading, keywords))
-        return Py_NewRef(result);
+      auto grid = py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(args[0], 1));
+      if (PyObject* result = self->repeat(grid, stream, args + 1, count - 1, keywords)) return Py_NewRef(result);
       // A grid function that has run is not run again.
-      std::vector<PyObject*> rest(args + 1, args + count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
-      rest[0] = grid.ptr();
-      return PyObject_Vectorcall(args[0], rest.data(), count - 1, keywords);
+      std::vector<PyObject*> rest{grid.ptr(), stream};
+      rest.insert(rest.end(), args + 1, args + count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
+      return PyObject_Vectorcall(slow, rest.data(), count + 1, keywords);
     } catch (py::error_already_set& error) {
       error.restore();
     } catch (const std::exception& error) {
