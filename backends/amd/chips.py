@@ -23,6 +23,10 @@ class Chip:
     def generation(self) -> int:
         return int(self.name[3:-2])
 
+    def registers(self, waves: int) -> int:
+        """The most vector registers that a thread of a workgroup can have. On CDNA, four SIMDs have 512 each."""
+        return 512 // max(1, waves // 4) if self.generation == 9 else 256
+
     def check_resources(self, launch: Launch) -> None:
         if launch.shared_bytes > self.lds_bytes:
             raise OutOfResources(launch.shared_bytes, self.lds_bytes, "shared memory")

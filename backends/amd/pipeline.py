@@ -19,7 +19,7 @@ from tritium.ir.llvm.thread import lower
 from tritium.ir.tile import tt
 from tritium.ir.tile.access import Term
 
-_MORE_BUFFERS, _PREFETCHING = 3, 2
+_REREADING, _MORE_BUFFERS, _PREFETCHING = 4, 3, 2
 """What costs LDS, in the order in which a kernel that does not fit gives it up."""
 
 
@@ -45,11 +45,13 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
             prefetch_loads(module, machine, options.num_stages)
             passes.schedule_loops(module)
         assign_layouts(module)
+        if room >= _REREADING:
+            passes.reread_operands(module, chip.registers(options.num_warps))
         passes.place_operands(module, chip.name)
         passes.mark_read_only_loops(module)
         place_in_shared(module, patterns.scratch_bytes)
 
-    module = fit(module, _MORE_BUFFERS, finish, chip.lds_bytes)
+    module = fit(module, _REREADING, finish, chip.lds_bytes)
     if options.buffer_accesses:
         passes.use_buffers(module)
     return module

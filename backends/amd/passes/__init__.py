@@ -9,7 +9,7 @@ from tritium.backends.amd.passes.operands import (
     stage_both_ways,
     stage_computed_operands,
 )
-from tritium.backends.amd.passes.schedule import mark_read_only_loops, schedule_loops
+from tritium.backends.amd.passes.schedule import mark_read_only_loops, reread_operands, schedule_loops
 
 __all__ = [
     "assume_whole_vectors",
@@ -17,6 +17,7 @@ __all__ = [
     "load_operands_in_patches",
     "mark_read_only_loops",
     "place_operands",
+    "reread_operands",
     "schedule_loops",
     "stage_both_ways",
     "stage_computed_operands",

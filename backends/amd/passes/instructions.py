@@ -10,7 +10,7 @@ import math
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.matrix import LONGEST_RUN_BYTES, Row, instructions
 from tritium.ir.core import Module, Op, Value, register_pass
-from tritium.ir.gpu.dots import chained_dots, choose_instruction, select_dots
+from tritium.ir.gpu.dots import choose_instruction, select_dots
 from tritium.ir.gpu.machine import Machine, threads_of
 from tritium.ir.tile import tt
 
@@ -19,23 +19,23 @@ from tritium.ir.tile import tt
 def choose_instructions(module: Module, arch: str = "gfx942", matrix_instr_nonkdim: int = 0, kpack: int = 0) -> None:
     """Turns dots into `ttg.mma`. A nonzero option fixes the instruction's size, or its packing along K."""
     table = tuple(instructions(chip_named(arch)).values())
-    chained, warps = chained_dots(module), threads_of(module)[1]
+    warps = threads_of(module)[1]
     chosen: dict[Op, Row] = {}
     for dot in module.body.find(tt.Dot):
         if default := choose_instruction(dot, Machine(instructions=table))[0]:
             kind, depth = (default.types, default.reduced_precision), dot.a.type.shape[-1]
             rows = [row for row in table if (row.types, row.reduced_precision) == kind and row.k <= depth]
-            size = matrix_instr_nonkdim or _size(dot, warps, dot in chained)
+            size = matrix_instr_nonkdim or _size(dot, warps)
             producer = next((row for op, row in reversed(chosen.items()) if _feeds(op, dot.a)), None)
             chosen[dot] = min(rows, key=lambda row: _cost(row, size, kpack, producer))
             dot.attrs["instruction"] = chosen[dot].name
     select_dots(module, Machine(instructions=table))
 
 
-def _size(dot: tt.Dot, warps: int, keeps_rows: bool) -> int:
+def _size(dot: tt.Dot, warps: int) -> int:
     """The larger instruction reads half as much per product, but only serves if every wave has a tile to itself."""
     *batches, rows, columns = dot.c.type.shape
-    tiles = math.prod(batches) * (rows // 32) * (1 if keeps_rows else columns // 32)
+    tiles = math.prod(batches) * (rows // 32) * (columns // 32)
     return 32 if tiles >= warps else 16
 
 

@@ -15,8 +15,12 @@ from __future__ import annotations
 from tritium.backends.amd.ops import READ_ONLY
 from tritium.ir.core import Module, register_pass
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.pressure import peak_in
 from tritium.ir.gpu.run_ahead import Lookahead, is_stable
 from tritium.ir.tile import scf, tt
+
+_TENSOR_SHARE = 0.6
+"""Of a thread's registers, what whole tensors may take. Addresses and the operands on their way need the rest."""
 
 
 @register_pass("amd-schedule-loops")
@@ -36,6 +40,16 @@ def schedule_loops(module: Module) -> None:
         )
         if first is not None and not first.regions:
             read.move_before(first)
+
+
+@register_pass("amd-reread-operands")
+def reread_operands(module: Module, registers: int = 256) -> None:
+    """In a loop that is short of `registers`, reads an operand that never changes from LDS in every iteration."""
+    for loop in module.body.find(scf.For):
+        for read in [value.op for value in loop.captures() if isinstance(value.op, ttg.LocalLoad)]:
+            user, *others = read.result.users
+            if not others and user.parent is loop.body and peak_in(loop) > _TENSOR_SHARE * registers:
+                read.move_before(user)
 
 
 @register_pass("amd-mark-read-only-loops")
