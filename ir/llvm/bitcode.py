@@ -13,7 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from tritium.ir.llvm.codegen import Machine, checked
+from tritium.ir.llvm.codegen import Machine, parse_alone
 
 _FUNCTION_BLOCK = struct.pack("<I", 1 | 12 << 3 | 4 << 11)
 """ENTER_SUBBLOCK, FUNCTION_BLOCK and the width of its abbreviations. A word with the block's length follows."""
@@ -40,7 +40,7 @@ def _parse(library: bytes, skipped: Collection[int]) -> Any:
     data = bytearray(library)
     for offset in skipped:
         data[offset : offset + len(_EMPTY_BODY)] = _EMPTY_BODY
-    return checked(llvm.parse_bitcode, bytes(data), llvm.create_context())
+    return parse_alone(bytes(data))[0]
 
 
 def _defined(module: Any) -> dict[str, Any]:

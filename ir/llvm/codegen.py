@@ -11,6 +11,7 @@ import json
 import shlex
 import subprocess
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -56,6 +57,19 @@ def version() -> str:
     return ".".join(map(str, llvm.llvm_version_info))
 
 
+def _parse(source: str | bytes, context: Any) -> Any:
+    return checked(llvm.parse_bitcode if isinstance(source, bytes) else llvm.parse_assembly, source, context)
+
+
+def parse_alone(source: str | bytes) -> tuple[Any, Any]:
+    """A module and its own context, which no other thread uses and which is freed after the module."""
+    context = llvm.create_context()
+    module = _parse(source, context)
+    # The garbage collector finalises a cycle in any order. A reference from outside keeps the context out of it.
+    weakref.finalize(module, id, context)
+    return module, context
+
+
 class Program:
     """A parsed module on its way to machine code.
 
@@ -64,10 +78,9 @@ class Program:
 
     def __init__(self, text: str, machine: Machine) -> None:
         self._machine = machine.create()
-        self._context = llvm.create_context()
         if "target datalayout" not in text:
             text = f'target datalayout = "{self._machine.target_data}" {text}'
-        self.module = checked(llvm.parse_assembly, text, self._context)
+        self.module, self._context = parse_alone(text)
         checked(self.module.verify)
 
     def __str__(self) -> str:
@@ -83,8 +96,7 @@ class Program:
             return self
         own = {function.name for function in self.module.functions if not function.is_declaration}
         for library in libraries:
-            parse = llvm.parse_bitcode if isinstance(library, bytes) else llvm.parse_assembly
-            other = checked(parse, library, self._context)
+            other = _parse(library, self._context)
             other.triple, other.data_layout = self.module.triple, self.module.data_layout
             # The linker takes a `linkonce` function only if it is called.
             for function in other.functions:

@@ -17,6 +17,7 @@ from tritium.backends import Region
 from tritium.backends.ascend.simulator.stock import HostModule, Output
 from tritium.backends.simulator import OutOfBounds, ProgramId, SimulationError, Trap
 from tritium.backends.simulator.memory import Array
+from tritium.ir.llvm.codegen import parse_alone
 
 _DIVISION = re.compile(r"(%\w+) = ([su](?:div|rem)) (i\d+) ([^,]+), ([^,\n]+)")
 _ELEMENTS: dict[str, Any] = {"i1": np.bool_, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
@@ -171,9 +172,7 @@ class HostKernel:
         features = ",".join(f"+{name}" for name in ("f16c", "fma") if llvm.get_host_cpu_features().get(name))
         machine = target.create_target_machine(features=features, opt=1, jit=True)
         self._module, self._lock = module, threading.Lock()
-        self._engine = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(_link(module.llvm), llvm.create_context()), machine
-        )
+        self._engine = llvm.create_mcjit_compiler(parse_alone(_link(module.llvm))[0], machine)
         self._engine.finalize_object()
         self._run = ctypes.CFUNCTYPE(None, _Callback, ctypes.c_char_p)(self._engine.get_function_address("run"))
 
