@@ -26,7 +26,10 @@ def machine_for(chip: Chip) -> Machine:
     # Accumulators stay in the registers that arithmetic can reach, unless those run out.
     llvm.set_option("tritium", "-amdgpu-mfma-vgpr-form=true")
     # LLVM's use of half registers on RDNA is young, and costs moves around matrix instructions.
-    return Machine(TRIPLE, chip.name, "-real-true16" * (chip.generation > 9), level=3, relocation="pic", verbose=True)
+    features = ["-real-true16"] * (chip.generation > 9)
+    # LLVM would merge narrow reads of LDS into misaligned ones, which depend on a mode that the driver sets.
+    features.append("-unaligned-access-mode")
+    return Machine(TRIPLE, chip.name, ",".join(features), level=3, relocation="pic", verbose=True)
 
 
 def _controls(chip: Chip) -> str:

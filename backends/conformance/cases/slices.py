@@ -34,6 +34,13 @@ def extract_and_insert(device, corner, dtype, warps):
     evaluate(device, {"x": x, "patch": patch, "top": np.array(corner[0], "int32")}, expected, num_warps=warps)
 
 
+@case(dtype=("bfloat16", "int8"))
+def window_at_an_odd_column(device, dtype):
+    """Neighbours that start at no multiple of four bytes must not become one wide read of shared memory."""
+    x, y = whole(device.random, dtype, (16, 32)), whole(device.random, dtype, (16, 16))
+    evaluate(device, {"x": x, "y": y}, {"x[:, 1:17] + y": x[:, 1:17] + y}, num_warps=1)
+
+
 @case("dot", warps=(4, 8, 1))
 def of_a_product(device, warps):
     a, b = whole(device.random, "float16", (64, 32), 2), whole(device.random, "float16", (32, 64), 2)
