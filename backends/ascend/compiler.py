@@ -20,7 +20,6 @@ class AscendOptions(Options):
     fold_grid: bool = False  # each block runs many programs; a grid that is too large for one launch turns it on
     positive_strides: bool = True  # strides given as arguments are positive; a launch in which one is not turns it off
     allowed_dot_input_precisions: tuple[str, ...] = ("ieee", "hf32", "tf32", "tf32x3", "bf16x3", "bf16x6")
-    supported_fp8_dtypes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,7 +43,8 @@ class AscendBackend(Backend[AscendOptions]):
     @property
     def capabilities(self) -> frozenset[str]:
         atomics = {"atomics", "atomics_16bit", "atomics_64bit"}
-        return frozenset({"dot", "dot_int8", "print", "assert", "libdevice", "raw_pointers", *atomics})
+        dots = {"dot", "dot_int8", "dot_fp8", "dot_scaled"}
+        return frozenset({"fp8", "print", "assert", "libdevice", "raw_pointers", *dots, *atomics})
 
     def stages(self) -> Sequence[Stage]:
         from tritium.backends.ascend import stages, toolchain

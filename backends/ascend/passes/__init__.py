@@ -19,11 +19,17 @@ from tritium.ir.tile.pipeline import clean_up
 __all__ = ["Assumptions", "prepare_simd", "prepare_simt"]
 
 
-def prepare_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -> None:
+def _narrow_language(module: Module) -> None:
+    rewrites.lower_dot_scaled(module)
     rewrites.lower_dot_precisions(module)
     rewrites.lower_block_pointers(module)
     rewrites.lower_descriptors(module)
+    rewrites.lower_float8(module)
     check_support(module)
+
+
+def prepare_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -> None:
+    _narrow_language(module)
     rewrites.carry_offsets(module)
     clean_up(module)
     lower_accesses(module, assumptions)
@@ -43,10 +49,7 @@ def prepare_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -> 
 
 def prepare_simt(module: Module, folds_grid: bool) -> None:
     """Leaves only what Triton 3.2's TTIR has."""
-    rewrites.lower_dot_precisions(module)
-    rewrites.lower_block_pointers(module)
-    rewrites.lower_descriptors(module)
-    check_support(module)
+    _narrow_language(module)
     rewrites.lower_map_elementwise(module)
     rewrites.pad_to_powers_of_two(module)
     rewrites.lower_slices(module)

@@ -15,6 +15,7 @@ from tritium.ir.core import (
     Type,
     Value,
     f32,
+    f64,
     i32,
     register_pass,
 )
@@ -68,13 +69,8 @@ def check_support(module: Module) -> None:
     for op in tt.kernel_of(module).body.walk():
         if isinstance(op, tt.InlineAsm):
             raise CompileError("inline assembly cannot be compiled for Ascend", op.location)
-        if isinstance(op, tt.DotScaled):
-            raise CompileError("tl.dot_scaled cannot be compiled for Ascend", op.location)
-        for value in (*op.results, *op.operands):
-            element = value.type.element
-            if isinstance(element, FloatType) and element.bits in (8, 64):
-                hint = "convert it to float32 on the host" if element.bits == 64 else "use float16 or bfloat16"
-                raise CompileError(f"the Ascend backend has no {element.bits}-bit floats", op.location, hint)
+        if any(value.type.element is f64 for value in (*op.results, *op.operands)):
+            raise CompileError("Ascend has no 64-bit floats", op.location, "convert them to float32 on the host")
 
 
 def memory_element(pointer: Type) -> Type:

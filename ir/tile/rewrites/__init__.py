@@ -2,6 +2,7 @@
 
 from tritium.ir.tile.rewrites.blocks import lower_block_pointers, lower_descriptors
 from tritium.ir.tile.rewrites.dead_rows import mask_dead_rows
+from tritium.ir.tile.rewrites.float8 import lower_float8
 from tritium.ir.tile.rewrites.mapping import lower_map_elementwise
 from tritium.ir.tile.rewrites.offsets import carry_offsets
 from tritium.ir.tile.rewrites.padding import pad_to_powers_of_two
@@ -12,5 +13,6 @@ from tritium.ir.tile.rewrites.wide import widen_addresses
 
 __all__ = [
     "carry_offsets", "lower_block_pointers", "lower_descriptors", "lower_dot_precisions", "lower_dot_scaled",
-    "lower_map_elementwise", "lower_slices", "mask_dead_rows", "pad_to_powers_of_two", "widen_addresses",
+    "lower_float8", "lower_map_elementwise", "lower_slices", "mask_dead_rows", "pad_to_powers_of_two",
+    "widen_addresses",
 ]  # fmt: skip
