@@ -37,6 +37,7 @@ class Plugin:
     driver: str | None = None
     simulator: str | None = None
     extras: Mapping[str, str] = field(default_factory=dict)  # `tl.extra.NAME` -> its module
+    switches: Mapping[str, str] = field(default_factory=dict)  # `knobs.NAME` -> the module whose `switches` it is
     dialects: tuple[str, ...] = ()  # modules that register ops and passes, for the tools and the parser
     package: str = ""  # filled in when it is found
 
@@ -153,6 +154,12 @@ def language_extras(everywhere: bool = True) -> dict[str, str]:
     """The module of each `tl.extra.NAME`. Without `everywhere`, entry points are not scanned."""
     found = plugins() if everywhere else (plugin for plugin in _in_folders().values() if isinstance(plugin, Plugin))
     return {name: plugin.module_name(module) for plugin in found for name, module in plugin.extras.items()}
+
+
+def find_switches(name: str) -> Any:
+    """The group of switches that a backend publishes as `knobs.NAME`, or None."""
+    plugin = next((plugin for plugin in plugins() if name in plugin.switches), None)
+    return plugin and importlib.import_module(plugin.module_name(plugin.switches[name])).switches
 
 
 def load_dialects() -> None:

@@ -154,3 +154,35 @@ def test_remarks_are_diagnostics(capsys):
     knobs.compilation.diagnostics = "warnings,remarks"
     build()
     assert re.search(r"test_switches.py:\d+:\d+: remark: load of 1024 f32", capsys.readouterr().err)
+
+
+def test_a_vendors_switches_are_found_by_its_name(tmp_path):
+    """Inductor sets this one when it has to match eager torch's rounding."""
+    (tmp_path / "libdevice.bc").touch()
+    with knobs.nvidia.scope():
+        knobs.nvidia.libdevice_path = str(tmp_path / "libdevice.bc")
+        assert toolchain.find_libdevice() == str(tmp_path / "libdevice.bc")
+    assert "lld_path" in knobs.amd.knob_descriptors and not hasattr(knobs, "nobody")
+
+
+def test_a_change_of_the_environment_is_noticed_after_a_refresh(monkeypatch):
+    knobs.runtime.simulate = None
+    out, x = np.zeros((2, 1024), np.float32)
+    assert not scale[(1,)](out, x, 5).metadata.debug
+    monkeypatch.setenv("TRITON_DEBUG", "1")
+    knobs.refresh_knobs()
+    assert scale[(1,)](out, x, 5).metadata.debug
+
+
+def test_profilers_hear_of_compiling_and_loading():
+    heard = []
+
+    def listen(*, src, metadata, metadata_group, times, cache_hit):
+        heard.append((cache_hit, [stage for stage, _ in times.lowering_stages], times.total > 0))
+
+    knobs.compilation.listener = listen
+    knobs.runtime.kernel_load_start_hook = lambda module, function, name, group, hash: heard.append(f"loading {name}")
+    knobs.runtime.kernel_load_end_hook = lambda *_: heard.append("loaded")
+    build()
+    build()[(1,)](*np.zeros((2, 1024), np.float32), 5)
+    assert heard == [(False, ["ttir", "ttgir", "llir", "ptx"], True), (True, [], False), "loading scale", "loaded"]

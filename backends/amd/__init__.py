@@ -9,5 +9,6 @@ plugin = Plugin(
     driver=".driver:HipDriver",
     simulator=".simulator.driver:AmdgcnSimulator",
     extras={"hip": ".language"},
+    switches={"amd": ".options"},
     dialects=(".passes",),
 )

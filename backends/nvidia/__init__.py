@@ -9,5 +9,6 @@ plugin = Plugin(
     driver=".driver:CudaDriver",
     simulator=".simulator.driver:PtxSimulator",
     extras={"cuda": ".language"},
+    switches={"nvidia": ".switches"},
     dialects=(".pipeline",),
 )

@@ -8,15 +8,8 @@ import os
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
-from tritium import knobs
+from tritium.backends.nvidia.switches import switches
 from tritium.errors import BackendError
-
-
-class driver_knobs(knobs.base_knobs):
-    libcuda_path = knobs.text("TRITON_LIBCUDA_PATH")  # the folder of libcuda.so.1
-
-
-switches = driver_knobs()
 
 # A handle or a device address. Each call lists its parameters after the one that receives the result, if there is one.
 _HANDLE = c_uint64

@@ -11,17 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tritium import knobs
+from tritium.backends.nvidia.switches import switches
 from tritium.errors import AssemblerError, MissingTool
-
-
-class nvidia_knobs(knobs.base_knobs):
-    ptxas_path = knobs.text("TRITON_PTXAS_PATH")
-    ptxas_options = knobs.text("PTXAS_OPTIONS", compiled=True)
-    libdevice_path = knobs.text("TRITON_LIBDEVICE_PATH")
-    dump_ptxas_log = knobs.flag("TRITON_DUMP_PTXAS_LOG")
-
-
-switches = nvidia_knobs()
 
 _SYSTEM_CALLS = ("vprintf", "__assertfail", "__nvvm_reflect")
 _PTX_VERSION = 87

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,16 +46,18 @@ def compile_source(source: Source, backend: Backend[Any], options: Options, chec
     """Runs every stage that needs no outside tool. `check` adds bounds checks."""
     key = get_cache_key(source, backend, options, check)
     products = None if _is_watched() else Products.load(key, backend, options)
-    was_cached = products is not None
+    was_cached, times = products is not None, knobs.CompileTimes(0, [], 0)
     if products is None:
         from tritium.compiler.stages import run_stages
 
         products = Products(key, Compilation(source.name, backend.target, options))
-        run_stages(source, backend, products, check)
+        stages, start = run_stages(source, backend, products, check), time.perf_counter_ns()
         products.store()
+        times = knobs.CompileTimes(stages.pop("source"), list(stages.items()), (time.perf_counter_ns() - start) // 1000)
     kernel = CompiledKernel(source, products)
     if knobs.compilation.listener is not None:
-        knobs.compilation.listener(src=source, metadata=kernel.metadata._asdict(), cache_hit=was_cached)
+        facts = {"metadata": kernel.metadata._asdict(), "metadata_group": kernel.metadata_group}
+        knobs.compilation.listener(src=source, **facts, times=times, cache_hit=was_cached)
     return kernel
 
 

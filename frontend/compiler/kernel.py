@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tritium import knobs
 from tritium._utils import get_iterable_path
 from tritium.backends import Driver, Program, make_backend
 from tritium.backends.launch import Launch
@@ -68,6 +69,7 @@ class CompiledKernel:
         facts["shared"] = compilation.launch.shared_bytes if compilation.launch else 0
         self.metadata = KernelMetadata(**{**vars(compilation.options), **facts, **compilation.metadata})
         self.packed_metadata = ()
+        self.metadata_group: dict[str, str] = {}  # Triton's file for each stage; here they share one cache entry.
         self.function: int | None = None
         self._local = _Local()
 
@@ -83,10 +85,16 @@ class CompiledKernel:
     def load(self, driver: Driver, device: int) -> Program:
         program = self._local.programs.get((driver, device))
         if program is None:
+            self._announce(knobs.runtime.kernel_load_start_hook)
             loaded = driver.load(self.compilation, self.asm, device)
             program = self._local.programs.setdefault((driver, device), loaded)
             self.function = program.handle
+            self._announce(knobs.runtime.kernel_load_end_hook)
         return program
+
+    def _announce(self, hook: Callable[..., object] | None) -> None:
+        if hook:
+            hook(None, self.function, self.name, self.metadata_group, self.hash)
 
     def _init_handles(self) -> Program:
         """Loads the kernel on the current device, unless it is loaded on one already."""

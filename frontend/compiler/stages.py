@@ -14,8 +14,8 @@ from tritium.ir.core.printer import print_op
 from tritium.ir.tile import pipeline, tt
 
 
-def run_stages(source: Source, backend: Backend[Any], products: Products, check: bool) -> None:
-    """Fills `products` from `source`, up to the first stage that needs an outside tool."""
+def run_stages(source: Source, backend: Backend[Any], products: Products, check: bool) -> dict[str, int]:
+    """Fills `products` up to the first stage that needs an outside tool, and gives the microseconds of each."""
     compilation = products.compilation
 
     def make_ttir(module: Module, _: Compilation[Any]) -> Module:
@@ -55,6 +55,7 @@ def run_stages(source: Source, backend: Backend[Any], products: Products, check:
                 compilation.argument_types = tuple(map(_argument_type, tt.kernel_of(product).body.args))
             _keep(products, stage, product)
         products.pending = [stage.name for stage in stages]
+    return monitor.microseconds
 
 
 def run_pending(backend: Backend[Any], products: Products, name: str) -> None:

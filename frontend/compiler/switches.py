@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -34,6 +35,7 @@ class Monitor:
         self.compilation = products.compilation
         self.place: str | None = None  # None while the source is read
         self.timing: Timing | None = None
+        self.microseconds: dict[str, int] = {}
         self.explanation: Explanation | None = None
         self.stack = contextlib.ExitStack()
 
@@ -82,8 +84,12 @@ class Monitor:
             self.explanation.read(product)
         return product if stage.form == "object" else self._steer(stage, product)
 
-    def _timed(self, name: str) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext() if self.timing is None else self.timing.measure(name)
+    @contextlib.contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        start = time.perf_counter_ns()
+        with contextlib.nullcontext() if self.timing is None else self.timing.measure(name):
+            yield
+        self.microseconds[name] = (time.perf_counter_ns() - start) // 1000
 
     @contextlib.contextmanager
     def _note_pass(self, running: Pass[Any], module: Module, options: dict[str, Any]) -> Iterator[None]:

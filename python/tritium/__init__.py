@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tritium import backends as backends
     from tritium import knobs as knobs
     from tritium import language as language
     from tritium import testing as testing

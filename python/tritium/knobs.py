@@ -4,7 +4,8 @@
     with knobs.runtime.scope():
         knobs.runtime.debug = True     # until the block ends
 
-A backend declares its own switches as a subclass of `base_knobs` in its own folder.
+A backend declares its own switches as a subclass of `base_knobs` in its own folder, and may name the group in its
+`Plugin`, to be found here.
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import tritium
 
 T = TypeVar("T")
 
@@ -26,6 +29,10 @@ revision = object()
 def revise() -> None:
     global revision
     revision = object()
+
+
+refresh_knobs = revise
+"""Makes kernels that have already run notice a change to `os.environ`."""
 
 
 class Knob(Generic[T]):
@@ -155,6 +162,22 @@ class HookChain:
             hook(*args, **kwargs)
 
 
+class CompileTimes(NamedTuple):
+    """What `compilation.listener` is told of a compilation, in microseconds."""
+
+    ir_initialization: int
+    lowering_stages: list[tuple[str, int]]
+    store_results: int
+
+    @property
+    def total_lowering(self) -> int:
+        return sum(time for _, time in self.lowering_stages)
+
+    @property
+    def total(self) -> int:
+        return self.ir_initialization + self.total_lowering + self.store_results
+
+
 class cache_knobs(base_knobs):
     home_dir: Knob[str] = Knob("TRITON_HOME", os.path.expanduser, lambda: os.path.expanduser("~"))
     dir = _folder("TRITON_CACHE_DIR", "cache")
@@ -193,6 +216,8 @@ class runtime_knobs(base_knobs):
     override_arch = text("TRITON_OVERRIDE_ARCH", compiled=True)
     launch_enter_hook: Any = HookChain()
     launch_exit_hook: Any = HookChain(reversed=True)
+    kernel_load_start_hook: Any = HookChain()
+    kernel_load_end_hook: Any = HookChain(reversed=True)
     jit_cache_hook: Callable[..., bool | None] | None = None
     jit_post_compile_hook: Callable[..., bool | None] | None = None
 
@@ -213,3 +238,10 @@ language = language_knobs()
 def compiled_values() -> dict[str, Any]:
     """Every core switch that changes generated code. A backend adds its own through `Backend.hash`."""
     return compilation.compiled_values() | runtime.compiled_values() | language.compiled_values()
+
+
+def __getattr__(name: str) -> Any:
+    group = None if name.startswith("_") else tritium.backends.find_switches(name)
+    if group is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}, and no installed backend provides it")
+    return group
