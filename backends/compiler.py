@@ -97,6 +97,7 @@ class Stage:
     form: str = "text"  # "ir", "text", "bytes", or "object", which keeps the kernel out of the disk cache
     tool: bool = False  # needs an outside tool: it runs when its product is asked for, and may raise MissingTool
     source: str | None = None  # for a `tool` stage: the earlier stage whose product it takes, if not the previous one
+    listed: bool = True  # False keeps a `tool` stage out of the keys of `kernel.asm`; it can still be asked for
 
 
 class Backend(ABC, Generic[OptionsT]):

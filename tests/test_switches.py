@@ -186,3 +186,12 @@ def test_profilers_hear_of_compiling_and_loading():
     build()
     build()[(1,)](*np.zeros((2, 1024), np.float32), 5)
     assert heard == [(False, ["ttir", "ttgir", "llir", "ptx"], True), (True, [], False), "loading scale", "loaded"]
+
+
+def test_sass_is_made_on_request_and_is_no_key():
+    peer = Path(pytest.importorskip("triton").__file__).parent
+    kernel = build()
+    assert list(kernel.asm) == ["ttir", "ttgir", "llir", "ptx", "cubin"]
+    with knobs.nvidia.scope():
+        knobs.nvidia.nvdisasm_path = str(peer / "backends/nvidia/bin/nvdisasm")
+        assert "STG.E.128" in kernel.asm["sass"]

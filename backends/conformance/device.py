@@ -108,7 +108,7 @@ class Device:
         if mirror:
             mirror.download()
         if self.assemble and self.backend is not None:
-            compiled.asm[self.backend.stages()[-1].name]
+            compiled.asm[[stage.name for stage in self.backend.stages() if stage.listed][-1]]
         return compiled
 
     def _place(self, argument: Any, mirror: Mirror | None) -> Any:

@@ -113,6 +113,7 @@ class NvidiaBackend(Backend[NvidiaOptions]):
             Stage("llir", _make_llir),
             Stage("ptx", _make_ptx),
             Stage("cubin", _make_cubin, "bytes", tool=True),
+            Stage("sass", lambda cubin, _: toolchain.disassemble(cubin), tool=True, listed=False),
         ]
 
     def hash(self) -> str:

@@ -38,8 +38,8 @@ def _find(path: str, chosen: str | None) -> str | None:
 
 
 def find_tool(name: str) -> str | None:
-    """The path of one of the toolkit's programs: ptxas, nvdisasm or cuobjdump."""
-    return _find(f"bin/{name}", switches.ptxas_path if name == "ptxas" else None)
+    """The path of one of the toolkit's programs: ptxas or nvdisasm."""
+    return _find(f"bin/{name}", getattr(switches, f"{name}_path"))
 
 
 def find_libdevice() -> str | None:
@@ -124,3 +124,18 @@ def assemble(ptx: str, arch: int, options: Sequence[str] = ()) -> tuple[bytes, s
         if switches.dump_ptxas_log:
             print(done.stderr, end="")
         return Path(folder, "kernel.cubin").read_bytes(), done.stderr
+
+
+def disassemble(cubin: bytes) -> str:
+    import subprocess
+    import tempfile
+
+    nvdisasm = find_tool("nvdisasm")
+    if nvdisasm is None:
+        raise MissingTool("nvdisasm was not found: install nvidia-cuda-nvdisasm, or set CUDA_HOME to a CUDA toolkit")
+    with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as file:
+        file.write(cubin)
+        done = subprocess.run([nvdisasm, "--print-code", file.name], capture_output=True, text=True)
+    if done.returncode:
+        raise AssemblerError(f"nvdisasm ended with status {done.returncode}:\n{done.stderr.strip()}")
+    return done.stdout

@@ -24,11 +24,12 @@ class Products(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.made:
-            if name not in self.pending:
+            backend = make_backend(self.compilation.target)
+            if name not in (*self.pending, *(stage.name for stage in backend.stages() if not stage.listed)):
                 raise KeyError(f"{self.compilation.name} has no stage {name!r}; it has {', '.join(self)}")
             from tritium.compiler.stages import run_pending
 
-            run_pending(make_backend(self.compilation.target), self, name)
+            run_pending(backend, self, name)
             self.store()
         return self.made[name]
 

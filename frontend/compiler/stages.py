@@ -54,7 +54,7 @@ def run_stages(source: Source, backend: Backend[Any], products: Products, check:
             if isinstance(product, Module) and not compilation.argument_types:
                 compilation.argument_types = tuple(map(_argument_type, tt.kernel_of(product).body.args))
             _keep(products, stage, product)
-        products.pending = [stage.name for stage in stages]
+        products.pending = [stage.name for stage in stages if stage.listed]
     return monitor.microseconds
 
 

@@ -53,6 +53,12 @@ class constexpr:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.value(*args, **kwargs)
 
+    def logical_and(self, other: Any) -> constexpr:
+        return constexpr(self.value and _unbox(other))
+
+    def logical_or(self, other: Any) -> constexpr:
+        return constexpr(self.value or _unbox(other))
+
     def __class_getitem__(cls, _: object) -> Any:
         return cls
 

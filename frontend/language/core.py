@@ -84,6 +84,7 @@ from tritium.language.types import (
 )
 from tritium.language.values import base_value, tensor, tuple
 
+CONSTEXPR_0 = constexpr(0)
 extern = builtin
 tensor_descriptor_base = tensor_descriptor
 _aggregate = aggregate

@@ -49,6 +49,14 @@ def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: st
     )
 
 
+def nvsmi(attrs: Sequence[str]) -> list[int]:
+    """What `nvidia-smi` says of the first GPU, such as `["clocks.max.sm"]`."""
+    import subprocess
+
+    query = ["nvidia-smi", "--id=0", f"--query-gpu={','.join(attrs)}", "--format=csv,noheader,nounits"]
+    return [int(field) for field in subprocess.check_output(query, text=True).split(",")]
+
+
 def _properties(device: int | None) -> dict[str, int]:
     driver = drivers.get_active()
     return driver.get_device_properties(driver.get_current_device() if device is None else device)
@@ -60,20 +68,20 @@ def get_dram_gbps(device: int | None = None) -> float:
     return 2 * properties["mem_clock_rate"] * 1e3 * properties["mem_bus_width"] / 8 / 1e9
 
 
-def _tflops(unit: str, scale: float, kilohertz: float | None, device: int | None) -> float:
+def _tflops(unit: str, scale: float, clock_rate: float | None, device: int | None) -> float:
     properties = _properties(device)
     per_clock = properties[f"{unit}_flops_per_clock"] * scale * properties["multiprocessor_count"]
-    return per_clock * (kilohertz or properties["sm_clock_rate"]) / 1e9
+    return per_clock * (clock_rate or properties["sm_clock_rate"]) / 1e9
 
 
-def get_max_tensorcore_tflops(dtype: object, kilohertz: float | None = None, device: int | None = None) -> float:
-    """The peak of a GPU's matrix instructions, by default at its highest clock. torch.compile's cost model reads it."""
-    return _tflops("tensor", 2 / element_bytes(element_name(dtype)), kilohertz, device)
+def get_max_tensorcore_tflops(dtype: object, clock_rate: float | None = None, device: int | None = None) -> float:
+    """The peak of a GPU's matrix instructions, at `clock_rate` kHz or else its highest. torch.compile reads it."""
+    return _tflops("tensor", 2 / element_bytes(element_name(dtype)), clock_rate, device)
 
 
-def get_max_simd_tflops(dtype: object, kilohertz: float | None = None, device: int | None = None) -> float:
+def get_max_simd_tflops(dtype: object, clock_rate: float | None = None, device: int | None = None) -> float:
     """The peak of a GPU's other arithmetic."""
-    return _tflops("scalar", 4 / element_bytes(element_name(dtype)), kilohertz, device)
+    return _tflops("scalar", 4 / element_bytes(element_name(dtype)), clock_rate, device)
 
 
 @dataclass

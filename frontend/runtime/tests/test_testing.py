@@ -3,7 +3,7 @@ import pytest
 
 import tritium
 from tritium.backends.timing import summarize
-from tritium.testing import Benchmark, assert_close, do_bench, perf_report
+from tritium.testing import Benchmark, assert_close, do_bench, nvsmi, perf_report
 
 
 @pytest.mark.parametrize(
@@ -53,3 +53,10 @@ def test_assert_close():
 def test_sizes():
     assert [tritium.next_power_of_2(n) for n in (0, 1, 3, 64, 65, 2**40 + 1)] == [0, 1, 4, 64, 128, 2**41]
     assert [tritium.cdiv(n, 4) for n in (0, 4, 5)] == [0, 1, 2]
+
+
+def test_nvsmi_reads_the_fields_that_it_asks_for(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text('#!/bin/sh\n[ "$2" = --query-gpu=a,b ] && echo "1980, 3201"\n')
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert nvsmi(["a", "b"]) == [1980, 3201]
