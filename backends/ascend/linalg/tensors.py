@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tritium.backends.ascend import npu
-from tritium.backends.ascend.linalg.writer import Index, Writer, listed, lowers, tensor_type
+from tritium.backends.ascend.linalg.writer import Index, Writer, listed, lowers, spell, tensor_type
 from tritium.backends.ascend.passes.folds import native_combiner, native_scan
 from tritium.ir.core import Op, Type, Value, f32, i1, i32
 from tritium.ir.tile import arith, tt
@@ -157,7 +157,12 @@ def _spliced(op: tt.InsertSlice, w: Writer, start: int) -> str:
     names, types = zip(
         *columns(0, start), (w[op.src], op.src.type), *columns(start + width, whole.shape[-1]), strict=True
     )
-    return w.value(f"tensor.concat dim({len(rows)}) {', '.join(names)} : ({', '.join(map(str, types))}) -> {whole}")
+    joined = w.value(f"tensor.concat dim({len(rows)}) {', '.join(names)} : ({', '.join(map(str, types))}) -> {whole}")
+    # It never finishes moving a later reshape across such a seam, so a buffer hides the seam.
+    memory = spell(npu.BufferType(whole))
+    buffer = w.value(f"memref.alloc() : {memory}")
+    w.line(f"bufferization.materialize_in_destination {joined} in writable {buffer} : ({whole}, {memory}) -> ()")
+    return w.value(f"bufferization.to_tensor {buffer} restrict writable : {memory}")
 
 
 @lowers(tt.InsertSlice)
