@@ -19,6 +19,10 @@ _QUEUES = {
 
 
 def issue(wave: Wave, queue: str, registers: int = 0, completion: Completion | None = None) -> None:
+    """An instruction that would overflow its counter stalls until the oldest has finished, and LLVM relies on that."""
+    capacity = 15 if queue == "lds" and wave.dispatch.program.generation == 9 else 63
+    if len(wave.queues[queue]) >= capacity:
+        _drain(wave, [(queue, capacity - 1)])
     wave.queues[queue].append(Outstanding(registers, completion))
     wave.pending |= registers
 

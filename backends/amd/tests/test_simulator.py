@@ -55,6 +55,12 @@ def test_a_register_must_wait_for_its_load(wait):
         run(*TWO_LOADS, wait, "v_add_u32 v2, 1, v4")
 
 
+def test_a_full_counter_implies_that_the_oldest_load_has_arrived():
+    np.testing.assert_array_equal(run(TWO_LOADS[0], *TWO_LOADS[1:] * 63, "v_add_u32 v2, 1, v3"), 101 + LANE)
+    with pytest.raises(Race, match="v3 is used before the wait"):
+        run(TWO_LOADS[0], *TWO_LOADS[1:] * 62, "v_add_u32 v2, 1, v3")
+
+
 def test_scalar_loads_return_in_any_order():
     with pytest.raises(Race, match="s6 is used"):
         run("s_load_dword s6, s[4:5], 0x0", "s_load_dword s7, s[4:5], 0x4", "s_waitcnt lgkmcnt(1)", "v_mov_b32 v2, s6")
