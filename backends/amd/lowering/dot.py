@@ -10,6 +10,7 @@ from tritium.ir.llvm.dot import lower_mma
 from tritium.ir.llvm.patterns import DECLINE, Decline, Patterns, Registers
 from tritium.ir.llvm.types import BF16, I1, I8, I16, I32, I64
 from tritium.ir.llvm.values import Value
+from tritium.ir.tile import scf
 
 patterns = Patterns()
 
@@ -28,7 +29,19 @@ def multiply_matrices(op: Mma, thread: AmdThread) -> Registers | Decline:
             total = _call(thread, row.intrinsic, first, second, total)
         return thread.unpack(total)
 
-    return lower_mma(op, thread, row, emit)
+    results = lower_mma(op, thread, row, emit)
+    is_final = any(not isinstance(user, scf.Yield | Mma) for user in op.result.users)
+    if row.intrinsic.name.startswith("wmma") and is_final:
+        for tile in dict.fromkeys(tuple(registers) for _, _, registers in op.tiles(row)):
+            pinned = _pin(thread, thread.pack([results[register] for register in tile]))
+            for register, value in zip(tile, thread.unpack(pinned), strict=True):
+                results[register] = value
+    return results
+
+
+def _pin(thread: AmdThread, value: Value) -> Value:
+    """A WMMA needs every lane, but LLVM 22 sinks one into the branch of a masked access that is its only user."""
+    return thread.effect(value.type, f'call {value.type} asm "", "=v,0"({value}) convergent nounwind memory(none)')
 
 
 def _factor(thread: AmdThread, intrinsic: Intrinsic, elements: Registers) -> Value:

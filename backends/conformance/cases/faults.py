@@ -1,4 +1,4 @@
-"""Kinds of wrong result that Triton's users have reported."""
+"""Kinds of wrong result that Triton's users have reported, or that a vendor's own tools give."""
 
 import numpy as np
 
@@ -254,3 +254,19 @@ def nan_is_not_above_a_negative_number(device, dtype):
     x = with_specials(device.random, dtype, 256)
     expected = {"tl.abs(x) >= -0.5": x == x, "tl.abs(x) > -1": x == x, "tl.exp2(x.to(tl.float32)) >= 0": x == x}
     evaluate(device, {"x": x}, expected | {"tl.abs(x) * 2": abs(x) * 2})
+
+
+@triton.jit
+def _count_where(counts, a, b):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.atomic_add(counts + tile, tl.dot(tl.load(a + tile), tl.load(b + tile)).to(tl.int32), mask=tile < 80)
+
+
+@case("dot", "atomics", warps=(1, 4))
+def a_product_that_only_some_threads_use(device, warps):
+    """LLVM 22 moves AMD's matrix instruction, which needs every lane, into the branch of the mask."""
+    a, b = (whole(device.random, "float16", (16, 16)) for _ in range(2))
+    counts, expected = np.zeros((16, 16), "int32"), product(a, b).astype("int32")
+    expected[5:] = 0
+    device.launch(_count_where, 1, counts, a, b, num_warps=warps)
+    assert_same(counts, expected)
