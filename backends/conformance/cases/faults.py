@@ -270,3 +270,17 @@ def a_product_that_only_some_threads_use(device, warps):
     expected[5:] = 0
     device.launch(_count_where, 1, counts, a, b, num_warps=warps)
     assert_same(counts, expected)
+
+
+@triton.jit
+def _sum_corner(out, x, COLUMNS: tl.constexpr):
+    row, column = tl.arange(0, 4), tl.arange(0, 32)[None, :]
+    tl.store(out + row, tl.sum(tl.load(x + row[:, None] * 32 + column, (row[:, None] < 2) & (column < COLUMNS)), 1))
+
+
+@case(columns=(17, 4, 21), dtype=("int32", "float32"))
+def a_mask_that_is_partly_constant(device, columns, dtype):
+    """With AVX2, LLVM 22 loads the vectors whose mask is false whatever the row."""
+    x, out = np.arange(128, dtype=dtype).reshape(4, 32), blank(dtype, 4)
+    device.launch(_sum_corner, 1, out, x, columns)
+    assert_same(out, x[:, :columns].sum(1, dtype) * np.array([1, 1, 0, 0], dtype))

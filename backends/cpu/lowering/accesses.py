@@ -8,7 +8,7 @@ from tritium.backends.cpu.lowering import elementwise, streaming, vectors
 from tritium.backends.cpu.lowering.buffers import gather, memory_type, to_memory
 from tritium.backends.cpu.lowering.kernel import Kernel, pieces
 from tritium.backends.cpu.lowering.places import Place, first_lane, width_of
-from tritium.backends.cpu.lowering.vectors import spread
+from tritium.backends.cpu.lowering.vectors import conceal, spread
 from tritium.ir.core import FloatType, Op
 from tritium.ir.llvm.types import I1, I64, PTR, integer
 from tritium.ir.llvm.values import Value
@@ -73,10 +73,13 @@ def load(kernel: Kernel, op: tt.Load, place: Place) -> list[Value]:
                 kernel,
                 mask,
                 lambda: [kernel.load(type, pointer, 1)],
-                lambda: [kernel.call(name, type, pointer, lanes, other)],
+                lambda: [kernel.call(name, type, pointer, conceal(lanes), other)],
             )
 
-        (value,) = _by_layout(kernel, op, place, consecutive, lambda pointers: [gather(pointers, lanes, other)])
+        def scattered(pointers: Value) -> Sequence[Value]:
+            return [gather(pointers, conceal(lanes) if op.mask else lanes, other)]
+
+        (value,) = _by_layout(kernel, op, place, consecutive, scattered)
     return [value.ne(0) if element is I1 else value]
 
 
@@ -94,7 +97,8 @@ def store(kernel: Kernel, op: tt.Store, place: Place) -> list[Value]:
         return kernel.branch(streams, lambda: streaming.store(kernel, value, pointer), lambda: cached(pointer))
 
     def masked(kind: str, pointer: Value) -> list[Value]:
-        kernel.call_void(f"llvm.masked.{kind}.{value.type.suffix}.{pointer.type.suffix}", value, pointer, lanes)
+        name = f"llvm.masked.{kind}.{value.type.suffix}.{pointer.type.suffix}"
+        kernel.call_void(name, value, pointer, conceal(lanes) if op.mask else lanes)
         return []
 
     def consecutive(pointer: Value) -> Sequence[Value]:

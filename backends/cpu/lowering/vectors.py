@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tritium.ir import core
 from tritium.ir.llvm.instructions import Instructions
-from tritium.ir.llvm.types import F32, F64, I32, Type, integer, vector
+from tritium.ir.llvm.types import F32, F64, I32, I64, Type, integer, vector
 from tritium.ir.llvm.values import Value
 
 
@@ -85,6 +85,16 @@ def freeze(value: Value) -> Value:
 def bits_of(mask: Value) -> Value:
     """A mask as an integer, whose lowest bit is lane 0."""
     return mask.bitcast(integer(mask.type.count))
+
+
+def conceal(mask: Value) -> Value:
+    """The same mask, of which LLVM knows nothing.
+
+    With AVX2, LLVM 22 makes a plain load of the part of a masked one whose mask it finds, late, to be all false.
+    """
+    bits = bits_of(mask)
+    hidden = mask.emitter.effect(I64, f'call i64 asm "", "=r,0"({bits.resize(I64)}) nounwind memory(none)')
+    return hidden.resize(bits.type).bitcast(mask.type)
 
 
 def every(mask: Value) -> Value:
