@@ -26,6 +26,8 @@ class SqueezedLoad(tt.DescriptorAccess):
     def verify(self) -> None:
         kept = self.block.with_shape(self.block.shape[-self.result_type.rank :])
         self.require(self.result_type is kept and kept.size == self.block.size, f"must give {self.block}")
+        types = [index.type for index in self.indices]
+        self.require(types == [i32] * self.block.rank, f"needs {self.block.rank} indices of type i32")
 
 
 class BlockType(Types):
