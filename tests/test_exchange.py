@@ -16,7 +16,9 @@ from tritium.backends.conformance.registry import variants
 from tritium.backends.conformance.runner import run_variant
 from tritium.compiler import ASTSource
 from tritium.ir.text import parse, print_op
+from tritium.ir.tile import tt
 from tritium.ir.tile.pipeline import optimize
+from tritium.ir.tile.rewrites.wide import WIDE
 
 triton = pytest.importorskip("triton")
 mlir = pytest.importorskip("triton._C.libtriton").ir
@@ -87,7 +89,12 @@ def through_triton(monkeypatch, tmp_path):
         mlir.parse_mlir_module(str(tmp_path / "ours.ttir"), context)
         parse(unoptimised, "unoptimised.ttir")
         exchanged.append(source.name)
-        return parse(optimised, "optimised.ttir")
+        theirs = parse(optimised, "optimised.ttir")
+        kernel = tt.kernel_of(theirs)
+        for index, name, value in tt.kernel_of(ours).arg_attrs:
+            if name == WIDE:  # A fact of the launch, which Triton's frontend does not carry.
+                kernel.set_arg_attr(kernel.body.args[index], name, value)
+        return theirs
 
     monkeypatch.setattr(ASTSource, "read", read_through_triton)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
