@@ -36,8 +36,8 @@ def _elements(wave: Wave, operand: Operand, dtype: Any) -> Lanes:
 def _input_types(suffix: str, instruction: Instruction) -> list[str]:
     if suffix == "f8f6f4":
         return [("fp8", "bf8")[instruction.integer(format)] for format in ("cbsz", "blgp")]
-    if instruction.modifiers.keys() & {"cbsz", "abid", "blgp"}:
-        raise IllegalInstruction("the simulator has no broadcasting forms of MFMA")
+    if unknown := instruction.modifiers.keys() - {"neg", "neg_lo", "neg_hi"}:
+        raise IllegalInstruction(f"the simulator does not know {min(unknown)} on a matrix instruction")
     if suffix == "iu8":
         return [("u8", "i8")[signed] for signed in instruction.flags("neg_lo")[:2]]
     return (suffix.removesuffix("_1k").split("_") * 2)[:2]
@@ -53,6 +53,11 @@ def matrix_multiply(name: str, instruction: Instruction, program: Program) -> St
     groups = program.lanes // size
     # Each lane holds one column of the result. Runs of this many rows go to the groups of lanes in turn.
     run = {9: 1 if shape[1] == "f64" else 4, 11: 1, 12: 8}[program.generation]
+
+    # For a factor of floats, these negate the even and the odd elements. For C, they negate and take the magnitude.
+    low, high = (instruction.flags("neg" if "neg" in instruction.modifiers else name) for name in ("neg_lo", "neg_hi"))
+    signs = [np.where([low[i], high[i]], -1, 1) if result_dtype.kind == "f" else np.ones(2) for i in (0, 1)]
+    takes_magnitude = instruction.flags("neg_hi")[2]
 
     def operand_matrix(wave: Wave, operand: Operand, type: str) -> Lanes:
         """A, or B transposed. Both number the inner dimension alike, so its order within a row is immaterial."""
@@ -70,12 +75,17 @@ def matrix_multiply(name: str, instruction: Instruction, program: Program) -> St
     def step(wave: Wave) -> None:
         if not wave.active.all():
             raise IllegalInstruction("a matrix instruction ran with some lanes inactive")
-        product = operand_matrix(wave, a, types[0]) @ operand_matrix(wave, b, types[1]).T
+        left, right = (
+            operand_matrix(wave, operand, type) * np.resize(sign, depth)
+            for operand, type, sign in zip((a, b), types, signs, strict=True)
+        )
+        product = left @ right.T
         held = product.reshape(-1, groups, run, size).transpose(1, 3, 0, 2).reshape(program.lanes, -1)
         if c.kind == "vector":
-            held = held + _elements(wave, c, result_dtype)
+            addend = _elements(wave, c, result_dtype)
         else:
-            held = held + np.array(constant_bits(c, shape[1]), f"u{result_dtype.itemsize}").view(result_dtype)
+            addend = np.array(constant_bits(c, shape[1]), f"u{result_dtype.itemsize}").view(result_dtype)
+        held = held + (abs(addend) if takes_magnitude else addend) * (-1 if low[2] else 1)
         held = held.astype(np.int64) if result_dtype.kind == "i" else held
         words = np.ascontiguousarray(held, result_dtype).view(np.uint32)
         wave.vectors[destination.number : destination.number + destination.count] = words.T

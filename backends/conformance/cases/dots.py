@@ -176,3 +176,17 @@ def operand_and_accumulator_with_the_same_bits(device, rows):
     start = f"tl.where(tl.arange(0, {rows})[:, None] < 64, tl.full(({rows}, 24), 1.0, tl.float32) * one, 0.0)"
     expected = product(row + column, (row - column)[:24]) + np.where(row < 64, 5, 0).astype("float32")
     evaluate(device, {"one": one}, {f"tl.dot({tile}.to(tl.float16), {square}.to(tl.float16), {start})": expected})
+
+
+@case("dot", dtype=("float16", "float64", "bfloat16"))
+def signs(device, dtype):
+    """Matrix instructions can negate their operands, and compilers fold such ops into them."""
+    a, b = (whole(device.random, dtype, (32, 32)) for _ in range(2))
+    c = whole(device.random, require_dot(device, dtype), (32, 32))
+    total = product(a, b, c.dtype)
+    expected = {
+        "tl.dot(-a, b, c, out_dtype=c.dtype)": c - total,
+        "tl.dot(a, -b, -c, out_dtype=c.dtype)": -c - total,
+        "tl.dot(a, b, -tl.abs(c), out_dtype=c.dtype)": total - abs(c),
+    }
+    evaluate(device, {"a": a, "b": b, "c": c}, expected)
