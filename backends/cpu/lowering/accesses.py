@@ -46,10 +46,16 @@ def _by_layout(kernel: Kernel, op: tt.Access, place: Place, consecutive: Arm, sc
 
 
 def _by_mask(
-    kernel: Kernel, mask: Value, plain: Callable[[], Sequence[Value]], masked: Callable[[], Sequence[Value]]
+    kernel: Kernel,
+    mask: Value,
+    plain: Callable[[], Sequence[Value]],
+    masked: Callable[[], Sequence[Value]],
+    skipped: Sequence[Value] = (),
 ) -> Sequence[Value]:
-    """Even where masked instructions are cheap, AMD's prefetchers do not follow them."""
-    return kernel.branch(vectors.every(mask), plain, masked)
+    """Masked instructions serve only at the edge: AMD's are slow, and its prefetchers do not follow them."""
+    return kernel.branch(
+        vectors.every(mask), plain, lambda: kernel.branch(vectors.bits_of(mask).ne(0), masked, lambda: skipped)
+    )
 
 
 @pieces.on(tt.Load)
@@ -74,6 +80,7 @@ def load(kernel: Kernel, op: tt.Load, place: Place) -> list[Value]:
                 mask,
                 lambda: [kernel.load(type, pointer, 1)],
                 lambda: [kernel.call(name, type, pointer, conceal(lanes), other)],
+                [other],
             )
 
         def scattered(pointers: Value) -> Sequence[Value]:
