@@ -38,6 +38,10 @@ def medians(runs: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
     ]
 
 
+def with_threads(count: int, run: Callable[[], Any]) -> Callable[[], Any]:
+    return lambda: (torch.set_num_threads(count), run())
+
+
 def best_config(workload: Workload, problem: TorchProblem) -> tuple[Config, float]:
     """Checks each set of block sizes. Gives the fastest, and the longest time that any took to compile."""
     configs = list({tuple(size for name, size in c.items() if name.isupper()): c for c in workload.configs()}.values())
@@ -78,9 +82,9 @@ def main() -> None:
         problem = TorchProblem(workload, "cpu")
         config, compiling = best_config(workload, problem)
         line = f"{name:14} compiles in {compiling:.2f} s"
-        for count in args.threads:
-            torch.set_num_threads(count)
-            ours, theirs = medians([problem.runner("tritium", config), problem.library()], args.rounds)
+        sides = problem.runner("tritium", config), problem.library()
+        times = medians([with_threads(count, run) for count in args.threads for run in sides], args.rounds)
+        for count, ours, theirs in zip(args.threads, times[::2], times[1::2], strict=True):
             line += f" | {count} threads: {ours * 1e3:7.2f} vs {theirs * 1e3:7.2f}, {theirs / ours:5.2f}x"
         if args.interpreter and (slow := interpreted(problem, config)):
             speedups.append(slow / ours)
