@@ -68,6 +68,23 @@ def test_generated_and_users_kernels(tmp_path, device, mode, workers):
     assert run(tmp_path, tmp_path / "program.py", device, mode, workers=workers) == "{'tritium'}\n"
 
 
+ANYWHERE = ["reductions", "scans", "indexing", "elementwise"]
+ON_GPUS = [*ANYWHERE, "other_styles", "products", "flex_attention"]
+
+
+@pytest.mark.parametrize(
+    "device, program",
+    [
+        *(pytest.param("cpu", program, marks=pytest.mark.full) for program in ANYWHERE),
+        *(pytest.param("cuda", program, marks=pytest.mark.gpu) for program in ON_GPUS),
+    ],
+)
+def test_each_kind_of_generated_kernel(tmp_path, device, program):
+    assert re.search(
+        r"[1-9]\d* kernels", run(tmp_path, Path(__file__).with_name("inductor_programs.py"), device, program)
+    )
+
+
 FOREIGN_LAUNCHER = """
 import torch
 
