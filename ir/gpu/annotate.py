@@ -5,9 +5,11 @@ Later passes clone and predicate accesses in ways that keep these facts true, bu
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections import Counter
 
-from tritium.ir.core import Module, Op, register_pass
+from tritium.ir.core import Module, Op, Region, Value, register_pass
 from tritium.ir.tile import scf, tt
 from tritium.ir.tile.access import AccessAnalysis, Box, Polynomial, Round, Term
 
@@ -46,6 +48,36 @@ def annotate(analysis: AccessAnalysis) -> None:
                 for other in op.ptr.users:
                     if isinstance(other, tt.Access) and getattr(other, "mask", None) is getattr(op, "mask", None):
                         other.attrs.update(facts_of_pointer)
+    _find_parts([op for op in ops if isinstance(op, tt.Load | tt.Store) and op.ptr.type.shape], analysis)
+
+
+def _find_parts(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) -> None:
+    """Sets `part` to (family, number) where a region works on an array in pieces, such as the two halves of each row.
+
+    Two accesses of one family with different numbers share no address in the same run of their region.
+    """
+    written = {(op.parent, op.attrs.get("arguments")) for op in accesses if isinstance(op, tt.Store)}
+    keys = {op: key for op in accesses if (key := (op.parent, op.attrs.get("arguments"))) in written}
+    pointers = Counter(key for key, _ in {(key, op.ptr) for op, key in keys.items()})
+    families: dict[tuple[Region, Value, Polynomial, int], dict[Op, range]] = {}
+    for op, key in keys.items():
+        box = analysis.box(op) if pointers[key] > 1 else None
+        if box is None or box.guards:
+            continue
+        *rows, inner = sorted(box.dimensions, key=lambda d: d.stride == 1)
+        pitches = [row.stride.constant for row in rows if row.size > 1]
+        if inner.stride == 1 and None not in pitches:
+            first = sum((d.start * d.stride for d in box.dimensions), box.offset)
+            start = first.where(lambda term: not term.atoms).constant or 0
+            lengths = [length for limit in inner.limits if (length := (limit - inner.start).constant) is not None]
+            family = op.parent, box.base, first - start, math.gcd(*filter(None, pitches))
+            families.setdefault(family, {})[op] = range(start, start + max(1, min([inner.size, *lengths])))
+    for number, ((*_, pitch), columns) in enumerate(families.items()):
+        parts = sorted(set(columns.values()), key=lambda part: part.start)
+        in_one_row = not pitch or parts[-1].stop - parts[0].start <= pitch
+        if len(parts) > 1 and in_one_row and all(a.stop <= b.start for a, b in itertools.pairwise(parts)):
+            for op, part in columns.items():
+                op.attrs["part"] = number, parts.index(part)
 
 
 def _spread(op: Op, box: Box) -> dict[str, bool]:

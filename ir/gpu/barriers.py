@@ -10,13 +10,15 @@ a member. It orders shared memory, and also global memory: accesses through one 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tritium.ir.core import Builder, Module, Op, Region, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.run_ahead import may_alias
 from tritium.ir.tile import scf, tt
+
+_SYNCHRONISED_INSIDE = (tt.Fold, tt.Gather, tt.Histogram)
 
 
 class _Access(NamedTuple):
@@ -60,7 +62,7 @@ def _visit(region: Region, pending: _Pending) -> _Pending:
         if any(map(pending.conflicts_with, accesses)):
             Builder.before(op).insert(tt.Barrier())
             pending = _Pending()
-        if isinstance(op, tt.Barrier) or ("shared_offset" in op.attrs and isinstance(op, _SYNCHRONISED_INSIDE)):
+        if _has_barrier(op):
             pending = _Pending()
         pending = pending.plus(accesses)
         if isinstance(op, scf.For | scf.While):
@@ -70,11 +72,29 @@ def _visit(region: Region, pending: _Pending) -> _Pending:
     return pending
 
 
-_SYNCHRONISED_INSIDE = (tt.Fold, tt.Gather, tt.Histogram)
-"""With scratch space, these ops have a barrier of their own between writing and reading it."""
+def _has_barrier(op: Op) -> bool:
+    """With scratch space, some ops have a barrier of their own between writing and reading it."""
+    return isinstance(op, tt.Barrier) or "shared_offset" in op.attrs and isinstance(op, _SYNCHRONISED_INSIDE)
 
 
 def _visit_loop(loop: Op, entry: _Pending) -> _Pending:
+    """What came before the loop is waited for once, outside it."""
+    leaving = _order_iterations(loop)
+    if any(map(entry.conflicts_with, _before_first_barrier(loop))):
+        Builder.before(loop).insert(tt.Barrier())
+        return leaving
+    return entry.plus(leaving.all)
+
+
+def _before_first_barrier(loop: Op) -> Iterator[_Access]:
+    for op in (op for region in loop.regions for op in region):
+        yield from (access for inner in op.walk() for access in _accesses(inner))
+        if _has_barrier(op):
+            return
+
+
+def _order_iterations(loop: Op) -> _Pending:
+    entry = _Pending()
     while True:
         pending, leaving = entry, None
         for region in loop.regions:
@@ -160,7 +180,10 @@ def _by_one_thread(earlier: _Access, later: _Access) -> bool:
 
 
 def _disjoint(earlier: _Access, later: _Access) -> bool:
-    """Whether these are two iterations' turns at pointers that move on to fresh memory each time."""
+    """Whether these are two parts of one array, or two iterations' turns at pointers that move on to fresh memory."""
+    first, second = (access.op.attrs.get("part") for access in (earlier, later))
+    if first and second and earlier.behind is None and first[0] == second[0] and first[1] != second[1]:
+        return True
     same = earlier.op.operands[0] is later.op.operands[0]
     return same and earlier.behind is later.op.parent.owner and _both(earlier, later, "streaming")
 

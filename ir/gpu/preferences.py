@@ -1,9 +1,10 @@
 """Decides which layout each tensor would best have. `assign` makes any such choice correct.
 
-Matrix products choose first, then memory accesses from the largest down. Each choice floods outwards, forwards and
-backwards, through the ops that can keep a layout, until it meets a tensor that has one already or a load that it
-would slow down. Conversions end up only on those borders. Tensors that are computed from indices alone are no part
-of this: they are recomputed in whatever layout a user wants.
+Matrix products choose first, from the innermost loop out, then memory accesses from the largest down. Each choice
+floods outwards, forwards and backwards, through the ops that can keep a layout, until it meets a tensor that has one
+already, a load that it would slow down, or work that it would have several threads repeat. Conversions end up only on
+those borders. Tensors that are computed from indices alone are no part of this: they are recomputed in whatever layout
+a user wants.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from tritium.ir.core import Op, Region, Type, Value
 from tritium.ir.gpu import accesses, ttg
 from tritium.ir.gpu.layout import Layout, Shape
-from tritium.ir.tile import arith, scf, tt
+from tritium.ir.tile import arith, math, scf, tt
 
 Transfer = Callable[[Layout], Layout]
 
@@ -22,6 +23,7 @@ SMALL_LOAD = 512
 
 _INDEX_OPS = (arith.Constant, arith.Poison, tt.MakeRange, tt.Splat)
 _SHAPE_OPS = (tt.ExpandDims, tt.Reshape, tt.Trans, tt.Broadcast)
+_COSTLY_OPS = (arith.DivF, math.Exp, math.Exp2, math.Log, math.Log2, math.Sin, math.Cos, math.Erf, tt.Opaque)
 
 
 def tensors(values: Iterable[Value]) -> list[Value]:
@@ -151,6 +153,7 @@ class Preferences:
 
     def _choose(self) -> None:
         products = [(op, op.layouts()) for op in self._ops if isinstance(op, ttg.MatrixProduct)]
+        products.sort(key=lambda pair: -sum(isinstance(op, scf.For | scf.While) for op in pair[0].ancestors()))
         for product, (_, _, layout) in products:
             self._layouts[product.result] = layout
         for product, (_, _, layout) in products:
@@ -159,7 +162,7 @@ class Preferences:
         for product, layouts in products:
             for operand, wanted in zip((product.a, product.b), layouts, strict=False):
                 if wanted is not None:
-                    self._offer(operand, wanted)
+                    self._offer(operand, wanted, is_operand=True)
 
         # Among tensors of one size, accesses choose before the rest, and the widest of them first.
         seeds: list[tuple[tuple[int, ...], Value, Layout]] = []
@@ -175,17 +178,29 @@ class Preferences:
         for _, value, layout in sorted(seeds, key=lambda seed: seed[0], reverse=True):
             self._offer(value, layout)
 
-    def _offer(self, value: Value, layout: Layout) -> None:
-        if self._accepts(value, layout, is_small=False):
+    def _offer(self, value: Value, layout: Layout, is_operand: bool = False) -> None:
+        if self._accepts(value, layout, is_operand):
             self._layouts[value] = layout
-            self._spread(value)
+            self._spread(value, is_operand)
 
-    def _accepts(self, value: Value, layout: Layout, is_small: bool) -> bool:
-        if value in self._layouts or value in self.recomputed:
+    def _accepts(self, value: Value, layout: Layout, is_operand: bool) -> bool:
+        if value in self._layouts or value in self.recomputed or is_operand and self._repeats_work(value, layout):
             return False
-        return is_small or not isinstance(value.op, tt.Access) or self.serves(layout, value.op)
+        return not isinstance(value.op, tt.Access) or self.serves(layout, value.op)
 
-    def _spread(self, origin: Value) -> None:
+    def _repeats_work(self, value: Value, layout: Layout) -> bool:
+        """Whether threads that hold copies would do more to compute `value` each for itself than to pass it round."""
+        op, doublings = value.op, layout.copies.bit_count() - self.default(value).copies.bit_count()
+        if doublings <= 0 or isinstance(op, (ttg.LocalLoad, *_SHAPE_OPS)):
+            return False
+        if isinstance(op, tt.Load):
+            return doublings > 1
+        if op is None or not op.is_elementwise or op.regions or isinstance(op, _COSTLY_OPS):
+            return True
+        tiles = [x for x in tensors(op.operands) if x not in self.recomputed and not isinstance(x.op, tt.Broadcast)]
+        return doublings > 1 and len(tiles) > 1
+
+    def _spread(self, origin: Value, is_operand: bool = False) -> None:
         pending = deque([origin])
         while pending:
             value = pending.popleft()
@@ -194,7 +209,6 @@ class Preferences:
                     continue
                 layout = transfer(self._layouts[value])
                 # A row or a column of the tile that chose is cheaper to load badly than to convert.
-                is_small = neighbour.type.size * 8 <= origin.type.size
-                if self._accepts(neighbour, layout, is_small):
+                if neighbour.type.size * 8 <= origin.type.size or self._accepts(neighbour, layout, is_operand):
                     self._layouts[neighbour] = layout
                     pending.append(neighbour)

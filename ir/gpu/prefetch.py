@@ -58,15 +58,18 @@ def prefetch_loads(
     stage_limit: int | None = None,
 ) -> None:
     lanes, warps = threads_of(module)
+    waits = []
     for loop in reversed(list(module.body.find(scf.For))):
         stages = stages_of(loop, num_stages, stage_limit)
         if stages < 2:
             continue
         copies = [load for load in _data_loads(loop) if _copy_bytes(load, lanes * warps) in machine.async_copy_bytes]
         if copies:
-            _copy_early(loop, copies, stages)
+            waits.append(_copy_early(loop, copies, stages))
             erase_dead(loop.body)
         _load_early(loop, lanes * warps)
+    for wait in waits:  # Last, since no load is moved across a barrier.
+        Builder.after(wait).insert(tt.Barrier())
     erase_dead(module.body)
 
 
@@ -95,7 +98,8 @@ def _copy_bytes(load: tt.Load, threads: int) -> int:
     return min(accesses.vector_width(load, tile), tile.size // threads) * tile.itemsize
 
 
-def _copy_early(loop: scf.For, loads: Sequence[tt.Load], stages: int) -> None:
+def _copy_early(loop: scf.For, loads: Sequence[tt.Load], stages: int) -> Op:
+    """Gives the loop's wait, which still lacks its barrier."""
     outside = Builder.before(loop)
     rings = [outside(ttg.LocalAlloc(None, ring_type(load, stages))) for load in loads]
     current = loop.carry(arith.constant(outside, 0))
@@ -105,8 +109,7 @@ def _copy_early(loop: scf.For, loads: Sequence[tt.Load], stages: int) -> None:
     first = loop.body.first
     assert first is not None
     b = Builder.before(first)
-    b.insert(ttg.AsyncWait(stages - 2))
-    b.insert(tt.Barrier())
+    wait = b.insert(ttg.AsyncWait(stages - 2))
     following = b(arith.AddI(current, arith.constant(b, 1)))
     wraps = b(arith.CmpI("eq", following, arith.constant(b, stages)))
     loop.set_yielded(current, b(arith.Select(wraps, arith.constant(b, 0), following)))
@@ -132,6 +135,7 @@ def _copy_early(loop: scf.For, loads: Sequence[tt.Load], stages: int) -> None:
     after.insert(ttg.AsyncWait(0))
     for ring in rings:
         after.insert(ttg.LocalDealloc(ring))
+    return wait
 
 
 def fills_with_zeros(load: tt.Load) -> bool:
@@ -150,7 +154,7 @@ def apply_other(load: tt.Load) -> None:
 def _load_early(loop: scf.For, threads: int) -> None:
     loads, registers = [], 0
     for load in sorted(_early_loads(loop), key=lambda load: load.result.type.size):
-        registers += -(-load.result.type.size * load.result.type.itemsize // (4 * threads))
+        registers += _registers(load, threads)
         if registers <= REGISTER_BUDGET and (load.result.type.size <= threads or _is_staged(load)):
             load.attrs["remark"] = "loaded into registers one iteration early"
             loads.append(load)
@@ -163,6 +167,13 @@ def _load_early(loop: scf.For, threads: int) -> None:
     before = staged[-1].next if staged else loop.body.first
     assert before is not None
     prefetch_in_registers(loop, loads, 1, before)
+
+
+def _registers(load: tt.Load, threads: int) -> int:
+    """What is on its way takes a whole register for each instruction, however narrow."""
+    tile = load.result.type
+    width = accesses.vector_width(load, tile) if tile.shape else 1
+    return -(-tile.size // (width * threads)) * -(-width * tile.itemsize // 4)
 
 
 def _is_staged(load: tt.Load) -> bool:

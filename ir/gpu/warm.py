@@ -1,8 +1,8 @@
 """Keeps memory busy while a kernel computes, by asking the cache early for what will be loaded later.
 
     for i:                                 for i:
-        x = load(p[i])             =>          x = load(p[i])
-        ...                                    warm_cache(p[i + 1])
+        x = load(p[i])             =>          warm_cache(p[i + 1])
+        ...                                    x = load(p[i])
 
 A program that loads once and then waits at barriers has nothing to fetch for itself, so it fetches for a program that
 starts a little later. The hint takes no registers and changes no result, whatever else writes the memory.
@@ -101,8 +101,9 @@ def _for_next_iteration(loop: scf.For, budget: int) -> None:
                 _warm(iteration.b, load, iteration[load.ptr], load.mask and iteration[load.mask], condition)
         return ()
 
-    assert loads[0].next is not None
-    Lookahead(loop, [value for load in loads for value in _addressing(load)]).expand(distance, loads[0].next, emit)
+    # The hints' branch goes before the loads: between two of them, it would keep the assembler from spreading them out.
+    assert loop.body.first is not None
+    Lookahead(loop, [value for load in loads for value in _addressing(load)]).expand(distance, loop.body.first, emit)
 
 
 def _for_later_program(function: tt.Func, budget: int) -> None:

@@ -62,8 +62,7 @@ def copy(op: ttg.AsyncCopy, thread: PtxThread) -> None:
             thread.scalar(op.buffer) + (first ^ place & shared_bits) + (place & ~shared_bits), 0
         )
         source, source_base = address(pointers[register], 1)
-        inputs = [target_base, source_base, masks[register].select(thread.i32(size), thread.i32(0))]
-        thread.ptx(f"{name} {target}, {source}, {size}, $2;", (), inputs)
+        thread.ptx(f"{name} {target}, {source}, {size}, $2;", (), [target_base, source_base, ~masks[register]])
 
 
 @patterns.lower(ttg.AsyncCommit)

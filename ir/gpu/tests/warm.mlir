@@ -28,8 +28,8 @@ tt.func @rows(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}) -> f32 {
 // CHECK-LABEL: @loop
 // CHECK-NOT: ttg.warm_cache
 // CHECK: scf.for
-// CHECK: tt.load
 // CHECK: ttg.warm_cache
+// CHECK: tt.load
 // CHECK: tt.store
 tt.func @loop(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %n: i32) {
   %zero = arith.constant 0 : i32
