@@ -132,7 +132,7 @@ class JITFunction(JITCallable, KernelInterface):
         # The fastest way in has no Python frame, so it is closed to whoever hooks or replaces `run`.
         if self.pre_run_hooks or getattr(self.run, "__func__", None) is not _RUN:
             return super().__getitem__(grid)
-        return MethodType(self._memo.dispatch, (self._launch, grid, None))
+        return MethodType(self._memo.dispatch, (self._dispatch_again, grid, None))
 
     def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         """Compiles if need be, launches unless `warmup` is set, and returns the `CompiledKernel`."""
@@ -141,6 +141,10 @@ class JITFunction(JITCallable, KernelInterface):
         if warmup:
             return on_warmup.get()(self._plan(self._bind(args, kwargs), kwargs, is_warmup=True))
         return self._memo.dispatch((self._launch, grid, None), *args, **kwargs)
+
+    def _dispatch_again(self, grid: Any, stream: int | None, /, *args: Any, **kwargs: Any) -> Any:
+        """A `kernel[grid]` that the caller keeps may hold an older dispatcher than the one which knows this launch."""
+        return self._memo.dispatch((self._launch, grid, stream), *args, **kwargs)
 
     def _launch(self, grid: Any, stream: int | None, /, *args: Any, **kwargs: Any) -> CompiledKernel | None:
         bound = self._bind(args, kwargs)

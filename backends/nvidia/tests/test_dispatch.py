@@ -60,6 +60,13 @@ def test_the_second_launch_is_native_and_passes_the_same(cuda, fill):
     assert [seen.parameters for seen in cuda.launches] == expected
 
 
+def test_a_launcher_that_is_kept_from_before_the_first_launch_becomes_native(cuda, fill):
+    launch, out = fill[(1,)], Tensor()
+    for _ in range(3):
+        launch(out, 5)
+    assert (cuda.slow, len(cuda.launches)) == (1, 3)
+
+
 def test_the_native_key_tells_apart_all_that_python_does(cuda, fill):
     out = Tensor()
     calls = [((out, n), {}) for n in (5, 1, 32, 2**31, 2**31 + 1, 2**63, True)]
