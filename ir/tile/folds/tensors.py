@@ -130,8 +130,16 @@ def accumulate(op: arith.Binary, b: Builder) -> Outcome:
     for product, addend in (op.operands, op.operands[::-1]):
         dot = producer(product, tt.Dot)
         if dot and arith.constant_of(dot.c) == 0 and not dot.max_num_imprecise_acc:
-            if len(product.users) == 1 and dot.parent is op.parent and addend is not product:
+            if len(product.users) == 1 and addend is not product and _is_close(dot, op):
                 fused = dot.clone()
                 fused.c = addend
                 return b(fused)
     return None
+
+
+def _is_close(dot: tt.Dot, user: Op) -> bool:
+    """Whether `dot` can move to `user` without keeping its operands alive through other dots."""
+    op = dot.next
+    while op is not None and op is not user and not isinstance(op, tt.Dot):
+        op = op.next
+    return op is user
