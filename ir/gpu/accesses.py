@@ -7,6 +7,7 @@ from tritium.ir.gpu.layout import Layout, Shape, dim_bits, dim_mask, log2, strid
 
 VECTOR_BYTES = 16
 SECTOR_BYTES = 32
+LINE_BYTES = 128
 
 
 def fastest_dim(access: Op) -> int:
@@ -29,6 +30,19 @@ def blocked(shape: Shape, inner: int, vector: int, lanes: int, warps: int, folde
     if folded_axis is not None:
         rest.sort(key=lambda bit: bool(bit & dim_mask(shape, folded_axis)))
     return Layout.of(shape, (lane_bits + [0] * lanes)[: log2(lanes)], (rest + [0] * warps)[: log2(warps)])
+
+
+def within_warps(best: Layout, held: Layout, dim: int, itemsize: int) -> Layout:
+    """A layout as good as `best`, in which each warp keeps the elements that it has in `held`; or else `best`."""
+    along = dim_bits(best.shape, dim)
+    line = along[: log2(LINE_BYTES // itemsize)]
+    if held.copies or best.copies or set(line) & set(held.warps):
+        return best
+    others = (bit for other in reversed(range(len(best.shape))) if other != dim for bit in dim_bits(best.shape, other))
+    bits = [bit for bit in (*line, *others, *along[len(line) :]) if bit not in held.warps][
+        log2(min(best.run(dim), max(1, VECTOR_BYTES // itemsize))) :
+    ]
+    return Layout.of(best.shape, bits[: len(best.lanes)], held.warps)
 
 
 def vector_width(access: Op, data: Type) -> int:

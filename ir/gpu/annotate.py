@@ -76,8 +76,8 @@ def _find_parts(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) ->
         parts = sorted(set(columns.values()), key=lambda part: part.start)
         in_one_row = not pitch or parts[-1].stop - parts[0].start <= pitch
         if len(parts) > 1 and in_one_row and all(a.stop <= b.start for a, b in itertools.pairwise(parts)):
-            for op, part in columns.items():
-                op.attrs["part"] = number, parts.index(part)
+            for access, part in columns.items():
+                access.attrs["part"] = number, parts.index(part)
 
 
 def _spread(op: Op, box: Box) -> dict[str, bool]:

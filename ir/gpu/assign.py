@@ -91,11 +91,12 @@ class _Assignment:
             layout = self._preferred.coalesced(op)
             if not isinstance(op, ttg.AsyncCopy) and op.operands[1] not in self._preferred.recomputed:
                 held: Layout = op.operands[1].type.layout
-                layout = held if held.copies or self._preferred.serves(held, op) else layout
+                layout = held if held.copies or self._preferred.serves(held, op) else self._preferred.nearest(held, op)
             return [layout] * count, layout
         if isinstance(op, tt.Reduce):
             layout = self._held(operands)
-            return [layout] * count, layout.sliced(op.axis)
+            is_free = results and layout.spans_warps(op.axis)
+            return [layout] * count, self._preferred[results[0]] if is_free else layout.sliced(op.axis)
         if isinstance(op, tt.Split):
             layout = self._preferred[results[0]] if results else halved(self._held(operands))
             return [joined(layout)], layout

@@ -146,6 +146,10 @@ class Layout:
             length *= 2
         return length
 
+    def spans_warps(self, dim: int) -> bool:
+        """Whether some neighbours along `dim` are in different warps."""
+        return bool(sum(self.warps) & dim_mask(self.shape, dim))
+
     def groups(self, bases: Sequence[int]) -> list[list[int]]:
         """The registers, in groups that differ only by the register bases `bases`; a group is in their order."""
         members = span(bases)

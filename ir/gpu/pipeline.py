@@ -42,6 +42,7 @@ def simplify(
         rewrites.lower_descriptors(module)
     rewrites.pad_to_powers_of_two(module)
     rewrites.lower_slices(module)
+    rewrites.peel_first_iterations(module)
     rewrites.mask_dead_rows(module, guards=guards)
     rewrites.carry_offsets(module)
     compact_loads(module)

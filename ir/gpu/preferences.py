@@ -9,6 +9,7 @@ a user wants.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -28,6 +29,11 @@ _COSTLY_OPS = (arith.DivF, math.Exp, math.Exp2, math.Log, math.Log2, math.Sin, m
 
 def tensors(values: Iterable[Value]) -> list[Value]:
     return [value for value in values if value.type.shape]
+
+
+def is_recomputable(op: Op) -> bool:
+    """Whether `op` can give its result in any layout, if its operands can be had in any."""
+    return isinstance(op, (*_INDEX_OPS, *_SHAPE_OPS)) or op.is_elementwise and op.is_pure and not op.regions
 
 
 def source_layout(op: Op, result: Layout) -> Layout:
@@ -59,6 +65,21 @@ def ties(op: Op) -> Iterator[Sequence[Value]]:
     elif isinstance(op, scf.While):
         yield from zip(op.before.args, op.inits, op.after.terminator.operands, strict=True)
         yield from zip(op.after.args, op.results, op.before.terminator.operands[1:], strict=True)
+
+
+def _is_broadcast(values: Iterable[Value]) -> bool:
+    """Whether anything that is computed from `values` is a larger tile."""
+    seen, pending = set(values), list(values)
+    while pending:
+        value = pending.pop()
+        for user in value.users:
+            if isinstance(user, tt.Broadcast | ttg.MatrixProduct):
+                return True
+            groups = list(ties(user.parent.owner if user.is_terminator else user))
+            later = [other for group in groups if value in group for other in group] if groups else user.results
+            pending += [other for other in tensors(later) if other not in seen]
+            seen.update(later)
+    return False
 
 
 def _data_type(access: Op) -> Type:
@@ -96,6 +117,13 @@ class Preferences:
             data.shape, accesses.fastest_dim(access), accesses.vector_width(access, data)
         )
 
+    def nearest(self, held: Layout, access: Op) -> Layout:
+        """A coalesced layout for data that is in `held`. If it can, it moves nothing between warps."""
+        best = self.coalesced(access)
+        if "layout" in access.attrs:
+            return best
+        return accesses.within_warps(best, held, accesses.fastest_dim(access), _data_type(access).itemsize)
+
     def serves(self, layout: Layout, access: Op) -> bool:
         if "layout" in access.attrs:
             return layout == self.coalesced(access)
@@ -122,9 +150,7 @@ class Preferences:
 
     def _connect(self, op: Op) -> None:
         operands, results = tensors(op.operands), tensors(op.results)
-        follows = isinstance(op, _SHAPE_OPS) or (op.is_elementwise and op.is_pure and not op.regions)
-        follows = follows or self._is_small_load(op)
-        if isinstance(op, _INDEX_OPS) or (follows and all(value in self.recomputed for value in operands)):
+        if (is_recomputable(op) or self._is_small_load(op)) and all(value in self.recomputed for value in operands):
             self.recomputed.update(dict.fromkeys(results))
         elif op.is_elementwise or isinstance(op, tt.Access | tt.Scan | ttg.AsyncCopy):
             self._tie(results + operands)
@@ -138,7 +164,7 @@ class Preferences:
             self._tie(operands)
             for operand in operands:
                 for result in results:
-                    self._edge(operand, result, lambda layout: layout.sliced(op.axis))
+                    self._edge(operand, result, functools.partial(self._reduced, op))
         elif isinstance(op, tt.Join | tt.Split):
             pairs, halves = (results, operands) if isinstance(op, tt.Join) else (operands, results)
             for half in halves:
@@ -150,6 +176,12 @@ class Preferences:
             self._folded_axes.setdefault(operands[0].type.shape, op.axis)
         for group in ties(op):
             self._tie(group)
+
+    def _reduced(self, op: tt.Reduce, source: Layout) -> Layout:
+        """Results that pass between warps can arrive anywhere. Unless they rejoin a tile, they need no copies."""
+        if source.spans_warps(op.axis) and not _is_broadcast(op.results):
+            return self.default(op.results[0])
+        return source.sliced(op.axis)
 
     def _choose(self) -> None:
         products = [(op, op.layouts()) for op in self._ops if isinstance(op, ttg.MatrixProduct)]

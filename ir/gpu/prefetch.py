@@ -14,19 +14,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tritium.ir.core import Builder, Module, Op, Value, erase_dead, register_pass
+from tritium.ir.core import Builder, Effect, Module, Op, Value, erase_dead, register_pass
 from tritium.ir.gpu import accesses, ttg
 from tritium.ir.gpu.layout import SharedLayout
 from tritium.ir.gpu.machine import Machine, threads_of
 from tritium.ir.gpu.run_ahead import Iteration, Lookahead, prefetch_in_registers, restrict
 from tritium.ir.tile import arith, scf, tt
 
-REGISTER_BUDGET = 96
-"""The 32-bit registers of a thread that may hold prefetched data."""
+REGISTER_BUDGET, WITH_ACCUMULATORS = 96, 192
+"""The 32-bit registers of a thread that may hold prefetched data, and that and the loop's accumulators."""
+ACCUMULATION_BUDGET = 24
+"""The same for a loop without dots, which relies on having many programs resident."""
 
 
 def stages_of(loop: scf.For, num_stages: int, limit: int | None) -> int:
-    """How many iterations of `loop` should be in flight. Without a hint, only loops with a dot are pipelined."""
+    """How many iterations of `loop` should be in flight. Without a hint, that is for loops with a dot."""
     has_dot = any(isinstance(op, ttg.MatrixProduct | tt.Dot) for op in loop.body)
     stages: int = loop.attrs.get("tt.num_stages", num_stages if has_dot else 1)
     return stages if limit is None else min(stages, limit)
@@ -62,6 +64,7 @@ def prefetch_loads(
     for loop in reversed(list(module.body.find(scf.For))):
         stages = stages_of(loop, num_stages, stage_limit)
         if stages < 2:
+            _overlap_accumulation(loop, lanes * warps)
             continue
         copies = [load for load in _data_loads(loop) if _copy_bytes(load, lanes * warps) in machine.async_copy_bytes]
         if copies:
@@ -152,10 +155,14 @@ def apply_other(load: tt.Load) -> None:
 
 
 def _load_early(loop: scf.For, threads: int) -> None:
+    totals = (op.result.type for op in loop.body if isinstance(op, ttg.MatrixProduct))
+    budget = min(
+        REGISTER_BUDGET, WITH_ACCUMULATORS - max((t.size * t.itemsize for t in totals), default=0) // (4 * threads)
+    )
     loads, registers = [], 0
     for load in sorted(_early_loads(loop), key=lambda load: load.result.type.size):
         registers += _registers(load, threads)
-        if registers <= REGISTER_BUDGET and (load.result.type.size <= threads or _is_staged(load)):
+        if registers <= budget and (load.result.type.size <= threads or _is_staged(load)):
             load.attrs["remark"] = "loaded into registers one iteration early"
             loads.append(load)
     if not loads:
@@ -167,6 +174,21 @@ def _load_early(loop: scf.For, threads: int) -> None:
     before = staged[-1].next if staged else loop.body.first
     assert before is not None
     prefetch_in_registers(loop, loads, 1, before)
+
+
+def _overlap_accumulation(loop: scf.For, threads: int) -> None:
+    """Runs the loads of a loop that only accumulates one iteration early, unless the assembler will unroll it."""
+    is_counted = all(isinstance(bound.op, arith.Constant) for bound in (loop.lower, loop.upper, loop.step))
+    is_plain = not any(op.regions or op.effects & ~Effect.READ or isinstance(op, ttg.MatrixProduct) for op in loop.body)
+    if is_plain and not is_counted and "tt.num_stages" not in loop.attrs:
+        loads = _early_loads(loop)
+        if (
+            loads
+            and not any("ragged" in load.attrs for load in loads)
+            and sum(_registers(load, threads) for load in loads) <= ACCUMULATION_BUDGET
+        ):
+            assert loop.body.first is not None
+            prefetch_in_registers(loop, loads, 1, loop.body.first)
 
 
 def _registers(load: tt.Load, threads: int) -> int:

@@ -10,12 +10,13 @@ starts a little later. The hint takes no registers and changes no result, whatev
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from tritium.ir.core import Builder, Effect, Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses import fastest_dim, vector_width
-from tritium.ir.gpu.run_ahead import Iteration, Lookahead
+from tritium.ir.gpu.run_ahead import Iteration, Lookahead, synchronises
 from tritium.ir.tile import arith, scf, tt
 
 _MOST_HINTS = 16
@@ -45,11 +46,17 @@ def warm_cache(module: Module, bytes_ahead: int = 6 << 20) -> None:
         if any(function.body.find(ttg.MatrixProduct)):
             continue
         for loop in list(function.body.find(scf.For)):
-            # Where neither a barrier nor a store is in the way, the assembler unrolls and starts loads early itself.
+            # Where neither a barrier nor a store is in the way, the loads themselves start early.
             if "tt.num_stages" not in loop.attrs and any(isinstance(op, (*_STALLS, tt.Store)) for op in loop.body):
                 _for_next_iteration(loop, bytes_ahead)
-        if any(isinstance(op, _STALLS) for op in function.body):
+        if not any(map(synchronises, function.body.walk())):
             _for_later_program(function, bytes_ahead)
+
+
+def _crosses_warps(op: Op) -> bool:
+    if isinstance(op, tt.Fold):
+        return bool(op.operands[0].type.layout.spans_warps(op.axis))
+    return isinstance(op, ttg.ConvertLayout) and op.src.type.layout.warps != op.result.type.layout.warps
 
 
 def _tile_loads(ops: Iterable[Op]) -> list[tt.Load]:
@@ -113,7 +120,10 @@ def _for_later_program(function: tt.Func, budget: int) -> None:
             is_id = isinstance(op, tt.ProgramId) and op.axis == 0
             varies.update(dict.fromkeys(op.results, is_id or any(map(varies.get, op.operands))))
     loads = [op for op in _tile_loads(function.body) if varies.get(op.ptr) and set(_addressing(op)) <= varies.keys()]
-    if not loads:
+    stalls = [op for op in function.body if _crosses_warps(op)]
+    # A program that has more tiles on their way than barriers to meet keeps memory busy enough.
+    at_first = list(itertools.takewhile(lambda op: op not in stalls, function.body))
+    if not loads or not stalls or len(stalls) < sum(load in at_first for load in loads):
         return
     b = Builder.after(loads[0])
     program = b(arith.AddI(b(tt.ProgramId(0)), arith.constant(b, max(1, budget // _bytes(loads)))))

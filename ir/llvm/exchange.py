@@ -127,16 +127,17 @@ def exchange(
     def takes_part(layout: Layout, round: int) -> Value:
         return thread.linear(thread.id, [bit & mask for bit in layout.threads]).eq(round & sum(layout.threads))
 
+    meet = thread.warp_barrier if source.warps == target.warps and all(stored.warps) else thread.barrier
     results: list[dict[int, Value]] = [{} for _ in tiles]
     for round in span(rounds):
         if round:
-            thread.barrier()
+            meet()
         first = round & sum(source.registers)
         condition = thread.is_owner(source) & takes_part(source, round)
         for tile, base, where in zip(tiles, bases, offsets, strict=False):
             values = [tile[source.register_of[first | index]] for index in stored.indices]
             store_shared(thread, base, where, stored, values, condition)
-        thread.barrier()
+        meet()
         first, condition = round & sum(target.registers), takes_part(target, round)
         for result, base, where, type in zip(results, bases, offsets, types, strict=False):
             for index, value in zip(loaded.indices, load_shared(thread, base, where, loaded, type), strict=True):

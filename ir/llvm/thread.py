@@ -204,6 +204,10 @@ class Thread(Emitter, ABC):
     @abstractmethod
     def num_programs(self, axis: int) -> Value: ...
 
+    def warp_barrier(self) -> None:
+        """Orders the accesses to shared memory within each warp. All the warps of the group call it."""
+        self.barrier()
+
     @abstractmethod
     def barrier(self) -> None:
         """Waits for the warps of `self.group`, and orders their accesses to shared and global memory."""

@@ -44,3 +44,30 @@ tt.func public @global(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %y: !tt.pt
   %same = tt.load %q : tensor<512x!tt.ptr<f32>>
   tt.return
 }
+
+// -----
+
+// The two halves of a row share no address. What came before a loop is waited for outside it.
+// CHECK-LABEL: @halves
+// CHECK: %low = tt.load
+// CHECK-NEXT: %high = tt.load
+// CHECK-NEXT: tt.store %p, %high
+// CHECK-NEXT: tt.store %q, %low
+// CHECK-NEXT: gpu.barrier
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: tt.load %x
+tt.func public @halves(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %n: i32) {
+  %i = tt.make_range {start = 0 : i32, end = 512 : i32} : tensor<512xi32>
+  %j = tt.make_range {start = 512 : i32, end = 1024 : i32} : tensor<512xi32>
+  %base = tt.splat %x : !tt.ptr<f32> -> tensor<512x!tt.ptr<f32>>
+  %p = tt.addptr %base, %i : tensor<512x!tt.ptr<f32>>, tensor<512xi32>
+  %q = tt.addptr %base, %j : tensor<512x!tt.ptr<f32>>, tensor<512xi32>
+  %low = tt.load %p : tensor<512x!tt.ptr<f32>>
+  %high = tt.load %q : tensor<512x!tt.ptr<f32>>
+  tt.store %p, %high : tensor<512x!tt.ptr<f32>>
+  tt.store %q, %low : tensor<512x!tt.ptr<f32>>
+  scf.for %k = %n to %n step %n : i32 {
+    %first = tt.load %x : !tt.ptr<f32>
+  }
+  tt.return
+}

@@ -44,3 +44,24 @@ tt.func public @written(%p: tensor<64x64x!tt.ptr<f16>>, %b: tensor<64x64xf16>, %
   }
   tt.return %d : tensor<64x64xf32>
 }
+
+// -----
+
+// A loop that only accumulates loads the next tile before it adds this one.
+// CHECK-LABEL: @summed
+// CHECK: %[[FIRST:.*]] = tt.load
+// CHECK: scf.for {{.*}} %[[CURRENT:[a-z0-9_]*]] = %[[FIRST]])
+// CHECK: tt.load
+// CHECK: arith.addf %sum, %[[CURRENT]]
+tt.func public @summed(%x: !tt.ptr<f32>, %zero: tensor<512xf32>, %n: i32) -> tensor<512xf32> {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %total = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zero) -> (tensor<512xf32>) : i32 {
+    %row = tt.addptr %x, %i : !tt.ptr<f32>, i32
+    %p = tt.splat %row : !tt.ptr<f32> -> tensor<512x!tt.ptr<f32>>
+    %a = tt.load %p {contiguity = array<i32: 512>, vector_widths = array<i32: 4>} : tensor<512x!tt.ptr<f32>>
+    %next = arith.addf %sum, %a : tensor<512xf32>
+    scf.yield %next : tensor<512xf32>
+  }
+  tt.return %total : tensor<512xf32>
+}

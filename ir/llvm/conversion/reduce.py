@@ -23,7 +23,7 @@ patterns = Patterns()
 
 _EXTREMA = (arith.MaxNumF, arith.MinNumF, arith.MaximumF, arith.MinimumF)
 _CHAINS, _SHORTEST_CHAIN = 4, 8  # independent chains of dependent instructions hide each other's latency
-_WARP_BITS_IN_REGISTERS = 3  # reading eight partial results is quicker than shuffling them
+_WARP_BITS_IN_REGISTERS = 3  # reading eight partial results is quicker than shuffling them, if one op combines them
 
 
 class Plan(NamedTuple):
@@ -52,7 +52,7 @@ def _plan(op: tt.Reduce) -> Plan:
     partial = Layout(source.shape, registers, tuple(trades.get(b, b & ~axis) for b in source.lanes), source.warps)
 
     idle = [position for position, bit in enumerate(result.lanes) if not bit]
-    in_lanes = dict(zip(idle, sorted(warps)[_WARP_BITS_IN_REGISTERS:], strict=False))
+    in_lanes = dict(zip(idle, sorted(warps)[_WARP_BITS_IN_REGISTERS if sole_op(op) else 0 :], strict=False))
     gathered = Layout(
         source.shape,
         result.registers + tuple(bit for bit in sorted(warps) if bit not in in_lanes.values()),
