@@ -235,14 +235,21 @@ class Launch:
     cooperative: bool = False
     dependent: bool = False  # may start before the previous kernel of the stream has ended
     persistent: bool = False  # start, along x alone, only as many of the grid's programs as the device holds at once
-    programs_per_cluster: int = 1  # that a persistent cluster runs at once; a guard must make it divide the programs
     attributes: Mapping[str, Any] = field(default_factory=dict)  # JSON data that only the vendor's driver reads
 
     def blocks(self, grid: Grid, resident: int) -> Grid:
         """The device's grid for a launch's, on a device that holds `resident` clusters at once."""
-        clusters = grid[0] * grid[1] * grid[2] // self.programs_per_cluster
-        x, y, z = (min(clusters, resident), 1, 1) if self.persistent else grid
+        x, y, z = (_persistent_clusters(grid[0] * grid[1] * grid[2], resident), 1, 1) if self.persistent else grid
         return x * self.cluster[0], y * self.cluster[1], z * self.cluster[2]
+
+
+def _persistent_clusters(programs: int, resident: int) -> int:
+    """A few are left out if that adds no round: a multiple of 8 keeps to the bands in which programs share tiles."""
+    if programs <= resident:
+        return programs
+    rounds = -(-programs // resident)
+    even = -(-programs // (8 * rounds)) * 8
+    return even if 7 * resident <= 8 * even <= 8 * resident else resident
 
 
 _RECORDS = {record.__name__: record for record in (Scalar, TensorMap, Scratch, Guard, Launch)}

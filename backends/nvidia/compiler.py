@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from tritium import knobs
 from tritium.backends import Backend, Compilation, GPUTarget, Options, Stage
@@ -42,8 +42,9 @@ class NvidiaOptions(Options):
     ptx_options: str = ""
     use_tma: bool = True  # copy tiles with the tensor copy engine, from a producer warp
     persistent: bool = True  # let one block run several programs where that hides their first loads
-    multicast: bool = True  # pair such blocks, so that they fetch the tiles which they share once
     overlap: bool = True  # run the arithmetic between chained products beside the tensor cores
+    guess_alignment: Literal[0, 1, 2] = 2  # take a product's rows for whole vectors: never, in loads, in stores too
+    add_warps: bool = True  # double `num_warps`, up to 8, if the tiles would spill or the block would run alone
     enable_reflect_ftz: bool = True  # libdevice flushes subnormal numbers
 
     def __post_init__(self) -> None:

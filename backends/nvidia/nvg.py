@@ -11,6 +11,8 @@ from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layout import Layout
 from tritium.ir.gpu.matrix import operand_layout
 
+GROUP_WARPS = 4
+
 
 class Handle(Type):
     """A value that only these ops can use."""
@@ -110,13 +112,16 @@ class TmaCopy(TileAccess, name="nvg.tma_copy"):
 class TmaStore(TileAccess, name="nvg.tma_store"):
     """Each warp sends its part of `value` piece by piece, through its own slots of `staging`.
 
-    With `ordered`, the program's earlier stores of this kind finish first.
+    With `ordered`, the program's earlier stores of this kind finish first. With `first` and `stop`, only that range of
+    pieces is sent.
     """
 
     own_effects = Effect.WRITE | Effect.OTHER
     value: Value
     staging: Value | None = None
     ordered: bool = False
+    first: Value | None = None
+    stop: Value | None = None
 
 
 class TmaDrain(Op, name="nvg.tma_drain"):
@@ -137,6 +142,8 @@ class Channel(Op, name="nvg.channel"):
     slots: int
     paired: bool = False
     """A place is empty only when the consumers of both blocks of a pair have released it."""
+    gathered: bool = False
+    """A place is full only once `nvg.gathered` has said so, too."""
 
     def infer(self) -> Sequence[Type]:
         return [Handle("channel")]
@@ -161,6 +168,12 @@ class Reserve(ChannelOp, name="nvg.reserve"):
         return [i32]
 
 
+class Gathered(ChannelOp, name="nvg.gathered"):
+    """The copies that the producer's threads have started count towards `slot`."""
+
+    slot: Value
+
+
 class Acquire(ChannelOp, name="nvg.acquire"):
     """The consumers wait for the next place to be full, and give its number."""
 
@@ -177,7 +190,8 @@ class Release(ChannelOp, name="nvg.release"):
 
 
 class Specialize(Op, name="nvg.specialize"):
-    """Runs `consumer` on the kernel's warps, and `producer` on one thread of warps that are added behind them.
+    """Runs `consumer` on the kernel's warps, and `producer` on warps that are added behind them: on a whole
+    warpgroup if it gathers, and otherwise on one thread.
 
     `registers`, if given, is what a thread of the producer's warpgroup and of the consumers gets.
     """
@@ -186,3 +200,7 @@ class Specialize(Op, name="nvg.specialize"):
     producer: Region
     consumer: Region
     registers: tuple[int, ...] = ()
+
+    @property
+    def gathers(self) -> bool:
+        return any(self.producer.find(Gathered))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 
 from tritium.backends import launch
@@ -9,6 +10,7 @@ from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.compiler import NvidiaOptions, shared_bytes_of
 from tritium.backends.nvidia.instructions import instructions_of
 from tritium.backends.nvidia.lowering.kernel import patterns
+from tritium.backends.nvidia.passes.defer import defer_stores
 from tritium.backends.nvidia.passes.multicast import multicast
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.persistent import make_persistent
@@ -17,6 +19,7 @@ from tritium.backends.nvidia.passes.schedule import schedule_wgmma
 from tritium.backends.nvidia.passes.specialize import specialize_warps
 from tritium.backends.nvidia.passes.stores import stage_stores
 from tritium.backends.nvidia.passes.tma import use_tma
+from tritium.backends.nvidia.passes.warps import MOST_WARPS, is_alone, may_add_warps, overflows_registers
 from tritium.backends.nvidia.passes.wgmma import fence_proxies, select_wgmma
 from tritium.backends.nvidia.passes.windows import expression
 from tritium.ir.core import Module
@@ -24,7 +27,9 @@ from tritium.ir.gpu import pipeline
 from tritium.ir.gpu.allocate import allocate_shared
 from tritium.ir.gpu.annotate import annotate_accesses
 from tritium.ir.gpu.assign import assign_layouts
+from tritium.ir.gpu.direct import copy_directly
 from tritium.ir.gpu.dots import select_dots
+from tritium.ir.gpu.guess import guess_alignment
 from tritium.ir.gpu.machine import Machine
 from tritium.ir.gpu.prefetch import prefetch_loads
 from tritium.ir.gpu.ragged import widen_ragged_accesses
@@ -41,15 +46,18 @@ LARGE_CACHES = (90, 100, 103)
 
 def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
     has_tiles = any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in module.body.walk())
-    if not (has_tiles and arch == HOPPER and options.use_tma and options.maxnreg is None):
-        return _run(module, arch, options, with_tma=False)
-    specialised = _run(module.clone(), arch, options, with_tma=True)
+    with_tma = has_tiles and arch == HOPPER and options.use_tma and options.maxnreg is None
+    best = _run(module.clone(), arch, options, with_tma)
+    can_double = options.add_warps and options.maxnreg is None and not options.launch_cooperative_grid
+    spills = overflows_registers(best)
     # A producer's buffers all live from the start. That must not cost the launch, nor a lone warpgroup its neighbour.
-    wanted = 2 if options.num_warps <= 4 else 1
-    if resident_blocks(specialised) >= wanted or "nvg.arrays" not in specialised.attrs:
-        return specialised
-    plain = _run(module, arch, options, with_tma=False)
-    return plain if resident_blocks(plain) > resident_blocks(specialised) else specialised
+    wanted = 2 if options.num_warps <= 4 and not spills else 1
+    if any(best.body.find(nvg.Specialize)) and resident_blocks(best) < wanted:
+        best = max(best, _run(module.clone(), arch, options, with_tma=False), key=resident_blocks)
+    if can_double and options.num_warps < MOST_WARPS and (spills or is_alone(best)) and may_add_warps(module):
+        doubled = to_layout_ir(module, arch, dataclasses.replace(options, num_warps=2 * options.num_warps))
+        return doubled if doubled.attrs["ttg.shared"] <= shared_bytes_of(arch) else best
+    return best
 
 
 def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> Module:
@@ -61,7 +69,7 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
     _analyse_accesses(module, options, with_tma, assumptions)
     widen_ragged_accesses(module)
     if with_tma and options.persistent and not (options.launch_cooperative_grid or options.launch_pdl):
-        make_persistent(module, pairs=options.multicast)
+        make_persistent(module)
     if arch == HOPPER:
         select_wgmma(module)
     select_dots(module, machine=machine)
@@ -78,8 +86,12 @@ def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> M
                 allocate_shared(module, scratch_bytes=patterns.scratch_bytes)
                 overlap_products(module, registers=tensor_registers(module))
             schedule_wgmma(module)
-            fence_proxies(module)
+        if machine.async_copy_bytes:
+            copy_directly(module)
+        fence_proxies(module)
         stage_stores(module, scratch_bytes=patterns.scratch_bytes)
+        if options.overlap:
+            defer_stores(module)
         pipeline.place_in_shared(module, patterns.scratch_bytes)
         divide_registers(module)
 
@@ -95,6 +107,9 @@ def _are_apart(first: int, second: int) -> launch.Expr:
 def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool, assumptions: list[Term]) -> None:
     """Leaves only pointer accesses with their facts, and TMA accesses. Sets `nvg.guards` to what they assume."""
     conditions: list[launch.Expr] = []
+    guesses: list[list[Term]] = [[], []]
+    for level in range(options.guess_alignment if options.speculate else 0):
+        guess_alignment(module, stores=level > 0, guards=guesses[level])
     if with_tma:
         use_tma(module, options.num_stages, options.speculate, guards=assumptions, conditions=conditions)
         if conditions:
@@ -105,14 +120,12 @@ def _analyse_accesses(module: Module, options: NvidiaOptions, with_tma: bool, as
         clean_up(module)
     if has_descriptors or not with_tma:
         annotate_accesses(module, speculate=options.speculate, guards=assumptions)
-    guards = [
-        launch.Guard(launch.all_of(dict.fromkeys(parts)), fallback)
-        for parts, fallback in (
-            ([_are_apart(*pair) for pair in module.attrs.pop("ttg.apart", ())], {"num_ctas": 1}),
-            (conditions, {"use_tma": False}),
-            (list(map(expression, assumptions)), {"speculate": False}),
-        )
-        if parts
+    fallbacks: list[tuple[list[launch.Expr], dict[str, int]]] = [
+        ([_are_apart(*pair) for pair in module.attrs.pop("ttg.apart", ())], {"num_ctas": 1}),
+        *((list(map(expression, terms)), {"guess_alignment": level}) for level, terms in enumerate(guesses)),
+        (conditions, {"use_tma": False}),
+        (list(map(expression, assumptions)), {"speculate": False}),
     ]
+    guards = [launch.Guard(launch.all_of(dict.fromkeys(parts)), fallback) for parts, fallback in fallbacks if parts]
     if guards:
         module.attrs["nvg.guards"] = tuple(json.dumps(launch.to_json(guard)) for guard in guards)

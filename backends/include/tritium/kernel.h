@@ -86,8 +86,7 @@ class Kernel {
         expressions_(argument_types),
         cluster_(detail::to_grid(launch.attr("cluster"))),
         max_grid_(detail::to_grid(max_grid)),
-        resident_(launch.attr("persistent").cast<bool>() ? resident : 0),
-        programs_per_cluster_(launch.attr("programs_per_cluster").cast<int64_t>()) {
+        resident_(launch.attr("persistent").cast<bool>() ? resident : 0) {
     for (py::handle guard : launch.attr("guards")) guards_.push_back({expressions_.add(guard.attr("condition")), {}});
     for (py::handle parameter : launch.attr("parameters")) add_parameter(parameter);
   }
@@ -114,7 +113,7 @@ class Kernel {
       if (grid[axis] * cluster_[axis] > max_grid_[axis] || __builtin_mul_overflow(programs, grid[axis], &programs))
         return false;
     }
-    if (resident_) start.blocks = {std::min(programs / programs_per_cluster_, resident_), 1, 1};
+    if (resident_) start.blocks = {persistent_clusters(programs), 1, 1};
     for (int axis = 0; axis < 3; ++axis) start.blocks[axis] *= cluster_[axis];
 
     // Code from another compiler, given as an override, may end in scratch pointers. They read as null.
@@ -147,6 +146,13 @@ class Kernel {
   }
 
  private:
+  // As `Launch.blocks` has it.
+  int64_t persistent_clusters(int64_t programs) const {
+    if (programs <= resident_) return programs;
+    int64_t rounds = (programs - 1) / resident_ + 1, even = ((programs - 1) / rounds / 8 + 1) * 8;
+    return 7 * resident_ <= 8 * even && even <= resident_ ? even : resident_;
+  }
+
   enum class Kind { Integer, F16, BF16, F32, F64, Map, Scratch };
 
   struct alignas(kTensorMapBytes) Line {
@@ -240,7 +246,6 @@ class Kernel {
   Expressions expressions_;
   Grid cluster_, max_grid_;
   int64_t resident_;  // 0 unless the launch is persistent
-  int64_t programs_per_cluster_;
   std::vector<Guard> guards_;
   std::vector<Parameter> parameters_;
   std::vector<Map> maps_;

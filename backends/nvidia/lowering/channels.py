@@ -7,6 +7,9 @@ of the round that it is in.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
 from tritium.ir.core import Op
@@ -31,8 +34,14 @@ def elect(thread: NvidiaThread) -> Value:
     return thread.ptx("elect.sync _|$0, 0xffffffff;", [I1])[0]
 
 
-def sync_warp(thread: NvidiaThread) -> None:
-    thread.ptx("bar.warp.sync 0xffffffff;")
+@contextlib.contextmanager
+def as_leader(thread: NvidiaThread) -> Iterator[None]:
+    """Lowers for one thread of the producer."""
+    if thread.group.warps == 1:
+        yield
+    else:
+        with thread.when(thread.uniform(thread.warp).eq(0)), thread.when(elect(thread)):
+            yield
 
 
 @patterns.lower(nvg.Channel)
@@ -44,7 +53,10 @@ def channel(op: nvg.Channel, thread: NvidiaThread) -> Registers:
     registers = [thread.scalar(op.barriers) + 16 * op.first, cursors]
     with thread.when(thread.block_id.eq(0)):
         for slot in range(op.slots):
-            for side, arrivals in ((_FULL, 1), (_EMPTY, thread.group.warps << op.paired)):
+            for side, arrivals in (
+                (_FULL, 1 + op.gathered * nvg.GROUP_WARPS * thread.lanes),
+                (_EMPTY, thread.group.warps << op.paired),
+            ):
                 barrier = barrier_of(thread, registers, thread.i32(slot), side)
                 thread.ptx(f"mbarrier.init.shared::cta.b64 [$0], {arrivals};", (), [barrier])
     return registers
@@ -82,8 +94,15 @@ def cluster_rank(op: Op, thread: NvidiaThread) -> Registers:
 def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
     slot = _wait_for_room(op.queue, thread)
     full = barrier_of(thread, thread[op.channel], slot)
-    thread.ptx(f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {op.bytes};", (), [full])
+    with as_leader(thread):
+        thread.ptx(f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {op.bytes};", (), [full])
     return [slot]
+
+
+@patterns.lower(nvg.Gathered)
+def gathered(op: nvg.Gathered, thread: NvidiaThread) -> None:
+    full = barrier_of(thread, thread[op.channel], thread.scalar(op.slot))
+    thread.ptx("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", (), [full])
 
 
 @patterns.lower(nvg.Acquire)
@@ -99,7 +118,7 @@ def release(op: nvg.Release, thread: NvidiaThread) -> None:
     slot, _ = _advance(op.queue, thread, _RETURNING, condition)
     if op.after_loads:  # The copy that comes next writes through the async proxy.
         thread.ptx("fence.proxy.async.shared::cta;")
-        sync_warp(thread)
+        thread.warp_barrier()
     empty, when = barrier_of(thread, thread[op.channel], slot, _EMPTY), thread.lane < 1 + op.queue.paired
     if op.queue.paired:
         block = cluster_rank(op, thread)[0] ^ thread.lane & 1
@@ -113,8 +132,8 @@ def specialize(op: nvg.Specialize, thread: NvidiaThread) -> None:
     consumers = thread.group.warps
     thread.ptx("fence.mbarrier_init.release.cluster;")
     paired = [channel for channel in op.parent.find(nvg.Channel) if channel.paired]
-    if paired:
-        thread.ptx("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;")
+    if paired:  # The fence publishes the barriers. A releasing arrival would also wait for all of global memory.
+        thread.ptx("barrier.cluster.arrive.relaxed.aligned;\nbarrier.cluster.wait.aligned;")
     else:
         with thread.warp_group(WarpGroup(0, thread.block_warps)):
             thread.barrier()
@@ -123,7 +142,12 @@ def specialize(op: nvg.Specialize, thread: NvidiaThread) -> None:
     def produce() -> Registers:
         if op.registers:
             thread.ptx(f"setmaxnreg.dec.sync.aligned.u32 {op.registers[0]};")
-        with thread.when(warp.eq(consumers)), thread.when(elect(thread)):
+        if op.gathers:
+            with thread.warp_group(WarpGroup(consumers, nvg.GROUP_WARPS)):
+                thread.inline(op.producer)
+            thread.ptx("cp.async.wait_all;")
+            return []
+        with thread.when(warp.eq(consumers)), thread.when(elect(thread)), thread.warp_group(WarpGroup(consumers, 1)):
             thread.inline(op.producer)
             # The block must outlive the other one's last arrivals at its barriers.
             for channel in paired:

@@ -34,12 +34,10 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
     text = lowering.lower(thread)
 
     guards = [launch.from_json(json.loads(guard)) for guard in attrs.get("nvg.guards", ())]
-    together = attrs.get("nvg.persistent", 0)
-    grid = [launch.grid_size(axis) for axis in range(3)] if together else []
-    if together:
+    is_persistent = bool(attrs.get("nvg.persistent"))
+    grid = [launch.grid_size(axis) for axis in range(3)] if is_persistent else []
+    if is_persistent:
         guards.append(launch.Guard(grid[0] * grid[1] * grid[2] < 2**30, {"persistent": False}))
-    if together > 1:
-        guards.append(launch.Guard((grid[0] * grid[1] * grid[2] % together).eq(0), {"multicast": False}))
     own = launch.own_parameters(compilation.argument_types[: len(kernel.body.args) - len(grid)])
     compilation.launch = launch.Launch(
         compilation.name,
@@ -49,8 +47,7 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         shared_bytes=attrs["ttg.shared"],
         cooperative=options.launch_cooperative_grid,
         dependent=options.launch_pdl,
-        persistent=bool(together),
+        persistent=is_persistent,
         cluster=(thread.num_ctas, 1, 1),
-        programs_per_cluster=max(1, together),
     )
     return text

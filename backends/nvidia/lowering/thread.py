@@ -85,6 +85,9 @@ class NvidiaThread(PtxThread):
         else:
             self.call_void(f"{name}.count", number, self.i32(self.group.warps * LANES))
 
+    def warp_barrier(self) -> None:
+        self.ptx("bar.warp.sync 0xffffffff;")
+
     def _shuffle(self, mode: str, word: Value, lane: Value, pure: bool = False) -> Value:
         bound = self.i32(0 if mode == "up" else LANES - 1)
         return self.call(f"llvm.nvvm.shfl.sync.{mode}.i32", I32, self.i32(-1), word, lane, bound, pure=pure)

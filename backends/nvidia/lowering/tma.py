@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tritium.backends import launch
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.lowering.channels import barrier_of, cluster_rank, elect, sync_warp
+from tritium.backends.nvidia.lowering.channels import as_leader, barrier_of, cluster_rank, elect
 from tritium.backends.nvidia.lowering.ptx import operands
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
 from tritium.backends.nvidia.passes.windows import MAX_BOX
@@ -78,25 +78,30 @@ def copy(op: nvg.TmaCopy, thread: CopyingThread) -> None:
     box, map = _box(op), thread.tensor_map(op)
     full = barrier_of(thread, thread[op.channel], thread.scalar(op.slot))
     name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
-    for origin in itertools.product(*(range(0, size, step) for size, step in zip(shape, box, strict=True))):
-        # The engine applies the swizzle itself, so a piece that starts within a pattern is given its plain address.
-        target = thread.scalar(op.buffer) + (buffer.placement.offset(flatten(shape, origin)) * itemsize & -128)
-        inputs = [target, map, full, *_position(op, thread, origin)]
-        places = f"[$0], [$1, {operands(3, rank)}], [$2]"
-        if op.common is None:
-            thread.ptx(f"{name} {places};", (), inputs)
-            continue
-        common, (block,) = thread.scalar(op.common), cluster_rank(op, thread)
-        is_my_turn, pair = ((block ^ thread.scalar(op.slot)) & 1).eq(0), (3 << (block & -2)).trunc(I16)
-        with thread.when(~common):
-            thread.ptx(f"{name} {places};", (), inputs)
-        with thread.when(common & is_my_turn):
-            thread.ptx(f"{name}.multicast::cluster {places}, ${len(inputs)};", (), [*inputs, pair])
+
+    def start(modifier: str = "", *blocks: Value) -> Registers:
+        for origin in itertools.product(*(range(0, size, step) for size, step in zip(shape, box, strict=True))):
+            # The engine applies the swizzle itself, so a piece that starts within a pattern is given its plain address.
+            target = thread.scalar(op.buffer) + (buffer.placement.offset(flatten(shape, origin)) * itemsize & -128)
+            places = f"[$0], [$1, {operands(3, rank)}], [$2]" + f", ${3 + rank}" * len(blocks)
+            thread.ptx(f"{name}{modifier} {places};", (), [target, map, full, *_position(op, thread, origin), *blocks])
+        return []
+
+    def take_turns() -> Registers:
+        (block,) = cluster_rank(op, thread)
+        with thread.when(((block ^ thread.scalar(op.slot)) & 1).eq(0)):
+            start(".multicast::cluster", (3 << (block & -2)).trunc(I16))
+        return []
+
+    if op.common is None:
+        with as_leader(thread):
+            start()
+    else:
+        thread.branch(thread.scalar(op.common), take_turns, start)
 
 
 @patterns.lower(nvg.TmaStore)
 def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
-    assert op.staging is not None
     staging = _buffer(op)
     layout: Layout = op.value.type.layout
     piece, shape, values = staging.placement.shape, layout.shape, thread[op.value]
@@ -112,23 +117,32 @@ def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
     is_owner = (warp & layout.copies >> len(layout.lanes)).eq(0)
     map = thread.tensor_map(op)
     rank = len(op.indices)
-    if op.ordered:
-        thread.ptx("cp.async.bulk.wait_group 0;")
-        thread.barrier()
-    for number, origin in enumerate(origins):
+
+    def send(number: int, origin: int) -> None:
+        assert op.staging is not None
+        if op.ordered and not number:
+            thread.ptx("cp.async.bulk.wait_group 0;")
+            thread.barrier()
         buffer = thread.scalar(op.staging) + (warp * slots + number % slots) * staging.slot_bytes
         thread.ptx(f"cp.async.bulk.wait_group.read {slots - 1};")
-        sync_warp(thread)
+        thread.warp_barrier()
         held = [values[layout.register_of[origin | member]] for member in members]
         store_shared(thread, buffer, staging.placement, within, held, (thread.lane & layout.copies).eq(0))
         thread.ptx("fence.proxy.async.shared::cta;")
-        sync_warp(thread)
+        thread.warp_barrier()
         position = _position(
             op, thread, [first + step for first, step in zip(corner, coordinates(shape, origin), strict=True)]
         )
         text = f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [$1, {operands(2, rank)}], [$0];"
         thread.ptx(text, (), [buffer, map, *position], when=elect(thread) & is_owner)
         thread.ptx("cp.async.bulk.commit_group;")
+
+    first = thread.scalar(op.first) if op.first else thread.i32(0)
+    stop = thread.scalar(op.stop) if op.stop else thread.i32(len(origins))
+    with thread.when(first < len(origins)):
+        for number, origin in enumerate(origins):
+            with thread.when((first <= number) & (stop > number)):
+                send(number, origin)
 
 
 @patterns.lower(nvg.TmaDrain)

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.passes.specialize import control_operands, dependencies
+from tritium.backends.nvidia.passes.dependencies import control_operands, dependencies
 from tritium.ir.core import Builder, Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.variants import NoVariant, Variants

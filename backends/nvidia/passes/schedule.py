@@ -12,10 +12,12 @@ the current iteration's product: it hands back the previous iteration's buffers 
 
 from __future__ import annotations
 
+import itertools
+
 from tritium.backends.nvidia import nvg
-from tritium.ir.core import Builder, Module, Op, Region, Value, register_pass
+from tritium.ir.core import Builder, Effect, Module, Op, Region, Value, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.run_ahead import runs
+from tritium.ir.gpu.run_ahead import runs, synchronises
 from tritium.ir.tile import arith, scf, tt
 
 
@@ -119,10 +121,13 @@ class _Schedule:
         b = Builder.before(loop.body.terminator)
         b.insert(nvg.WgmmaWait((), (), len(self._running)))
 
-        after = Builder.after(loop)
         totals = [loop.result_of(product.c) for product in self._running]
+        between = _fill_last_product(loop, totals)
+        after = Builder.after(between[-1] if between else loop)
         held = [operand for op in self._running for operand in (op.a, op.b) if not loop.contains(operand)]
         wait = after.insert(nvg.WgmmaWait(totals, held, 0))
+        if between:
+            wait.attrs["pinned"] = True
         for total, finished in zip(totals, wait.results, strict=True):
             total.replace_with(finished, where=lambda user: user is not wait)
 
@@ -135,6 +140,44 @@ class _Schedule:
         if copies:
             for op in (tt.Barrier(), *copies):
                 b.insert(op)
+
+
+def _fill_last_product(loop: scf.For, totals: list[Value]) -> list[Op]:
+    """Gathers behind `loop` what only the epilogue needs, and can do without the totals: its place, and small loads.
+
+    Before the loop it would keep the tensor cores waiting, as it would after the last product.
+    """
+    order = list(loop.parent)
+    earlier, later = order[: order.index(loop)], order[order.index(loop) + 1 :]
+    unready, ready = set(totals), []
+    for op in itertools.takewhile(lambda op: not (op.regions or op.effects & Effect.WRITE or synchronises(op)), later):
+        if _is_light(op) and unready.isdisjoint(op.operands):
+            ready.append(op)
+        else:
+            unready.update(op.results)
+    between: list[Op] = []
+    for op in reversed(ready):
+        users = (user for result in op.results for user in result.users)
+        if _is_scalar(op) or isinstance(op, tt.Load) or any(user in between for user in users):
+            between.append(op)
+    epilogue = {inner for op in later for inner in op.walk()}
+    for op in reversed(earlier) if isinstance(loop.parent.owner, scf.For) else ():
+        if op.is_pure and _is_scalar(op) and all(epilogue.issuperset(result.users) for result in op.results):
+            epilogue.add(op)
+            between.append(op)
+    for op in between:
+        op.move_after(loop)
+    return between[::-1]
+
+
+def _is_scalar(op: Op) -> bool:
+    return not op.regions and not any(value.type.shape for value in (*op.operands, *op.results))
+
+
+def _is_light(op: Op) -> bool:
+    """Whether `op` gives no more than a row or a column, and waits for no other thread."""
+    is_free = op.is_pure and not (op.is_terminator or isinstance(op, ttg.ConvertLayout)) or isinstance(op, tt.Load)
+    return is_free and all(sum(size > 1 for size in result.type.shape) <= 1 for result in op.results)
 
 
 def _follows_arithmetic(wait: Op) -> bool:

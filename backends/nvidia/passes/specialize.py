@@ -1,4 +1,4 @@
-"""Moves every TMA load into a producer warp, which runs ahead of the warps that compute.
+"""Moves every TMA load and every gather into a producer, which runs ahead of the warps that compute.
 
     for i:                       producer:                          consumer:
         a = tma_load(i)              for i:                             for i:
@@ -13,54 +13,21 @@ channel, and so do the loads of loops that run one after the other.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.passes import gather
 from tritium.ir.core import Builder, Effect, Module, Op, Region, Value, erase_dead, i64, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.allocate import buffer_users
 from tritium.ir.gpu.layout import SharedLayout
-from tritium.ir.gpu.preferences import ties
 from tritium.ir.gpu.prefetch import read_from, ring_type
-from tritium.ir.gpu.run_ahead import is_stable
 from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.passes import dce
 
 SMALL_BYTES = 2048
 """A smaller tile travels with the one before it."""
-
-
-def dependencies(values: Iterable[Value], site: Op) -> Iterator[Op]:
-    """The ops that decide `values`, and whether and how often `site` runs."""
-    seen: set[Op | Value] = set()
-    pending: list[Op | Value] = [*values, site.parent.owner]
-    while pending:
-        if (item := pending.pop()) in seen:
-            continue
-        seen.add(item)
-        if isinstance(item, Value):
-            op = item.op or item.region.owner
-            pending += [op, *(value for group in ties(op) if item in group for value in group)]
-        elif not isinstance(item, tt.Func):
-            yield item
-            pending += [item.parent.owner, *control_operands(item)]
-
-
-def control_operands(op: Op) -> Sequence[Value]:
-    if isinstance(op, scf.For):
-        return op.lower, op.upper, op.step
-    return op.before.terminator.operands[:1] if isinstance(op, scf.While) else op.operands
-
-
-def producer_can_compute(values: Iterable[Value], site: Op, kernel: tt.Func) -> bool:
-    """Whether one thread, at any time, can work out `values` for each time that `site` runs."""
-    for op in dependencies(values, site):
-        if not isinstance(op, scf.For | scf.If | scf.While):
-            is_scalar = not any(value.type.shape for value in (*op.operands, *op.results))
-            if not is_scalar or not (op.is_pure or isinstance(op, tt.Load) and is_stable(op, kernel.body)):
-                return False
-    return True
 
 
 @dataclass
@@ -94,12 +61,14 @@ def specialize_warps(module: Module, num_stages: int = 3, stage_limit: int | Non
         slots = _slots(loads[0], num_stages, stage_limit)
         types = tuple(ring_type(load, slots) for load in loads)
         region = loads[0].parent
-        queue = next((queue for queue in queues.setdefault(types, []) if _is_free(queue, region)), None)
+        gathers = any(isinstance(load, tt.Load) for load in loads)
+        alike = queues.setdefault((gathers, *types), [])
+        queue = next((queue for queue in alike if _is_free(queue, region)), None)
         if queue is None:
-            queues[types].append(queue := _declare(Builder.before(roles), barriers, places, types))
+            alike.append(queue := _declare(Builder.before(roles), barriers, places, types, gathers))
             places += slots
         queue.regions.append(region)
-        _produce([copy for load in loads if isinstance(copy := copies[load.result].op, nvg.TmaLoad)], queue)
+        _produce([copy for load in loads if (copy := copies[load.result].op)], queue)
         _consume(loads, queue)
     for queue in (queue for alike in queues.values() for queue in alike):
         _end_life(queue, consumer)
@@ -132,16 +101,17 @@ def _in_region(op: Op, region: Region) -> Op:
     return next(outer for outer in (op, *op.ancestors()) if outer.parent is region)
 
 
-def _groups(kernel: tt.Func) -> list[list[nvg.TmaLoad]]:
+def _groups(kernel: tt.Func) -> list[list[Op]]:
     erase_dead(kernel.body)
-    groups: dict[object, list[nvg.TmaLoad]] = {}
-    for region in dict.fromkeys(load.parent for load in kernel.body.find(nvg.TmaLoad)):
+    groups: dict[object, list[Op]] = {}
+    loads = dict.fromkeys(gather.produced(kernel.body))
+    for region in dict.fromkeys(load.parent for load in loads):
         position = {op: index for index, op in enumerate(region)}
         latest: tuple[Op, int] | None = None
         nested = 0  # The producer must not wait for an inner loop's consumers between the loads of one place.
         for op in region:
             nested += bool(op.regions)
-            if isinstance(op, nvg.TmaLoad):
+            if op in loads:
                 first = min((_in_region(reader, region) for reader in _readers(op.result)), key=position.__getitem__)
                 key = (first, nested)
                 if op.result.type.size * op.result.type.itemsize < SMALL_BYTES and latest and latest[1] == nested:
@@ -167,8 +137,9 @@ def _is_free(queue: _Queue, region: Region) -> bool:
     return not any(nested)
 
 
-def _declare(b: Builder, barriers: Value, first: int, types: Sequence[ttg.BufferType]) -> _Queue:
-    return _Queue(b(nvg.Channel(barriers, first, types[0].slots)), [b(ttg.LocalAlloc(None, type)) for type in types])
+def _declare(b: Builder, barriers: Value, first: int, types: Sequence[ttg.BufferType], gathers: bool) -> _Queue:
+    channel = b(nvg.Channel(barriers, first, types[0].slots, gathered=gathers))
+    return _Queue(channel, [b(ttg.LocalAlloc(None, type)) for type in types])
 
 
 def _barriers_type(places: int) -> ttg.BufferType:
@@ -176,18 +147,29 @@ def _barriers_type(places: int) -> ttg.BufferType:
     return ttg.BufferType(i64, SharedLayout.swizzled((words,), 8, 0, 16))
 
 
-def _produce(loads: Sequence[nvg.TmaLoad], queue: _Queue) -> None:
+def _produce(loads: Sequence[Op], queue: _Queue) -> None:
     b = Builder.before(loads[-1])
-    slot = b(nvg.Reserve(queue.channel, sum(load.result.type.size * load.result.type.itemsize for load in loads)))
-    for load, ring in zip(loads, queue.rings, strict=True):
-        b.location = load.location
-        copy = b.insert(nvg.TmaCopy(load.map, load.indices, b(ttg.Slot(ring, slot)), queue.channel, slot))
-        copy.attrs["remark"] = f"copied by TMA from a producer warp, {ttg.buffer_type(ring).slots} stages"
+    boxes = [load.result.type for load in loads if isinstance(load, nvg.TmaLoad)]
+    slot = b(nvg.Reserve(queue.channel, sum(box.size * box.itemsize for box in boxes)))
+    for load, ring in sorted(zip(loads, queue.rings, strict=True), key=lambda pair: isinstance(pair[0], tt.Load)):
+        b.location, stages = load.location, f"{ttg.buffer_type(ring).slots} stages"
+        if isinstance(load, nvg.TmaLoad):
+            copy: Op = b.insert(nvg.TmaCopy(load.map, load.indices, b(ttg.Slot(ring, slot)), queue.channel, slot))
+            copy.attrs["remark"] = f"copied by TMA from a producer warp, {stages}"
+        elif isinstance(load, tt.Load):
+            copy = b.insert(ttg.AsyncCopy(load.ptr, load.mask, b(ttg.Slot(ring, slot))))
+            copy.attrs = {
+                **load.attrs,
+                "layout": gather.layout_of(load),
+                "remark": f"gathered by producer warps, {stages}",
+            }
+    if len(boxes) < len(loads):
+        b.insert(nvg.Gathered(queue.channel, slot))
     for load in loads:
         _forget(load)
 
 
-def _consume(loads: Sequence[nvg.TmaLoad], queue: _Queue) -> None:
+def _consume(loads: Sequence[Op], queue: _Queue) -> None:
     region = loads[0].parent
     b = Builder.before(loads[0])
     slot = b(nvg.Acquire(queue.channel))

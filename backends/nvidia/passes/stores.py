@@ -43,6 +43,10 @@ def piece_of(type: Type) -> Shape | None:
     return tuple(piece) if all(inside) and piece[-1] * type.itemsize >= 16 else None
 
 
+def count_pieces(type: Type, piece: Shape) -> int:
+    return len(type.layout.indices) // len(type.layout.resized(piece).indices)
+
+
 def _piecewise_layout(type: Type, warps: int) -> Layout:
     *outer, inner = (dim_bits(type.shape, dim) for dim in range(type.rank))
     vector, row = log2(16 // type.itemsize), log2(ROW_BYTES // type.itemsize)
@@ -74,7 +78,7 @@ def stage_stores(module: Module, scratch_bytes: Callable[[Op], int] = lambda op:
         piece = piece_of(type)
         assert piece is not None
         placement = SharedLayout.swizzled(piece, type.itemsize, type.rank - 1)
-        pieces = len(type.layout.indices) // len(type.layout.resized(piece).indices)
+        pieces = count_pieces(type, piece)
         site, deepest = outside_loops(store), ttg.BufferType(type.element, placement, warps * min(MAX_SLOTS, pieces))
         if (site.parent, deepest) not in stagings:
             stagings[site.parent, deepest] = staging = Builder.before(site)(ttg.LocalAlloc(None, deepest))

@@ -14,7 +14,9 @@ from collections.abc import Iterable
 
 from tritium.backends import launch
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.passes.specialize import producer_can_compute
+from tritium.backends.nvidia.passes.dependencies import producer_can_compute
+from tritium.backends.nvidia.passes.gather import GATHERED, can_gather
+from tritium.backends.nvidia.passes.wgmma import ROWS
 from tritium.backends.nvidia.passes.windows import (
     ALIGNMENT,
     Window,
@@ -31,13 +33,18 @@ from tritium.ir.gpu.prefetch import apply_other, fills_with_zeros, stages_of
 from tritium.ir.gpu.run_ahead import is_stable, may_alias, synchronises
 from tritium.ir.tile import scf, tt
 from tritium.ir.tile.access import AccessAnalysis, Term
+from tritium.ir.tile.folds.integers import integer_of
 
 MAX_WARPS = 16
 """A block has at most 32 warps, and the producer needs room."""
+GATHERING_WARPS = (4, 8)
+"""With more, no registers are left for a producer that holds addresses."""
 MIN_BYTES = 1024
 """A smaller tile of pointers is not worth a channel."""
 MIN_LOOP_BYTES = 8192
 """With less in an iteration, the handshakes cost more than the threads' own copies."""
+MIN_TOTAL_BYTES = 32768
+"""A loop that is known to move less than this is over before a producer has made up for its start."""
 
 
 def arrays_of(module: Module) -> list[launch.TensorMap]:
@@ -56,7 +63,9 @@ def use_tma(
     kernel = tt.kernel_of(module)
     analysis = AccessAnalysis(kernel, speculate)
     annotate(analysis)
-    windows = _choose(analysis, num_stages) if threads_of(module)[1] <= MAX_WARPS else {}
+    warps = threads_of(module)[1]
+    may_gather = warps in GATHERING_WARPS and "ttg.num-ctas" not in module.attrs
+    windows = _choose(analysis, num_stages, may_gather) if warps <= MAX_WARPS else {}
     if guards is not None:
         guards += analysis.guards
     arrays = list(dict.fromkeys(window.array for window in windows.values()))
@@ -75,7 +84,8 @@ def use_tma(
         op.erase()
 
 
-def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
+def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict[Op, Window]:
+    """Also marks the loads that are to be gathered."""
     kernel = analysis.function
     ops = list(kernel.body.walk())
 
@@ -99,21 +109,29 @@ def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
         return {op: window for op in candidates if (window := find(op))}
 
     loads = found([op for op in ops if isinstance(op, tt.Load) and _is_large(op.result) and _feeds_dot(op.result)])
+    dots = [op for op in ops if isinstance(op, tt.Dot)]
+    sources = [(dot, Operand(value).source.op) for dot in dots for value in (dot.a, dot.b)]
+    missed = {op: dot for dot, op in sources if isinstance(op, tt.Load) and op not in loads and "missed" in op.attrs}
+    in_loops = [op for op in missed if may_gather and isinstance(op.parent.owner, scf.For)]
+    gathers = [op for op in in_loops if missed[op].a.type.shape[0] >= ROWS and can_gather(op, kernel)]
     # A loop in which the consumers have to copy one operand themselves gains nothing from a producer.
-    sources = [Operand(value).source.op for op in ops if isinstance(op, tt.Dot) for value in (op.a, op.b)]
-    mixed = {op.parent for op in sources if isinstance(op, tt.Load) and op not in loads and "missed" in op.attrs}
-    loads = {op: window for op, window in loads.items() if op.parent not in mixed or op.parent is kernel.body}
-    if not any(_is_worth_a_producer(body, loads, num_stages) for body in {op.parent for op in loads}):
-        loads = {}
+    mixed = {op.parent for op in missed if op not in gathers} - {kernel.body}
+    loads = {op: window for op, window in loads.items() if op.parent not in mixed}
+    gathers = [op for op in gathers if op.parent not in mixed]
+    if not any(_is_worth_a_producer(op.parent, [*loads, *gathers], num_stages) for op in (*loads, *gathers)):
+        loads, gathers = {}, []
+    for load in gathers:
+        apply_other(load)
+        load.attrs[GATHERED] = True
     # What else those loops load may as well come along, and spare the consumers its latency and its registers.
-    bodies = {op.parent for op in loads if isinstance(op.parent.owner, scf.For)}
+    bodies = {op.parent for op in (*loads, *gathers) if isinstance(op.parent.owner, scf.For)}
     others = [op for body in bodies for op in body if isinstance(op, tt.Load) and "missed" not in op.attrs]
     loads |= found([op for op in ops if op in others and op not in loads and op.result.type.shape])
     loads |= found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
     if any(map(synchronises, ops)):
         return loads
     products = [op for op in ops if isinstance(op, tt.Store) and _is_large(op.value) and _comes_from_dot(op.value)]
-    stores = found([op for op in ops if isinstance(op, tt.DescriptorStore) or loads and op in products])
+    stores = found([op for op in ops if isinstance(op, tt.DescriptorStore) or (loads or gathers) and op in products])
     while True:
         rest = [op for op in ops if not op.regions and op.effects & (Effect.READ | Effect.WRITE) and op not in stores]
         safe = {op: window for op, window in stores.items() if not any(may_alias(op, other) for other in rest)}
@@ -123,9 +141,15 @@ def _choose(analysis: AccessAnalysis, num_stages: int) -> dict[Op, Window]:
 
 
 def _is_worth_a_producer(body: Region, loads: Iterable[Op], num_stages: int) -> bool:
-    tiles = (op.result.type for op in loads if op.parent is body)
-    is_pipelined = isinstance(body.owner, scf.For) and stages_of(body.owner, num_stages, None) > 1
-    return is_pipelined and sum(tile.size * tile.itemsize for tile in tiles) >= MIN_LOOP_BYTES
+    loop, tiles = body.owner, (op.result.type for op in loads if op.parent is body)
+    if not isinstance(loop, scf.For) or stages_of(loop, num_stages, None) < 2:
+        return False
+    lower, upper, step = (integer_of(bound) for bound in (loop.lower, loop.upper, loop.step))
+    is_outermost = not any(isinstance(op, scf.For | scf.While) for op in loop.ancestors())
+    size = sum(tile.size * tile.itemsize for tile in tiles)
+    if is_outermost and lower is not None and upper is not None and step:
+        size = size if size * -((lower - upper) // step) >= MIN_TOTAL_BYTES else 0
+    return size >= MIN_LOOP_BYTES
 
 
 def _is_large(tile: Value) -> bool:

@@ -1,33 +1,35 @@
 """Describes a tile of global memory in the terms of the copy engine: an array that the launcher can build, and indices.
 
 A descriptor is such an array already. A box of plain pointers is not: its mask cuts it where the program says, and
-it starts at any address that the program computes. Both are moved into the indices:
+it starts at any address that the program computes.
 
-* The array is declared to be exactly as large as the tile. To keep only `n` of its `size` rows, the copy starts at row
-  `size - n`, so that the others fall outside, where the engine reads zeros and writes nothing.
+* Where the mask is a bound that the launcher knows, as in `row < M`, that is the array's length, and `row` the index.
+* Along any other dimension the array is exactly as long as the tile. To keep only `n` of its `size` rows, the copy
+  starts at row `size - n`, so that the others fall outside, where the engine reads zeros and writes nothing.
 * Two leading dimensions, with strides of 16 bytes and 16 GiB, carry the rest of the address. Together they span all
   64 bits, so a negative offset wraps round. The base stays the argument itself: for a box that lies wholly outside
   the array, the engine still touches the base address.
-
-So the array depends only on a pointer argument and on the strides.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tritium.backends import launch
 from tritium.ir.core import Builder, Type, Value, i32, i64
 from tritium.ir.tile import arith, build, tt
-from tritium.ir.tile.access import AccessAnalysis, Box, Polynomial, Term
+from tritium.ir.tile.access import AccessAnalysis, Box, Dimension, Polynomial, Term, terms
 
 ALIGNMENT = 16
 MAX_BOX = 256
 MAX_RANK = 5
 _INDEX_BITS = 30
+_BEYOND = 1 << _INDEX_BITS
+"""An index that lies outside every array."""
 
 
 @dataclass
@@ -86,33 +88,67 @@ def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Wind
     known = [stride for stride in strides if stride is not None]
     if box.base.owner is not analysis.function.body or len(known) < len(strides):
         return "its base or its strides are not known at launch"
+    lengths = [_length(d, ALIGNMENT // tile.itemsize if d is dimensions[-1] else 1, box, analysis) for d in dimensions]
     array = launch.TensorMap(
         _name(tile.element),
         launch.argument(box.base.index),
-        tuple(launch.constant(dimension.size) for dimension in dimensions),
+        tuple(expression(n) if n else launch.constant(d.size) for n, d in zip(lengths, dimensions, strict=True)),
         tuple(expression(stride.low) * tile.itemsize for stride in known),
         (),
     )
     parts = [box.offset, *(part for d in dimensions for part in (d.start, d.stride, *d.limits))]
     inputs = [*box.conditions, *(value for part in parts for value in part.values)]
     guards = [*box.guards, *(guard for stride in known for guard in stride.guards)]
-    return Window(_movable(array), order, inputs, functools.partial(_indices, box, order, tile.itemsize), guards)
+    guards += [terms.apply("le", length, _BEYOND) for length in lengths if length]
+    moves = bool(box.offset) or any(
+        n is None and (d.start or d.limits) for n, d in zip(lengths, dimensions, strict=True)
+    )
+
+    def indices(b: Builder) -> list[Value]:
+        address, found = box.offset, []
+        for dimension, length in zip(dimensions, lengths, strict=True):
+            if length is None:
+                found.append(_skipped(b, dimension))
+                address += (dimension.start - Polynomial.of(found[-1])) * dimension.stride
+            else:
+                found.append(build.resize(b, _at_most(b, dimension.start.emit(b, i64), _BEYOND), i32))
+        for condition in box.conditions:
+            found[0] = b(arith.Select(condition, found[0], arith.constant(b, _BEYOND)))
+        return [*_moved_by(b, address.emit(b, i64), tile.itemsize), *found] if moves else found
+
+    return Window(_movable(array) if moves else array, order, inputs, indices, guards)
 
 
-def _indices(box: Box, order: Sequence[int], itemsize: int, b: Builder) -> list[Value]:
-    address, skips = box.offset, []
-    for dim in order:
-        size, start, stride, limits, _ = box.dimensions[dim]
-        skip = arith.constant(b, 0, i64)
-        for limit in limits:
-            skip = b(arith.MaxSI(skip, (start + size - limit).emit(b, i64)))
-        whole = arith.constant(b, size, i64)
-        skip = b(arith.MinSI(skip, whole))
-        for condition in box.conditions if dim == order[0] else ():
-            skip = b(arith.Select(condition, skip, whole))
-        skips.append(build.resize(b, skip, i32))
-        address += (start - Polynomial.of(skips[-1])) * stride
-    return [*_moved_by(b, address.emit(b, i64), itemsize), *skips]
+def _length(dimension: Dimension, alignment: int, box: Box, analysis: AccessAnalysis) -> Term | None:
+    """The bound of a dimension, if the launcher knows it and `start` can be the index, with no more guards."""
+
+    def is_index(term: Polynomial) -> bool:
+        ((atoms, factor),) = term.terms.items()
+        values = [atom for atom in atoms if isinstance(atom, Value)]
+        factor *= math.prod(analysis.facts(value).common for value in values)
+        return factor > 0 and factor % alignment == 0 and all(is_given(ranges.non_negative(x)) for x in values)
+
+    def is_given(guards: Sequence[Term] | None) -> bool:
+        return guards is not None and all(guard in box.guards or guard in analysis.guards for guard in guards)
+
+    ranges = analysis.ranges
+    limits = [limit.on_host(ranges) for limit in dimension.limits]
+    bounds = [limit.low for limit in limits if limit is not None and is_given(limit.guards)]
+    if not bounds or len(bounds) < len(limits) or dimension.size == 1 or not all(map(is_index, dimension.start)):
+        return None
+    return functools.reduce(functools.partial(terms.apply, "min"), bounds)
+
+
+def _at_most(b: Builder, value: Value, most: int) -> Value:
+    return build.with_constant(b, arith.MinSI, value, most)
+
+
+def _skipped(b: Builder, dimension: Dimension) -> Value:
+    """How many of the tile's rows lie beyond the limits."""
+    skip = arith.constant(b, 0, i64)
+    for limit in dimension.limits:
+        skip = b(arith.MaxSI(skip, (dimension.start + dimension.size - limit).emit(b, i64)))
+    return build.resize(b, _at_most(b, skip, dimension.size), i32)
 
 
 def window_of_descriptor(op: tt.DescriptorLoad | tt.DescriptorStore, analysis: AccessAnalysis) -> Window | str:

@@ -1,6 +1,6 @@
 // RUN: triton-opt --split-input-file --nvidia-use-tma --nvidia-make-persistent --canonicalize --dce %s | filecheck %s
 
-// CHECK: nvg.persistent = 1
+// CHECK: nvg.persistent
 // CHECK: @kernel({{.*}}, %programs_x: i32, %programs_y: i32, %programs_z: i32)
 // CHECK: %[[BLOCK:.*]] = tt.get_program_id x
 // CHECK: %[[BLOCKS:.*]] = tt.get_num_programs x

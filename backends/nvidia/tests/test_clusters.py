@@ -36,23 +36,20 @@ def test_separate_tensors_use_the_cluster():
 
 
 @tritium.jit
-def advance_if_odd(out, a, b, marks, steps):
-    index = tl.arange(0, 64)
-    tile = index[:, None] * 64 + index[None, :]
-    total, left = tl.zeros((64, 64), tl.float32), a + tile
+def product(out, a, b, steps):
+    rows, columns = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((128, 64), tl.float32)
     for step in range(steps):
-        total += tl.dot(tl.load(left), tl.load(b + step * 4096 + tile))
-        if tl.program_id(0) % 2 == 0:
-            tl.store(marks + index, step)
-            continue
-        left += 4096
-    tl.store(out + tl.program_id(0) * 4096 + tile, total)
+        total += tl.dot(
+            tl.load(a + step * 8192 + rows * 64 + columns), tl.load(b + step * 4096 + columns.T * 64 + columns)
+        )
+    tl.store(out + rows * 64 + columns, total)
 
 
-def test_paired_programs_that_branch_differently_do_not_share_tiles():
-    a, b = np.random.default_rng(0).integers(-3, 3, (2, 2, 64, 64)).astype(np.float32)
-    out = np.zeros((2, 64, 64), np.float32)
-    kernel = advance_if_odd[(2,)](out, a, b, np.zeros(64, np.int32), 2)
+def test_the_blocks_of_a_cluster_fetch_a_common_tile_once():
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-3, 3, (5, rows, 64)).astype(np.float16) for rows in (128, 64))
+    out = np.zeros((128, 64), np.float32)
+    kernel = product[(1,)](out, a, b, 5, num_ctas=2)
     assert "multicast" in kernel.asm["ptx"]
-    assert (out[0] == a[0] @ (b[0] + b[1])).all()
-    assert (out[1] == a[0] @ b[0] + a[1] @ b[1]).all()
+    assert (out == (a.astype(np.float32) @ b).sum(0)).all()

@@ -121,13 +121,12 @@ def test_a_persistent_launch_fills_the_device_once(cuda):
     assert [seen.grid for seen in cuda.launches] == [(264, 1, 1), (15, 1, 1)]
 
 
-def test_a_persistent_cluster_may_run_two_programs_at_once(cuda):
-    settings = {"persistent": True, "cluster": (2, 1, 1), "programs_per_cluster": 2}
-    program, grids = load(**settings), [(100, 100, 1), (6, 3, 1)]
+def test_a_persistent_launch_leaves_out_a_few_blocks_if_that_adds_no_round(cuda):
+    program, grids = load(persistent=True), [(32, 32, 1), (300, 1, 1), (265 * 9, 1, 1), (264 * 9, 1, 1)]
     for grid in grids:
         start(program, grid)
-    expected = [Launch("kernel", (), **settings).blocks(grid, 64) for grid in grids]
-    assert [seen.grid for seen in cuda.launches] == expected == [(128, 1, 1), (18, 1, 1)]
+    expected = [Launch("kernel", (), persistent=True).blocks(grid, 264) for grid in grids]
+    assert [seen.grid for seen in cuda.launches] == expected == [(size, 1, 1) for size in (256, 264, 240, 264)]
 
 
 def test_a_tensor_map_is_encoded_innermost_first_and_only_when_it_changes(cuda):

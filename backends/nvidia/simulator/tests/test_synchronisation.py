@@ -59,7 +59,7 @@ def test_every_barrier_and_wait_of_the_ampere_pipeline_is_needed(monkeypatch):
 
 def test_the_hopper_pipeline_needs_its_barriers_waits_and_fences(monkeypatch):
     """The stores' staging has spares: its first waits find nothing in flight, and a wait or a fence orders a warp."""
-    outcomes = list(mutants("cuda:90", monkeypatch, num_warps=8, multicast=False))
+    outcomes = list(mutants("cuda:90", monkeypatch, num_warps=8))
     kinds = ("mbarrier.try", "mbarrier.arrive", "wgmma.fence", "wgmma.wait", "fence.proxy", "bar.sync", "cp.async.bulk")
     assert all(any(error and opcode.startswith(kind) for opcode, error in outcomes) for kind in kinds), outcomes
     assert all(error or opcode.startswith(("bar.", "cp.async.bulk.wait")) for opcode, error in outcomes), outcomes

@@ -1,0 +1,55 @@
+"""Finds the operands that are no boxes, but that a producer's threads can copy: rows picked by a table or by division.
+
+Consumers that copy for themselves meet at two barriers in each step, and leave the tensor cores idle meanwhile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.passes.dependencies import dependencies
+from tritium.ir.core import Op, Region
+from tritium.ir.gpu import accesses
+from tritium.ir.gpu.layout import Layout
+from tritium.ir.gpu.preferences import SMALL_LOAD, is_recomputable, ties
+from tritium.ir.gpu.run_ahead import is_stable
+from tritium.ir.tile import scf, tt
+
+GATHERED = "nvg.gathered"
+"""The attribute of a load that the producer is to copy."""
+LANES = 32
+MOST_VECTORS = 16
+"""For one thread and tile. Each has an address, which the producer's few registers must hold."""
+
+
+def produced(region: Region) -> Iterator[Op]:
+    """The loads that are a producer's work."""
+    return (op for op in region.walk() if isinstance(op, nvg.TmaLoad) or GATHERED in op.attrs)
+
+
+def can_gather(load: tt.Load, kernel: tt.Func) -> bool:
+    tile = load.result.type
+    vectors = tile.size * tile.itemsize // (accesses.VECTOR_BYTES * LANES * nvg.GROUP_WARPS)
+    is_wide = accesses.vector_width(load, tile) * tile.itemsize == accesses.VECTOR_BYTES
+    if not (is_wide and 1 <= vectors <= MOST_VECTORS and is_stable(load, kernel.body)):
+        return False
+    # Tensors that follow from indices and from short tables are computed in the copy's layout, and never converted.
+    needed = list(dependencies([load.ptr, *filter(None, [load.mask])], load))
+    used = {load.ptr, load.mask, *(value for op in needed if not op.regions for value in op.operands)}
+    for op in needed:
+        if isinstance(op, scf.For | scf.If | scf.While):
+            is_simple = not any(value.type.shape and value in used for group in ties(op) for value in group)
+        elif isinstance(op, tt.Load):
+            is_simple = op.result.type.size <= min(SMALL_LOAD, tile.size // 8) and is_stable(op, kernel.body)
+        else:
+            is_simple = is_recomputable(op) or op.is_pure and not any(value.type.shape for value in op.operands)
+        if not is_simple:
+            return False
+    return True
+
+
+def layout_of(load: tt.Load) -> Layout:
+    tile = load.result.type
+    width = accesses.vector_width(load, tile)
+    return accesses.blocked(tile.shape, accesses.fastest_dim(load), width, LANES, nvg.GROUP_WARPS)

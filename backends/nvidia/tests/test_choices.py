@@ -1,0 +1,82 @@
+"""What the pipeline chooses for whole kernels, and that the simulator agrees with NumPy on each choice."""
+
+import numpy as np
+import pytest
+
+import tritium
+import tritium.language as tl
+
+
+@pytest.fixture(autouse=True)
+def simulated():
+    with tritium.knobs.runtime.scope():
+        tritium.knobs.runtime.simulate = "cuda:90"
+        yield
+
+
+@tritium.jit
+def scale(out, x, SIZE: tl.constexpr, SEES_THREADS: tl.constexpr = False):
+    index = tl.arange(0, SIZE)
+    row = tl.load(x + index)
+    if SEES_THREADS:
+        row += tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1) // 32
+    tl.store(out + index, row * tl.max(row))
+
+
+@pytest.mark.parametrize(
+    "size, options, threads",
+    [
+        (4096, {}, 32),
+        (16384, {}, 128),
+        (16384, {"add_warps": False}, 32),
+        (16384, {"maxnreg": 128}, 32),
+        (16384, {"SEES_THREADS": True}, 32),
+    ],
+)
+def test_warps_are_added_until_the_tiles_fit(size, options, threads):
+    x, out = np.arange(size, dtype=np.float32) % 7, np.zeros(size, np.float32)
+    assert scale[(1,)](out, x, size, num_warps=1, **options).launch.threads == threads
+    assert (out == 6 * x).all()
+
+
+@tritium.jit
+def gram(out, a, K):
+    rows, inner = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for first in range(0, K, 64):
+        x = tl.load(a + rows * K + first + inner, first + inner < K)
+        total = tl.dot(x, x.T, total)
+    tl.store(out + rows * 64 + inner, total)
+
+
+def test_rows_of_whole_vectors_are_guessed_and_a_wrong_guess_falls_back():
+    for depth in (200, 201, 72):
+        a, out = np.random.default_rng(0).integers(-3, 3, (64, depth)).astype(np.float16), np.zeros((64, 64), "f")
+        kernel = gram[(1,)](out, a, depth)
+        assert (out == a.astype("f") @ a.T).all()
+    assert "cp.async.bulk.tensor.2d" in kernel.asm["ptx"]
+    assert "cp.async" not in kernel.variant({"guess_alignment": 0}).asm["ptx"]
+
+
+@tritium.jit
+def decayed(out, a, b):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + tile, tl.dot(tl.load(a + tile), tl.exp2(tl.load(b + tile)), input_precision="ieee"))
+
+
+def test_an_operand_that_many_threads_hold_is_computed_by_one():
+    a, b, out = np.eye(16, dtype="f"), np.arange(256, dtype="f").reshape(16, 16) % 5, np.zeros((16, 16), "f")
+    assert decayed[(1,)](out, a, b).asm["ptx"].count("ex2.") == 2
+    assert (out == 2**b).all()
+
+
+@tritium.jit
+def column_sums(out, x):
+    columns = tl.arange(0, 128)
+    tl.store(out + columns, tl.sum(tl.load(x + tl.arange(0, 16)[:, None] * 128 + columns[None, :]), 0))
+
+
+def test_sums_that_cross_warps_arrive_spread_over_the_threads():
+    x, out = np.arange(2048, dtype="f").reshape(16, 128), np.zeros(128, "f")
+    assert "st.global.v" not in column_sums[(1,)](out, x).asm["ptx"]
+    assert (out == x.sum(0)).all()
