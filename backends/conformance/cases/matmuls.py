@@ -18,8 +18,8 @@ TILES = (
     (64, 128, 64, 4, 1),
     (16, 64, 64, 4, 5),
 )
-# Aligned and ragged, exact, odd, a single step, and no step at all.
-PROBLEMS = ((144, 80, 208), (128, 128, 256), (67, 45, 131), (130, 144, 16), (32, 32, 0))
+# Aligned and ragged, exact, odd, a single step, no step at all, and rows that are multiples of 8 only.
+PROBLEMS = ((144, 80, 208), (128, 128, 256), (67, 45, 131), (130, 144, 16), (32, 32, 0), (72, 88, 200), (72, 64, 204))
 
 
 @triton.jit
@@ -111,6 +111,45 @@ def persistent(device, tile, problem, flatten):
 def more_programs_than_the_device_holds(device, tile):
     rows = 400 if device.has_own_memory else 5
     check_matmul(device, (rows * tile[0] - 16, 2 * tile[1], 144), tile, result="float16")
+
+
+@case("dot", depth=(208, 64, 400, 0), persistent=(0, 1), tile=((128, 256, 64, 8, 4), (128, 128, 64, 4, 4)))
+def results_leave_during_the_next_tile(device, depth, persistent, tile):
+    """With more tiles than blocks, and fewer steps in a tile than its result has pieces, or more."""
+    rows = 150 if device.has_own_memory else 5
+    check_matmul(device, (rows * 128 - 16, 272, depth), tile, persistent=persistent, result="float16")
+
+
+@triton.jit
+def _experts(c, a, b, tokens, experts, T, K, BM: tl.constexpr, BK: tl.constexpr, FILL: tl.constexpr):
+    token = tl.load(tokens + tl.program_id(0) * BM + tl.arange(0, BM))[:, None]
+    column, inner = tl.arange(0, 64)[None, :], tl.arange(0, BK)
+    x = a + token // 2 * K + inner[None, :]
+    y = b + (tl.load(experts + tl.program_id(0)) * K + inner[:, None]) * 64 + column
+    total = tl.zeros((BM, 64), tl.float32)
+    for first in range(0, K, BK):
+        rows = tl.load(x, (token < T) & (inner[None, :] < K - first), other=FILL)
+        total = tl.dot(rows, tl.load(y, inner[:, None] < K - first, other=0), total)
+        x, y = x + BK, y + BK * 64
+    tl.store(c + token * 64 + column, total, token < T)
+
+
+@case("dot", rows=(128, 64), step=(64, 32), warps=(4, 8), stages=(3, 2), fill=(0, 1))
+def gathered_rows(device, rows, step, warps, stages, fill):
+    """A mixture of experts: a table says which rows each program takes, and another which matrix."""
+    count, depth = 5 * rows - 6, 208
+    tokens, experts = device.random.permutation(5 * rows).astype("int32"), np.array([2, 0, 1, 1, 0], "int32")
+    a, b = whole(device.random, "float16", (count // 2, depth)), whole(device.random, "float16", (3, depth, 64))
+    c = blank("float16", (count, 64))
+    arguments = (c, a, b, tokens, experts, count, depth, rows, step, fill)
+    device.launch(_experts, 5, *arguments, num_warps=warps, num_stages=stages)
+    chosen = experts[np.argsort(tokens)[:count] // rows]
+    assert_same(c, np.stack([product(a[None, token // 2], b[chosen[token]], "float16")[0] for token in range(count)]))
+
+
+@case("dot", warps=(1, 2, 4))
+def tiles_too_large_for_their_warps(device, warps):
+    check_matmul(device, (144, 80, 96), (64 * warps, 128, 32, warps, 2), result="float16")
 
 
 @case("dot", "clusters", ctas=(2, 4))
