@@ -25,6 +25,7 @@ class Tile:
     rows: Axis
     columns: Axis
     total: str
+    is_large: bool  # so large that a block has a multiprocessor's memory to itself
 
     def operand(self, label: str, axes: Axes, moving: int) -> Operand:
         return Operand(self.writer, self.node / label, self.dtype, self.batch, axes, moving)
@@ -52,7 +53,7 @@ def _disguised(writer: Writer, node: Node, value: str) -> str:
 
 def _phases(tile: Tile, axis: Axis) -> list[tuple[str, str]]:
     """The blocks of an axis in one run or, as under a causal mask, in two."""
-    if not tile.node.chance("two loops", 0.25):
+    if tile.is_large or not tile.node.chance("two loops", 0.25):
         return [("0", _disguised(tile.writer, tile.node / "end", axis.bound))]
     middle = f"tl.minimum({tile.rows.start} // {axis.block}, tl.cdiv({axis.bound}, {axis.block})) * {axis.block}"
     middle = tile.writer.temporary("middle", middle)
@@ -78,6 +79,7 @@ def _steps(writer: Writer, node: Node, axis: Axis, phase: tuple[str, str], opera
 def _product(tile: Tile) -> None:
     writer, node, total = tile.writer, tile.node, tile.total
     blocks: dict[int, float] = {32: 3, 64: 4, 16: tile.dtype in EXACT, 128: tile.dtype != "float32"}
+    blocks = {128: 1} if tile.is_large else blocks
     inner = draw_axis(writer, node / "inner", blocks, [2, 1, 3, 5, 7] + [0] * node.chance("empty", 0.3))
     a, b = tile.operand("a", (tile.rows, inner), 1), tile.operand("b", (inner, tile.columns), 0)
     lagging = node.chance("lagging", 0.08) and not tile.dtype.startswith("float8")
@@ -96,7 +98,7 @@ def _product(tile: Tile) -> None:
                 y = f"{x}.T"
             operands = f"{x}, {y}"
             forms = {
-                "= tl.dot({0}, {1}{2})": 8.0,
+                "= tl.dot({0}, {1}{2})": 40.0 if tile.is_large else 8.0,
                 "+= tl.dot({0})": 4,
                 "= tl.dot({0}, -{1}{2})": 1,
                 "= tl.maximum({1}, tl.dot({0}))": 1,
@@ -193,25 +195,28 @@ def _write_result(tile: Tile, goal: Goal) -> None:
 
 
 def dot_loop(writer: Writer, node: Node) -> int:
-    """Returns the number of elements in the accumulator."""
-    rows = draw_axis(writer, node / "rows", {64: 5, 128: 5, 32: 1, 16: 1, 256: 0.3}, [1, 2, 3])
-    columns = draw_axis(writer, node / "columns", {32: 3, 64: 4, 128: 2, 16: 1, 256: 0.3 * (rows.block < 256)}, [1, 2])
+    """Returns the fewest warps that should run it. With fewer, assemblers take minutes over the spills."""
+    is_large = node.chance("large", 0.15)
+    heights = {128: 1.0} if is_large else {64: 5, 128: 5, 32: 1, 16: 1, 256: 0.3}
+    rows = draw_axis(writer, node / "rows", heights, [3] if is_large else [1, 2, 3])
+    widths = {128: 1.0} if is_large else {32: 3, 64: 4, 128: 2, 16: 1, 256: 0.3 * (rows.block < 256)}
+    columns = draw_axis(writer, node / "columns", widths, [2] if is_large else [1, 2])
     batches = node.weighted("batches", {1: 3, 3: rows.blocks * columns.blocks <= 3})
     batch = Axis(batches, 1, writer.number(node / "batch", batches))
     if not node.chance("few programs", 0.3):
         writer.programs = batches * rows.blocks * columns.blocks
     if node.chance("prologue", 0.3):
         statements(writer, node, "before", 1, 1)
-    chained, able = node.chance("chained", 0.45), writer.capabilities
+    chained, able = not is_large and node.chance("chained", 0.5), writer.capabilities
     narrow = {"int8": "dot_int8" in able, "float8_e4m3fn": {"dot_fp8", "fp8e4nv"} <= able}
-    dtype = node.weighted("type", {"float16": 6, "bfloat16": 4, "float32": 1, **({} if chained else narrow)})
+    dtype = node.weighted("type", {"float16": 6, "bfloat16": 4, "float32": not is_large, **({} if chained else narrow)})
     shape = (rows.block, columns.block)
     goal = Goal("int32", shape) if dtype == "int8" else Goal("float32", shape, 2**22)
     with _places(writer, node, batch, rows, columns) as (batch, rows, columns):
         outer, initial = len(writer.variables), node.weighted("initial", {0: 6, 2: 1})
         total = writer.temporary("v", f"tl.full({shape}, {initial}, {type_name(goal.dtype)})")
-        tile = Tile(writer, node, dtype, batch, rows, columns, total)
+        tile = Tile(writer, node, dtype, batch, rows, columns, total, is_large)
         (_chain if chained else _product)(tile)
         _write_result(tile, goal)
         store_variables(writer, node / "results", writer.variables[outer:])
-    return rows.block * columns.block
+    return 8 if is_large else rows.block * columns.block // 4096

@@ -45,7 +45,7 @@ class Recipe:
             row_sweeps(writer, root / "rows")
             warps = root.weighted("warps", {4: 4, 2: 2, 8: 2})
         elif family == "dots":
-            fewest = dot_loop(writer, root / "dots") // 4096  # with fewer, assemblers take minutes over the spills
+            fewest = dot_loop(writer, root / "dots")
             warps = max(fewest, root.weighted("warps", {4: 8, 8: 6, 2: 1, 16: 0.7}))
         else:
             for node in root.several("first", 1, 2):

@@ -43,7 +43,9 @@ class Matrix:
         self.writer, self.node, self.dtype = writer, node, dtype
         self.minor = 0 if node.chance("column major", 0.1 if output else 0.4) else 1
         regular = not node.chance("unaligned", 0.15)
-        pitch = -(-max(axes[self.minor].extent, 1) // 16) * 16 + node.pick("padding", [0, 16] if regular else [1, 4, 0, 8])
+        pitch = -(-max(axes[self.minor].extent, 1) // 16) * 16 + node.pick(
+            "padding", [0, 16] if regular else [1, 4, 0, 8]
+        )
         skip = node.pick("skip", [0, 64] if regular else [0, 1, 4])
         lines = max(axes[1 - self.minor].extent, 1)
         size = pitch * lines

@@ -39,6 +39,8 @@ def _goal(writer: Writer, node: Node) -> Goal:
 
 
 def _condition(writer: Writer, node: Node) -> str:
+    if writer.counters and node.chance("first", 0.25):
+        return f"{writer.counters[-1]} == 0"
     if not node.chance("computed", 0.5):
         subject = node.pick("subject", ["tl.program_id(0)", *writer.counters[-1:] * 2])
         return f"{subject} % {node.pick('period', [2, 3])} == {node.integer('phase', 0, 1)}"
@@ -98,6 +100,22 @@ def store_scratch(writer: Writer, node: Node) -> None:
     index, _ = _distinct(writer, node, goal.shape, pad=False)
     value = expression(writer, node / "value", goal, 2)
     writer.line(f"tl.store({pointer} + (({index} + {node.pick('start', [0, 1, 32])}) & {SCRATCH - 1}), {value})")
+
+
+def exchange_pieces(writer: Writer, node: Node) -> None:
+    """Updates an array in place, in pieces of each row. They may be apart, overlap, or run into the next row."""
+    rows, columns = node.pick("rows", [8, 1, 32]), node.pick("columns", [32, 16, 64])
+    pitch = columns * node.pick("pitch", [2, 3])
+    size = (rows + 2) * pitch
+    name = writer.argument("m", Buffer("int32", writer.programs * size, node.bits() % 1000))
+    shape = (rows, columns)
+    tile = f"{name} + tl.program_id(0) * {size} + {axis_range(shape, 0)} * {pitch} + {axis_range(shape, 1)}"
+    shift = node.weighted("shift", {columns: 4, columns // 2: 1, columns + 4: 1, pitch: 1, pitch + columns: 1})
+    places = [writer.temporary("p", f"{tile} + {start}") for start in (0, shift)]
+    low, high = (writer.temporary("t", f"tl.load({place})") for place in places)
+    writer.line(f"tl.store({places[0]}, {low} - {high})")
+    writer.line(f"tl.store({places[1]}, {low} + 3)")
+    writer.define(node, Goal("int32", shape), f"tl.load({node.pick('read back', places)})")
 
 
 def atomic(writer: Writer, node: Node) -> None:
@@ -187,6 +205,7 @@ def statements(writer: Writer, node: Node, label: str, fewest: int, most: int) -
             assign: (8 if nested else 1) * any(variable.assignable for variable in writer.variables),
             store_value: 3 if nested else 1,
             store_scratch: 1.5,
+            exchange_pieces: 0.5,
             atomic: 0.7 * ("atomics" in writer.capabilities),
             branch: 1.5 * room,
             leave: (1.2 if writer.counters else 0.3) * room,
