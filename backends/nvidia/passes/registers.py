@@ -10,7 +10,7 @@ from __future__ import annotations
 from tritium.backends.nvidia import nvg
 from tritium.ir.core import Module, register_pass
 from tritium.ir.gpu.machine import threads_of
-from tritium.ir.gpu.pressure import peak_at_products, registers_of
+from tritium.ir.gpu.pressure import peak, peak_at_products, registers_of
 
 LANE_REGISTERS = 512
 """What one lane of each of a multiprocessor's four schedulers has, for all the warps there."""
@@ -69,6 +69,7 @@ def divide_registers(module: Module) -> None:
         if warps < 4 or needed == OVERHEAD:
             return
         has_arithmetic = any(op.a.type.shape for op in roles.consumer.find(nvg.Wgmma))
+        safe = peak(roles.consumer) + OVERHEAD + ARITHMETIC if has_arithmetic else needed
         # An instruction of fewer than 128 columns spends its time reading the left operand.
         widest = max((min(64, registers_of(op.result)) for op in roles.consumer.find(nvg.Wgmma)), default=0)
         for blocks in range(max(1, resident_blocks(module)), 0, -1):
@@ -76,7 +77,7 @@ def divide_registers(module: Module) -> None:
             alike, launch = _at_launch(blocks * (warps + added)), _at_launch(blocks * (warps + 4))
             uneven = _after_handover(warps, blocks, least)
             can_hand_over = uneven > alike and (blocks == 1 or launch >= widest + INSTRUCTION_OVERHEAD)
-            if can_hand_over and (uneven >= needed + ARITHMETIC * has_arithmetic or blocks == 1):
+            if can_hand_over and (uneven >= safe or blocks == 1):
                 is_roomy = _after_handover(warps, blocks, roomy) >= needed + 48
                 producer = roomy if is_roomy and roomy < launch else least
                 roles.registers = (producer, _after_handover(warps, blocks, producer))

@@ -21,7 +21,8 @@ from dataclasses import dataclass
 
 from tritium.backends import launch
 from tritium.ir.core import Builder, Type, Value, i32, i64
-from tritium.ir.tile import arith, build, tt
+from tritium.ir.gpu.accesses import LINE_BYTES
+from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access import AccessAnalysis, Box, Dimension, Polynomial, Term, terms
 
 ALIGNMENT = 16
@@ -88,6 +89,9 @@ def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Wind
     known = [stride for stride in strides if stride is not None]
     if box.base.owner is not analysis.function.body or len(known) < len(strides):
         return "its base or its strides are not known at launch"
+    fullness = [term for d in dimensions for term in _fills_tile(op, d, d is dimensions[-1], analysis)]
+    if any(term.high == 0 for term in fullness):
+        return "its mask leaves much of every tile empty"
     lengths = [_length(d, ALIGNMENT // tile.itemsize if d is dimensions[-1] else 1, box, analysis) for d in dimensions]
     array = launch.TensorMap(
         _name(tile.element),
@@ -99,6 +103,7 @@ def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Wind
     parts = [box.offset, *(part for d in dimensions for part in (d.start, d.stride, *d.limits))]
     inputs = [*box.conditions, *(value for part in parts for value in part.values)]
     guards = [*box.guards, *(guard for stride in known for guard in stride.guards)]
+    guards += [term for term in fullness if term.low == 0]
     guards += [terms.apply("le", length, _BEYOND) for length in lengths if length]
     moves = bool(box.offset) or any(
         n is None and (d.start or d.limits) for n, d in zip(lengths, dimensions, strict=True)
@@ -117,6 +122,19 @@ def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Wind
         return [*_moved_by(b, address.emit(b, i64), tile.itemsize), *found] if moves else found
 
     return Window(_movable(array) if moves else array, order, inputs, indices, guards)
+
+
+def _fills_tile(op: tt.Access, dimension: Dimension, is_inner: bool, analysis: AccessAnalysis) -> list[Term]:
+    """The conditions that a dimension which a loop does not walk along is not much shorter than its tile.
+
+    The engine is slower to fill a row with zeros than to copy it, which shows when every step of every program does.
+    """
+    loop = op.parent.owner
+    if not isinstance(op, tt.Load) or not isinstance(loop, scf.For) or dimension.start.varies_in(loop):
+        return []
+    spare = LINE_BYTES // op.data_type.itemsize - 1 if is_inner else dimension.size // 8
+    limits = (limit.on_host(analysis.ranges) for limit in dimension.limits)
+    return [terms.apply("le", dimension.size - spare, limit.low) for limit in limits if limit is not None]
 
 
 def _length(dimension: Dimension, alignment: int, box: Box, analysis: AccessAnalysis) -> Term | None:

@@ -59,6 +59,25 @@ def test_rows_of_whole_vectors_are_guessed_and_a_wrong_guess_falls_back():
 
 
 @tritium.jit
+def skinny(out, a, b, M, K):
+    rows, inner = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for first in range(0, K, 64):
+        x = tl.load(a + rows * K + first + inner, rows < M)
+        total = tl.dot(x, tl.load(b + (first + rows) * 64 + inner), total)
+    tl.store(out + rows * 64 + inner, total)
+
+
+@pytest.mark.parametrize("rows, fallbacks", [(60, []), (20, [{"use_tma": False}])])
+def test_tiles_that_are_mostly_empty_are_not_left_to_the_copy_engine(rows, fallbacks):
+    a, b, out = np.ones((rows, 256), np.float16), np.ones((256, 64), np.float16), np.ones((64, 64), "f")
+    guards = skinny[(1,)](out, a, b, rows, 256).launch.guards
+    arguments = [4096, 8192, 16384, rows, 256]
+    assert [guard.fallback for guard in guards if not guard.holds(arguments, (1, 1, 1), [2**20] * 5)] == fallbacks
+    assert (out[:rows] == 256).all() and not out[rows:].any()
+
+
+@tritium.jit
 def decayed(out, a, b):
     tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
     tl.store(out + tile, tl.dot(tl.load(a + tile), tl.exp2(tl.load(b + tile)), input_precision="ieee"))
