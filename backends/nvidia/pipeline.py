@@ -50,9 +50,9 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
     best = _run(module.clone(), arch, options, with_tma)
     can_double = options.add_warps and options.maxnreg is None and not options.launch_cooperative_grid
     spills = overflows_registers(best)
-    # A producer's buffers all live from the start. That must not cost the launch, nor a lone warpgroup its neighbour.
-    wanted = 2 if options.num_warps <= 4 and not spills else 1
-    if any(best.body.find(nvg.Specialize)) and resident_blocks(best) < wanted:
+    # The copy engine's buffers live long. That must not cost the launch, nor a lone warpgroup its neighbour.
+    wants_neighbour = options.num_warps <= 4 and not spills and any(best.body.find(nvg.Specialize))
+    if with_tma and resident_blocks(best) < 1 + wants_neighbour:
         best = max(best, _run(module.clone(), arch, options, with_tma=False), key=resident_blocks)
     if can_double and options.num_warps < MOST_WARPS and (spills or is_alone(best)) and may_add_warps(module):
         doubled = to_layout_ir(module, arch, dataclasses.replace(options, num_warps=2 * options.num_warps))

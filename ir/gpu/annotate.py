@@ -28,6 +28,7 @@ def annotate(analysis: AccessAnalysis) -> None:
     ops = [op for op in analysis.function.body.walk() if isinstance(op, tt.Access | tt.DescriptorAccess)]
     for op in ops:
         pointer = op.operands[0]
+        op.attrs.pop("part", None)  # Families are numbered afresh.
         if (arguments := analysis.arguments(pointer)) is not None:
             op.attrs["arguments"] = tuple(sorted(argument.index for argument in arguments))
         if isinstance(op, tt.Access):

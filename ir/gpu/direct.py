@@ -24,7 +24,8 @@ def copy_directly(module: Module) -> None:
     staged = [op for op in module.body.find(ttg.LocalAlloc) if _can_copy(op)]
     for region in dict.fromkeys(op.parent for op in staged):
         waits: dict[Op, Op] = {}
-        for alloc in (op for op in staged if op.parent is region):
+        in_order = [alloc for op in region for alloc in staged if alloc.src and alloc.src.op is op]
+        for alloc in in_order:
             commit, needed_by = _start(alloc)
             waits[needed_by] = commit
         done, commits = 0, list[Op]()

@@ -64,14 +64,15 @@ class Matrix:
         self.strides[1 - self.minor] = writer.number(node / "pitch", pitch, 0.8)
         self.describable = regular and odd == "forward" and all(axis.extent for axis in axes)
 
-    def pointers(self, axes: Axes, wrapped: int | None = None) -> str:
-        """The coordinates of the axis `wrapped` are brought into range, by a remainder or through a table."""
+    def pointers(self, axes: Axes, wrapped: int | None = None, paged: int | None = None) -> str:
+        """The coordinates of the axis `wrapped` are brought into range, by a remainder or through a table. Those of
+        `paged` go through a table too, and keep their mask."""
         terms = [self.base]
         for i, (axis, stride) in enumerate(zip(axes, self.strides, strict=True)):
             place = axis.coordinates(i)
-            if i == wrapped and self.node.chance("gathered", 0.4):
+            if i == paged or i == wrapped and self.node.chance("gathered", 0.4):
                 place = f"(tl.load({self.writer.input('int32')} + {place}) & 1023)"
-            terms.append(f"{place}{f' % {axis.bound}' * (i == wrapped)} * {stride}".removesuffix(" * 1"))
+            terms.append(f"{place}{f' % {axis.bound}' * (i in (wrapped, paged))} * {stride}".removesuffix(" * 1"))
         return " + ".join(terms)
 
     def mask(self, axes: Axes, wrapped: int | None = None) -> str:
@@ -126,7 +127,11 @@ class Operand:
             return f"tl.load({self.handle}, boundary_check=(0, 1), padding_option='zero')"
         masked = matrix.mask(axes, self.wrapped)
         masked += self.node.weighted("other", {"": 3, ", other=0.0": 5, ", other=1.0": 1}) * bool(masked)
-        text = f"tl.load({self.handle if self.style == 'carried' else matrix.pointers(axes, self.wrapped)}{masked})"
+        is_paged = self.style == "fresh" and axes[self.moving].extent and self.node.chance("paged", 0.3)
+        paged = self.moving if is_paged else None
+        text = (
+            f"tl.load({self.handle if self.style == 'carried' else matrix.pointers(axes, self.wrapped, paged)}{masked})"
+        )
         if self.packed:
             place = axes[self.moving].coordinates(self.moving)
             words = text.replace(f"{place} *", f"{place} // 8 *") if self.moving != matrix.minor else text

@@ -147,6 +147,30 @@ def gathered_rows(device, rows, step, warps, stages, fill):
     assert_same(c, np.stack([product(a[None, token // 2], b[chosen[token]], "float16")[0] for token in range(count)]))
 
 
+@triton.jit
+def _paged(c, a, pages, table, K, BK: tl.constexpr, PAGE: tl.constexpr, STAGES: tl.constexpr):
+    row, column, inner = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :], tl.arange(0, BK)
+    total = tl.zeros((128, 64), tl.float32)
+    for first in tl.range(0, K, BK, num_stages=STAGES):
+        places = tl.load(table + (first + inner) // PAGE) * PAGE + inner % PAGE
+        total = tl.dot(
+            tl.load(a + row * K + first + inner[None, :]), tl.load(pages + places[:, None] * 64 + column), total
+        )
+    for first in range(0, K, BK):
+        y = tl.load(pages + (first + inner[:, None]) * 64 + column)
+        total = tl.dot(tl.load(a + row * K + first + inner[None, :]), y, total)
+    tl.store(c + row * 64 + column, total)
+
+
+@case("dot", page=(1, 16), step=(128, 64), stages=(3, None), warps=(4, 8))
+def paged_operand(device, page, step, stages, warps):
+    """Each step looks up where its rows are. A second loop then reads them as they lie."""
+    a, pages = whole(device.random, "float16", (128, 512)), whole(device.random, "float16", (512, 64))
+    table, c = device.random.permutation(512 // page).astype("int32"), blank("float32", (128, 64))
+    device.launch(_paged, 1, c, a, pages, table, 512, step, page, stages, num_warps=warps, num_stages=2)
+    assert_same(c, product(a, pages.reshape(-1, page, 64)[table].reshape(512, 64)) + product(a, pages))
+
+
 @case("dot", warps=(1, 2, 4))
 def tiles_too_large_for_their_warps(device, warps):
     check_matmul(device, (144, 80, 96), (64 * warps, 128, 32, warps, 2), result="float16")

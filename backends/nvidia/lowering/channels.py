@@ -80,8 +80,10 @@ def _wait(thread: NvidiaThread, barrier: Value, parity: Value) -> None:
 
 def _wait_for_room(op: nvg.Channel, thread: NvidiaThread) -> Value:
     slot, parity = _advance(op, thread, _FILLING)
-    # A fresh barrier counts as having completed a phase of parity 1, so the first round does not wait.
-    _wait(thread, barrier_of(thread, thread[op.result], slot, _EMPTY), parity ^ 1)
+    # A thread that does not arrive holds nobody back, and could miss a whole phase if it waited.
+    with contextlib.nullcontext() if op.gathered else as_leader(thread):
+        # A fresh barrier counts as having completed a phase of parity 1, so the first round does not wait.
+        _wait(thread, barrier_of(thread, thread[op.result], slot, _EMPTY), parity ^ 1)
     return slot
 
 

@@ -139,7 +139,7 @@ def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
 
     first = thread.scalar(op.first) if op.first else thread.i32(0)
     stop = thread.scalar(op.stop) if op.stop else thread.i32(len(origins))
-    with thread.when(first < len(origins)):
+    with thread.when(first < len(origins)):  # Most steps of a loop have nothing to send, and need only this test.
         for number, origin in enumerate(origins):
             with thread.when((first <= number) & (stop > number)):
                 send(number, origin)

@@ -28,6 +28,15 @@ def produced(region: Region) -> Iterator[Op]:
     return (op for op in region.walk() if isinstance(op, nvg.TmaLoad) or GATHERED in op.attrs)
 
 
+def _addressing(load: tt.Load) -> Iterator[Op]:
+    return dependencies(filter(None, (load.ptr, load.mask)), load)
+
+
+def tables_of(load: tt.Load) -> list[Op]:
+    """The loads on which its pointers and its mask depend."""
+    return [op for op in _addressing(load) if isinstance(op, tt.Load)]
+
+
 def can_gather(load: tt.Load, kernel: tt.Func) -> bool:
     tile = load.result.type
     vectors = tile.size * tile.itemsize // (accesses.VECTOR_BYTES * LANES * nvg.GROUP_WARPS)
@@ -35,7 +44,7 @@ def can_gather(load: tt.Load, kernel: tt.Func) -> bool:
     if not (is_wide and 1 <= vectors <= MOST_VECTORS and is_stable(load, kernel.body)):
         return False
     # Tensors that follow from indices and from short tables are computed in the copy's layout, and never converted.
-    needed = list(dependencies([load.ptr, *filter(None, [load.mask])], load))
+    needed = list(_addressing(load))
     used = {load.ptr, load.mask, *(value for op in needed if not op.regions for value in op.operands)}
     for op in needed:
         if isinstance(op, scf.For | scf.If | scf.While):

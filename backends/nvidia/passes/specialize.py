@@ -51,9 +51,11 @@ def specialize_warps(module: Module, num_stages: int = 3, stage_limit: int | Non
     copies: dict[Value, Value] = {}
     roles = kernel.body.insert(nvg.Specialize(consumer.clone(copies), consumer), kernel.body.terminator)
     roles.location = kernel.location
+    forgotten: list[Value] = []
     for op in roles.producer.walk():
+        op.attrs.pop("tt.num_stages", None)  # It has no shared memory or barriers with which to pipeline a loop.
         if op.own_effects & (Effect.WRITE | Effect.OTHER) or (not op.regions and op.effects & Effect.OTHER):
-            _forget(op)
+            forgotten += _forget(op)
 
     barriers, places = Builder.before(roles)(ttg.LocalAlloc(None, _barriers_type(1))), 0
     queues: dict[tuple[object, ...], list[_Queue]] = {}
@@ -68,19 +70,24 @@ def specialize_warps(module: Module, num_stages: int = 3, stage_limit: int | Non
             alike.append(queue := _declare(Builder.before(roles), barriers, places, types, gathers))
             places += slots
         queue.regions.append(region)
-        _produce([copy for load in loads if (copy := copies[load.result].op)], queue)
+        twins = [twin for load in loads if (twin := copies[load.result].op)]
+        _produce(twins, queue)
+        forgotten += [value for twin in twins for value in _forget(twin)]
         _consume(loads, queue)
     for queue in (queue for alike in queues.values() for queue in alike):
         _end_life(queue, consumer)
     barriers.type = _barriers_type(places)
     Builder.before(consumer.terminator).insert(ttg.LocalDealloc(barriers))
     dce(module)
+    assert not any(value.users for value in forgotten), "the producer needs a value that only the consumers have"
 
 
-def _forget(op: Op) -> None:
-    """Removes an effect from the producer. Nothing that the producer needs depends on its results."""
+def _forget(op: Op) -> list[Value]:
+    """Removes an effect from the producer, and gives what stands in for its results."""
     b = Builder.before(op)
-    op.replace_with(*(b(arith.Poison(result.type)) for result in op.results))
+    poisons = [b(arith.Poison(result.type)) for result in op.results]
+    op.replace_with(*poisons)
+    return poisons
 
 
 def _readers(value: Value) -> Iterator[Op]:
@@ -165,8 +172,6 @@ def _produce(loads: Sequence[Op], queue: _Queue) -> None:
             }
     if len(boxes) < len(loads):
         b.insert(nvg.Gathered(queue.channel, slot))
-    for load in loads:
-        _forget(load)
 
 
 def _consume(loads: Sequence[Op], queue: _Queue) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from tritium.backends import launch
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.passes.dependencies import producer_can_compute
-from tritium.backends.nvidia.passes.gather import GATHERED, can_gather
+from tritium.backends.nvidia.passes.gather import GATHERED, can_gather, tables_of
 from tritium.backends.nvidia.passes.wgmma import ROWS
 from tritium.backends.nvidia.passes.windows import (
     ALIGNMENT,
@@ -114,6 +114,8 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
     missed = {op: dot for dot, op in sources if isinstance(op, tt.Load) and op not in loads and "missed" in op.attrs}
     in_loops = [op for op in missed if may_gather and isinstance(op.parent.owner, scf.For)]
     gathers = [op for op in in_loops if missed[op].a.type.shape[0] >= ROWS and can_gather(op, kernel)]
+    # The producer needs a gather's tables in its own registers.
+    gathers = [op for op in gathers if not any(table in loads or table in missed for table in tables_of(op))]
     # A loop in which the consumers have to copy one operand themselves gains nothing from a producer.
     mixed = {op.parent for op in missed if op not in gathers} - {kernel.body}
     loads = {op: window for op, window in loads.items() if op.parent not in mixed}
@@ -126,7 +128,8 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
     # What else those loops load may as well come along, and spare the consumers its latency and its registers.
     bodies = {op.parent for op in (*loads, *gathers) if isinstance(op.parent.owner, scf.For)}
     others = [op for body in bodies for op in body if isinstance(op, tt.Load) and "missed" not in op.attrs]
-    loads |= found([op for op in ops if op in others and op not in loads and op.result.type.shape])
+    taken = {*loads, *(table for load in gathers for table in tables_of(load))}
+    loads |= found([op for op in ops if op in others and op not in taken and op.result.type.shape])
     loads |= found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
     if any(map(synchronises, ops)):
         return loads

@@ -99,3 +99,26 @@ def test_sums_that_cross_warps_arrive_spread_over_the_threads():
     x, out = np.arange(2048, dtype="f").reshape(16, 128), np.zeros(128, "f")
     assert "st.global.v" not in column_sums[(1,)](out, x).asm["ptx"]
     assert (out == x.sum(0)).all()
+
+
+@tritium.jit
+def operands(x, DEPTH: tl.constexpr):
+    outer, inner = tl.arange(0, 128), tl.arange(0, DEPTH)
+    return tl.load(x + outer[:, None] * DEPTH + inner[None, :]), tl.load(x + inner[:, None] * 128 + outer[None, :])
+
+
+@tritium.jit
+def repeated_products(out, x, count):
+    results = tl.make_tensor_descriptor(out, [256, 128], [128, 1], [128, 128])
+    (a, b), (c, d), (e, f) = operands(x, 256), operands(x, 128), operands(x, 64)
+    total = tl.zeros((128, 128), tl.float32)
+    for step in range(count):
+        total = tl.dot(e, f, tl.dot(c, d, tl.dot(a, b, total)))
+        results.store([step * 128, 0], total)
+
+
+def test_a_store_gives_up_the_copy_engine_if_its_staging_does_not_fit():
+    out = np.zeros((256, 128), "f")
+    kernel = repeated_products[(1,)](out, np.ones(2**15, np.float16), 2, num_warps=8)
+    assert "nvg.tma_store" not in kernel.asm["ttgir"]
+    assert (out[:128] == 448).all() and (out[128:] == 896).all()

@@ -137,5 +137,8 @@ def reduce(op: tt.Reduce, thread: Thread) -> tuple[Registers, ...]:
 
     tiles, source = _narrow_extrema(op, combine, plan.axis) or ([thread[value] for value in op.srcs], source)
     partial = tiles_of(within_warps(tiles, source, plan.trades), plan.partial)
+    assert plan.partial.warps != plan.gathered.warps or "shared_offset" not in op.attrs, (
+        "scratch space promises a full barrier"
+    )
     gathered = relayout(thread, op, partial, plan.partial, plan.gathered)
     return tuple(tiles_of(within_warps(gathered, plan.gathered, {}), plan.result))
