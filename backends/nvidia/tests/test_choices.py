@@ -104,7 +104,8 @@ def test_sums_that_cross_warps_arrive_spread_over_the_threads():
 @tritium.jit
 def operands(x, DEPTH: tl.constexpr):
     outer, inner = tl.arange(0, 128), tl.arange(0, DEPTH)
-    return tl.load(x + outer[:, None] * DEPTH + inner[None, :]), tl.load(x + inner[:, None] * 128 + outer[None, :])
+    left = tl.load(x + outer[:, None] * DEPTH + inner[None, :])
+    return left, tl.load(x + 2**15 + inner[:, None] * 128 + outer[None, :])
 
 
 @tritium.jit
@@ -119,6 +120,6 @@ def repeated_products(out, x, count):
 
 def test_a_store_gives_up_the_copy_engine_if_its_staging_does_not_fit():
     out = np.zeros((256, 128), "f")
-    kernel = repeated_products[(1,)](out, np.ones(2**15, np.float16), 2, num_warps=8)
+    kernel = repeated_products[(1,)](out, np.ones(2**16, np.float16), 2, num_warps=8)
     assert "nvg.tma_store" not in kernel.asm["ttgir"]
     assert (out[:128] == 448).all() and (out[128:] == 896).all()
