@@ -61,7 +61,9 @@ def to_layout_ir(module: Module, arch: int, options: NvidiaOptions) -> Module:
 
 
 def _run(module: Module, arch: int, options: NvidiaOptions, with_tma: bool) -> Module:
-    machine = Machine(32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else ())
+    machine = Machine(
+        32, shared_bytes_of(arch), instructions_of(arch), (4, 8, 16) if arch >= 80 else (), spare_registers=24
+    )
     assumptions: list[Term] = []
     pipeline.simplify(module, options.num_warps, machine.lanes, with_tma, assumptions if options.speculate else None)
     if options.num_ctas > 1:

@@ -17,6 +17,8 @@ class Machine:
     """A dot takes the first that suits it."""
     async_copy_bytes: tuple[int, ...] = ()
     """The sizes in which a thread can copy from global to shared memory without waiting."""
+    spare_registers: int = 0
+    """What a thread may spend on loading early in a loop without dots, before fewer resident programs cost more."""
 
 
 def set_threads(module: Module, warps: int, lanes: int) -> None:

@@ -23,8 +23,6 @@ from tritium.ir.tile import arith, scf, tt
 
 REGISTER_BUDGET, WITH_ACCUMULATORS = 96, 192
 """The 32-bit registers of a thread that may hold prefetched data, and that and the loop's accumulators."""
-ACCUMULATION_BUDGET = 24
-"""The same for a loop without dots, which relies on having many programs resident."""
 
 
 def stages_of(loop: scf.For, num_stages: int, limit: int | None) -> int:
@@ -55,7 +53,7 @@ def read_from(load: Op, buffer: Value) -> None:
 @register_pass("prefetch-loads")
 def prefetch_loads(
     module: Module,
-    machine: Machine = Machine(async_copy_bytes=(4, 8, 16)),  # noqa: B008
+    machine: Machine = Machine(async_copy_bytes=(4, 8, 16), spare_registers=24),  # noqa: B008
     num_stages: int = 3,
     stage_limit: int | None = None,
 ) -> None:
@@ -64,7 +62,7 @@ def prefetch_loads(
     for loop in reversed(list(module.body.find(scf.For))):
         stages = stages_of(loop, num_stages, stage_limit)
         if stages < 2:
-            _overlap_accumulation(loop, lanes * warps)
+            _overlap_accumulation(loop, lanes * warps, machine.spare_registers)
             continue
         copies = [load for load in _data_loads(loop) if _copy_bytes(load, lanes * warps) in machine.async_copy_bytes]
         if copies:
@@ -176,19 +174,17 @@ def _load_early(loop: scf.For, threads: int) -> None:
     prefetch_in_registers(loop, loads, 1, before)
 
 
-def _overlap_accumulation(loop: scf.For, threads: int) -> None:
+def _overlap_accumulation(loop: scf.For, threads: int, budget: int) -> None:
     """Runs the loads of a loop that only accumulates one iteration early, unless the assembler will unroll it."""
     is_counted = all(isinstance(bound.op, arith.Constant) for bound in (loop.lower, loop.upper, loop.step))
     is_plain = not any(op.regions or op.effects & ~Effect.READ or isinstance(op, ttg.MatrixProduct) for op in loop.body)
-    if is_plain and not is_counted and "tt.num_stages" not in loop.attrs:
-        loads = _early_loads(loop)
-        if (
-            loads
-            and not any("ragged" in load.attrs for load in loads)
-            and sum(_registers(load, threads) for load in loads) <= ACCUMULATION_BUDGET
-        ):
-            assert loop.body.first is not None
-            prefetch_in_registers(loop, loads, 1, loop.body.first)
+    if not budget or not is_plain or is_counted or "tt.num_stages" in loop.attrs:
+        return
+    loads = _early_loads(loop)
+    fit = sum(_registers(load, threads) for load in loads) <= budget
+    if loads and fit and not any("ragged" in load.attrs for load in loads):
+        assert loop.body.first is not None
+        prefetch_in_registers(loop, loads, 1, loop.body.first)
 
 
 def _registers(load: tt.Load, threads: int) -> int:
