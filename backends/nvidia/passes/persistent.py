@@ -31,9 +31,8 @@ def make_persistent(module: Module) -> None:
     loop = b.insert(scf.For.empty(b(tt.ProgramId(0)), programs, b(tt.NumPrograms(0))))
     loop.attrs.update({"tt.num_stages": 1, "independent": True})
     with b.inside(loop.body):
-        program = loop.index
-        row = b(arith.DivUI(program, sizes[0]))
-        ids = [b(arith.RemUI(program, sizes[0])), b(arith.RemUI(row, sizes[1])), b(arith.DivUI(row, sizes[1]))]
+        row = b(arith.DivUI(loop.index, sizes[0]))
+        ids = [b(arith.RemUI(loop.index, sizes[0])), b(arith.RemUI(row, sizes[1])), b(arith.DivUI(row, sizes[1]))]
         for op in (*ops, scf.Yield()):
             b.insert(op)
     for query in queries:
