@@ -10,7 +10,7 @@ a user wants.
 from __future__ import annotations
 
 import functools
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tritium.ir.core import Op, Region, Type, Value
@@ -196,13 +196,19 @@ class Preferences:
                 if wanted is not None:
                     self._offer(operand, wanted, is_operand=True)
 
-        # Among tensors of one size, accesses choose before the rest, and the widest of them first.
+        # Among tensors of one size, accesses choose before the rest: first those along the dimension in which the most
+        # bytes move, so that the others are converted, and of those the widest.
+        tiles = [op for op in self._ops if isinstance(op, tt.Access | ttg.AsyncCopy) and tensors(op.operands)]
+        directions = {op: (_data_type(op).shape, accesses.fastest_dim(op)) for op in tiles}
+        traffic: Counter[tuple[Shape, int]] = Counter()
+        for op, direction in directions.items():
+            traffic[direction] += _data_type(op).itemsize
         seeds: list[tuple[tuple[int, ...], Value, Layout]] = []
         for op in self._ops:
             values = tensors((*op.results, *op.operands, *(arg for region in op.regions for arg in region.args)))
-            if isinstance(op, tt.Access | ttg.AsyncCopy) and values:
+            if op in directions:
                 layout = self.coalesced(op)
-                rank = (values[0].type.size, 1, layout.run(accesses.fastest_dim(op)))
+                rank = (values[0].type.size, traffic[directions[op]], layout.run(accesses.fastest_dim(op)))
                 seeds += [(rank, value, layout) for value in values]
             else:
                 defined = (value for value in values if value not in op.operands and value not in self.recomputed)
