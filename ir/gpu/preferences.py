@@ -198,11 +198,11 @@ class Preferences:
 
         # Among tensors of one size, accesses choose before the rest: first those along the dimension in which the most
         # bytes move, so that the others are converted, and of those the widest.
-        tiles = [op for op in self._ops if isinstance(op, tt.Access | ttg.AsyncCopy) and tensors(op.operands)]
+        tiles: list[Op] = [op for op in self._ops if isinstance(op, tt.Access | ttg.AsyncCopy) and tensors(op.operands)]
         directions = {op: (_data_type(op).shape, accesses.fastest_dim(op)) for op in tiles}
         traffic: Counter[tuple[Shape, int]] = Counter()
-        for op, direction in directions.items():
-            traffic[direction] += _data_type(op).itemsize
+        for access, direction in directions.items():
+            traffic[direction] += _data_type(access).itemsize
         seeds: list[tuple[tuple[int, ...], Value, Layout]] = []
         for op in self._ops:
             values = tensors((*op.results, *op.operands, *(arg for region in op.regions for arg in region.args)))
