@@ -6,7 +6,8 @@ python -m benchmarks.models transformer --layers 2 --modes default reduce-overhe
 For each it gives the time of the first step, which compiles; the median time of a step (forward and backward); and the
 relative error of the gradients against eager float32. Each runs in a process of its own, which proves from its modules
 and its mapped libraries that it loaded only its own compiler. With `--together` they all compile at once, each on an
-equal share of the cores, and then time their steps one after another.
+equal share of the cores, and then time their steps one after another. `--rounds` repeats everything, with the shares
+and the order moved on by one each time, and ends with the medians.
 """
 
 import argparse
@@ -20,9 +21,28 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 MODELS = ("transformer", "convolutional")
 STEPS = 50
+
+
+class Case(NamedTuple):
+    model: str
+    mode: str
+    compiler: str
+
+    def __str__(self) -> str:
+        return f"{self.model:14}{self.mode:17}{self.compiler:9}"
+
+
+class Figures(NamedTuple):
+    first: float
+    step: float
+    error: float
+
+    def __str__(self) -> str:
+        return f"{self.first:15.1f}{self.step * 1000:10.2f}{self.error:16.2e}"
 
 
 def _problem(name: str, layers: int):
@@ -86,8 +106,8 @@ def _measure(name: str, layers: int, mode: str) -> None:
 
 
 class _Run:
-    def __init__(self, name: str, mode: str, compiler: str, layers: int, cores: list[int], folder: str) -> None:
-        self.compiler, self.label = compiler, f"{name:14}{mode:17}{compiler:9}"
+    def __init__(self, case: Case, layers: int, cores: list[int], folder: str) -> None:
+        self.case = case
         cache = tempfile.mkdtemp(dir=folder)
         self.log = Path(cache, "log")
         settings = {
@@ -95,20 +115,11 @@ class _Run:
             "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
             "TORCHINDUCTOR_COMPILE_THREADS": str(len(cores)),
         }
-        prefix = ["-m", "tritium"] if compiler == "tritium" else []
+        prefix = ["-m", "tritium"] if case.compiler == "tritium" else []
+        command = ["-m", "benchmarks.models", case.model, f"--layers={layers}", "--one", "--modes", case.mode]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    *prefix,
-                    "-m",
-                    "benchmarks.models",
-                    name,
-                    f"--layers={layers}",
-                    "--one",
-                    "--modes",
-                    mode,
-                ],
+                [sys.executable, *prefix, *command],
                 env=os.environ | settings,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -120,29 +131,30 @@ class _Run:
     def report(self) -> dict | None:
         line = next((line for line in self.process.stdout if line.startswith("{")), None)
         if line is None:
-            print(f"{self.label}FAILED\n{self.log.read_text()[-3000:]}", flush=True)
+            print(f"{self.case}FAILED\n{self.log.read_text()[-3000:]}", flush=True)
         return line and json.loads(line)
 
-    def finish(self, compiled: dict) -> bool:
+    def finish(self, compiled: dict) -> Figures | None:
+        """The figures, unless the process failed or loaded the other compiler."""
         print(file=self.process.stdin, flush=True)
         timed = self.report()
         if timed is None:
-            return False
-        figures = f"{compiled['first']:15.1f}{timed['step'] * 1000:10.2f}{compiled['error']:16.2e}"
-        print(f"{self.label}{figures}  {', '.join(timed['loaded'])}", flush=True)
-        return timed["loaded"] == [self.compiler]
+            return None
+        figures = Figures(compiled["first"], timed["step"], compiled["error"])
+        print(f"{self.case}{figures}  {', '.join(timed['loaded'])}", flush=True)
+        return figures if timed["loaded"] == [self.case.compiler] else None
 
 
-def _compare(cases: list[tuple[str, str, str]], layers: int) -> bool:
+def _compare(cases: list[Case], layers: int) -> dict[Case, Figures | None]:
     cores = sorted(os.sched_getaffinity(0))
     share = max(1, len(cores) // len(cases))
     with tempfile.TemporaryDirectory() as folder:
-        runs = [_Run(*case, layers, cores[i * share % len(cores) :][:share], folder) for i, case in enumerate(cases)]
+        runs = [_Run(case, layers, cores[i * share % len(cores) :][:share], folder) for i, case in enumerate(cases)]
         compiled = [run.report() for run in runs]
-        passed = [result is not None and run.finish(result) for run, result in zip(runs, compiled, strict=True)]
+        results = {run.case: result and run.finish(result) for run, result in zip(runs, compiled, strict=True)}
         for run in runs:
             run.process.communicate()
-    return all(passed)
+    return results
 
 
 def main() -> None:
@@ -153,6 +165,7 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=12)
     parser.add_argument("--modes", nargs="+", default=["default"])
     parser.add_argument("--together", action="store_true", help="compile all at once, to save time")
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--one", action="store_true", help="measure in this process, and print JSON")
     flags = parser.parse_args()
     if unknown := set(flags.models) - set(MODELS):
@@ -164,9 +177,19 @@ def main() -> None:
         f"{'model':14}{'mode':17}{'compiler':9}{'first step, s':>15}{'step, ms':>10}{'gradient error':>16}  loaded",
         flush=True,
     )
-    cases = list(itertools.product(flags.models, flags.modes, ("tritium", "triton")))
-    passed = [_compare(batch, flags.layers) for batch in ([cases] if flags.together else [[case] for case in cases])]
-    sys.exit(not all(passed))
+    cases = [Case(*case) for case in itertools.product(flags.models, flags.modes, ("tritium", "triton"))]
+    results: dict[Case, list[Figures | None]] = {case: [] for case in cases}
+    for _ in range(flags.rounds):
+        for batch in [cases] if flags.together else [[case] for case in cases]:
+            for case, figures in _compare(batch, flags.layers).items():
+                results[case].append(figures)
+        cases = cases[1:] + cases[:1]
+    if not all(map(all, results.values())):
+        sys.exit(1)
+    if flags.rounds > 1:
+        print(f"\nMedians of {flags.rounds} rounds")
+        for case, rounds in results.items():
+            print(f"{case}{Figures(*map(statistics.median, zip(*rounds, strict=True)))}")
 
 
 if __name__ == "__main__":
