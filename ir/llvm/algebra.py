@@ -6,6 +6,10 @@ addend stays outside (`Sum`), and every value knows which of its bits may be set
     ((tid * 4 + 513) * 2) ^ 48      becomes      ((tid << 3) ^ 48) + 1026
 
 and one instruction serves all the elements. Every rule is exact in wrapping arithmetic.
+
+Kernels compute in all lanes and then discard some, as in `where(y != 0, x // y, 0)`. So an operation that the language
+leaves undefined must give some value and do nothing else. LLVM would take that division as proof that `y` is not zero,
+and would let the poison of an oversized shift spread through a multiplication by zero.
 """
 
 from __future__ import annotations
@@ -92,10 +96,18 @@ def _mul(left: Value, right: Value) -> Value:
     return _plus(product, offset * (factor or 0))
 
 
+def _shift(opcode: str, left: Value, right: Value, ones: int = -1) -> Value:
+    result = _emit(opcode, left, right, ones)
+    if right.ones >= left.type.bits:
+        result = left.emitter.freeze(result)
+        result.ones &= ones
+    return result
+
+
 def _shl(left: Value, right: Value) -> Value:
     count = right.constant
     if count is None:
-        return _emit("shl", left, right)
+        return _shift("shl", left, right)
     if count == 0:
         return left
     if count >= left.type.bits:
@@ -107,7 +119,7 @@ def _shl(left: Value, right: Value) -> Value:
 def _lshr(left: Value, right: Value) -> Value:
     count = right.constant
     if count is None:
-        return _emit("lshr", left, right, _span(1, left.ones))
+        return _shift("lshr", left, right, _span(1, left.ones))
     if count == 0:
         return left
     base, offset = _disjoint(left)
@@ -116,7 +128,7 @@ def _lshr(left: Value, right: Value) -> Value:
 
 
 def _ashr(left: Value, right: Value) -> Value:
-    return _lshr(left, right) if _non_negative(left) else _emit("ashr", left, right)
+    return _lshr(left, right) if _non_negative(left) else _shift("ashr", left, right)
 
 
 def _and(left: Value, right: Value) -> Value:
@@ -165,9 +177,15 @@ def _divide(opcode: str, left: Value, right: Value) -> Value:
         if opcode == "udiv":
             return _lshr(left, _constant(left, divisor.bit_length() - 1))
         return _and(left, _constant(left, divisor - 1))
-    if divisor in (None, 0, left.type.mask):  # it may trap, so it stays under the conditions that guard it
-        return left.emitter.pure(left.type, f"{opcode} {left}, {right.text}", left.emitter.depth)
-    return _emit(opcode, left, right, _span(1, left.ones) if opcode[0] == "u" else -1)
+    if divisor == 0:
+        return right
+    if divisor not in (None, left.type.mask):
+        return _emit(opcode, left, right, _span(1, left.ones) if opcode[0] == "u" else -1)
+    emitter, may_overflow = left.emitter, opcode[0] == "s" and not (_non_negative(left) or _non_negative(right))
+    nonzero = emitter.intrinsic("umax", right, _constant(right, 1))
+    # An overflow traps on a CPU, so the division stays under the conditions that guard it.
+    result = emitter.pure(left.type, f"{opcode} {left}, {nonzero.text}", emitter.depth)
+    return emitter.freeze(result) if may_overflow else result
 
 
 _RULES: dict[str, Rule] = {
@@ -180,7 +198,7 @@ _COMMUTATIVE: dict[str, Callable[[int, int], int]] = {
 }  # fmt: skip
 
 
-def _evaluate(opcode: str, left: int, right: int, width: int) -> int | None:
+def _evaluate(opcode: str, left: int, right: int, width: int) -> int:
     if opcode in _COMMUTATIVE:
         return _COMMUTATIVE[opcode](left, right)
     if opcode == "sub":
@@ -189,7 +207,7 @@ def _evaluate(opcode: str, left: int, right: int, width: int) -> int | None:
         count = min(right, width)
         return left << count if opcode == "shl" else (signed(left, width) if opcode == "ashr" else left) >> count
     if right == 0:
-        return None
+        return 0
     if opcode[0] == "s":
         left, right = signed(left, width), signed(right, width)
     quotient = abs(left) // abs(right) * (-1 if (left < 0) != (right < 0) else 1)
@@ -199,8 +217,7 @@ def _evaluate(opcode: str, left: int, right: int, width: int) -> int | None:
 def binary(opcode: str, left: Value, right: Value) -> Value:
     if left.constant is not None:
         if right.constant is not None:
-            number = _evaluate(opcode, left.constant, right.constant, left.type.bits)
-            return left.emitter.undefined(left.type) if number is None else _constant(left, number)
+            return _constant(left, _evaluate(opcode, left.constant, right.constant, left.type.bits))
         if opcode in _COMMUTATIVE:
             left, right = right, left
     rule = _RULES.get(_ON_BITS.get(opcode, opcode) if left.type is I1 else opcode)

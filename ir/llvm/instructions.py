@@ -107,6 +107,10 @@ class Instructions:
     def undefined(self, type: Type) -> Value:
         return Value(self, type, "undef")
 
+    def freeze(self, value: Value) -> Value:
+        """Where LLVM would give poison, the language promises some value."""
+        return self.pure(value.type, f"freeze {value}", value.depth)
+
     def string(self, text: str, type: Type) -> Value:
         return Value(self, type, self.unit.string(text, type))
 
@@ -153,7 +157,8 @@ class Instructions:
             return value
         if value.type.kind == type.kind == "integer":
             return algebra.resize(opcode, value, type)
-        return self.pure(type, f"{opcode} {value} to {type.name}", value.depth)
+        result = self.pure(type, f"{opcode} {value} to {type.name}", value.depth)
+        return self.freeze(result) if opcode in ("fptosi", "fptoui") else result
 
     def bitcast(self, value: Value, type: Type) -> Value:
         if value.type is type:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tritium.backends.cpu.lowering.vectors import cast, freeze, reinterpret
+from tritium.backends.cpu.lowering.vectors import cast, reinterpret
 from tritium.ir import core
 from tritium.ir.core import FloatType
 from tritium.ir.llvm import floats
@@ -47,4 +47,4 @@ def from_integer(value: Value, type: core.Type, is_signed: bool) -> Value:
 
 def to_integer(value: Value, type: Type, is_signed: bool) -> Value:
     through = I64 if type is I64 else I32
-    return cast("trunc", freeze(cast("fptosi" if is_signed or type.bits < 32 else "fptoui", value, through)), type)
+    return cast("trunc", cast("fptosi" if is_signed or type.bits < 32 else "fptoui", value, through), type)

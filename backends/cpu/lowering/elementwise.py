@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tritium.backends.cpu.lowering import conversions, elementary, vectors
 from tritium.backends.cpu.lowering.conversions import decode, encode
 from tritium.backends.cpu.lowering.kernel import Kernel, functions
-from tritium.backends.cpu.lowering.vectors import cast, freeze, like
+from tritium.backends.cpu.lowering.vectors import cast, like
 from tritium.ir import core
 from tritium.ir.core import FloatType, Op
 from tritium.ir.llvm import floats
@@ -79,7 +79,7 @@ def query_grid(kernel: Kernel, op: tt.GridQuery) -> Value:
 @functions.on(arith.ShLI, arith.ShRSI, arith.ShRUI)
 def shift(kernel: Kernel, op: arith.Binary, value: Value, count: Value) -> Value:
     result, known = kernel.binary(_INSTRUCTIONS[type(op)], value, count), arith.constant_of(op.rhs)
-    return result if known is not None and 0 <= known < op.lhs.type.bits else freeze(result)
+    return result if known is not None and 0 <= known < op.lhs.type.bits else kernel.freeze(result)
 
 
 @functions.on(arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI)

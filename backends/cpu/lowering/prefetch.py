@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from tritium.backends.cpu.lowering.kernel import Kernel
 from tritium.backends.cpu.lowering.places import Coordinate, unflatten
-from tritium.backends.cpu.lowering.vectors import freeze
 from tritium.ir import core
 from tritium.ir.llvm.types import I64, PTR
 from tritium.ir.llvm.values import Value
@@ -50,6 +49,6 @@ def stream_of(kernel: Kernel, op: tt.Dot, operand: core.Value) -> Stream | None:
         return None
     start = kernel.elements(load.ptr, (Coordinate(kernel.i32(0)),) * load.ptr.type.rank)
     previous = kernel.alloca(I64.bytes, PTR)
-    distance = start - freeze(kernel.load(I64, previous))
+    distance = start - kernel.freeze(kernel.load(I64, previous))
     kernel.store(start, previous)
     return Stream(load.ptr, distance)

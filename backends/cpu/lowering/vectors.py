@@ -77,11 +77,6 @@ def reinterpret(value: Value, element: Type) -> Value:
     return value.bitcast(value.type.with_element(element))
 
 
-def freeze(value: Value) -> Value:
-    """Where LLVM would give poison, the language promises some value."""
-    return value.emitter.pure(value.type, f"freeze {value}", value.depth)
-
-
 def bits_of(mask: Value) -> Value:
     """A mask as an integer, whose lowest bit is lane 0."""
     return mask.bitcast(integer(mask.type.count))
