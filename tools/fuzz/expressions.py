@@ -303,6 +303,19 @@ def shift(site: Site) -> str:
     return f"({site.operand(0)} {'<<' if site.goal.wraps and site.node.chance('left', 0.5) else '>>'} {amount})"
 
 
+@rule(lambda site: 1 * site.goal.is_integer)
+def discard_undefined(site: Site) -> str:
+    """A division by zero or an oversized shift, in elements that are then replaced by zero."""
+    bits = 8 * np.dtype(site.goal.dtype).itemsize
+    operator = site.node.pick("operator", ["//", "%", ">>", *["<<"] * site.goal.wraps])
+    divides = operator in ("//", "%")
+    right = f"({site.operand(1, limit=UNBOUNDED)} & {3 if divides else 2 * bits - 1})"
+    value, defined = f"({site.operand(0)} {operator} {right})", f"({right} {'!= 0' if divides else f'< {bits}'})"
+    if site.node.chance("multiplied", 0.4):
+        return f"({value} * {defined}.to({type_name(site.goal.dtype)}))"
+    return f"tl.where({defined}, {value}, 0)"
+
+
 @rule(lambda site: 2 * (site.goal.is_integer and 256 <= site.goal.limit < UNBOUNDED))
 def wrap_round(site: Site) -> str:
     """An index that is in range only because its arithmetic wraps."""
