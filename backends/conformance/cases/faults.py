@@ -341,3 +341,18 @@ def an_undefined_value_that_is_multiplied_by_zero(device, dtype):
     }
     for expression, values in expected.items():
         evaluate(device, {"x": x}, {expression: values.astype(dtype)}, num_warps=1)
+
+
+@case(dtype=("uint64", "int64"))
+def an_or_with_half_a_word_of_ones(device, dtype):
+    """LLVM 22 gives AMD's `x | -1` as `x`, when it finds the constant only after splitting 64 bits in two."""
+    x, z, y = sample(device.random, dtype, 256), sample(device.random, dtype, 256), sample(device.random, "uint32", 256)
+    wide = y.astype(dtype)
+    expected = {
+        "(x | ~y.to(x.dtype)) + (z & ~y.to(x.dtype))": (x | ~wide) + (z & ~wide),
+        "~((~x & y.to(x.dtype)) - (~y.to(x.dtype) & z)) & x": ~((~x & wide) - (~wide & z)) & x,
+        "(x | ~(z & 0xFFFFFFFF)) * ~(z & 0xFFFFFFFF)": (x | ~(z & 0xFFFFFFFF)) * ~(z & 0xFFFFFFFF),
+        "(x | ~(z << 32)) * ~(z << 32)": (x | ~(z << 32)) * ~(z << 32),
+    }
+    for expression, values in expected.items():
+        evaluate(device, {"x": x, "y": y, "z": z}, {expression: values})
