@@ -16,7 +16,7 @@ _COMBINERS = {"add": "arith.addi", "fadd": "arith.addf", "max": "arith.maxsi", "
 
 @lowers(npu.Alloc)
 def allocate(op: npu.Alloc, w: Writer) -> str:
-    return w.value(f"memref.alloc() : {spell(op.result_type)}")
+    return w.allocate(spell(op.result_type))
 
 
 @lowers(npu.Fill)
@@ -26,11 +26,7 @@ def fill(op: npu.Fill, w: Writer) -> None:
 
 @lowers(npu.Freeze)
 def freeze(op: npu.Freeze, w: Writer) -> str:
-    return w.value(f"bufferization.to_tensor {w[op.buffer]} restrict writable : {spell(op.buffer.type)}")
-
-
-def _materialize(w: Writer, tensor: str, type: str, target: str, target_type: str) -> None:
-    w.line(f"bufferization.materialize_in_destination {tensor} in writable {target} : ({type}, {target_type}) -> ()")
+    return w.to_tensor(w[op.buffer], spell(op.buffer.type))
 
 
 @lowers(npu.Write)
@@ -39,7 +35,7 @@ def write(op: npu.Write, w: Writer) -> None:
     if isinstance(op.value.type, npu.BufferType):
         w.line(f"memref.copy {w[op.value]}, {w[op.buffer]} : {source} to {target}")
     else:
-        _materialize(w, w[op.value], source, w[op.buffer], target)
+        w.materialize(w[op.value], source, w[op.buffer], target)
 
 
 def _offset(whole: npu.BufferType, starts: Sequence[Index]) -> Index:
@@ -118,7 +114,7 @@ def copy_out(op: npu.CopyOut, w: Writer) -> None:
         part, type = w[op.value], tensor_type(sizes, element)
         if type != str(tile):
             part = w.value(f"tensor.extract_slice {part}{window(starts, sizes)} : {tile} to {type}")
-        _materialize(w, part, type, view, view_type)
+        w.materialize(part, type, view, view_type)
         return
     whole = npu.BufferType(tile)
     part, type = _part(w, w.value(f"bufferization.to_memref {w[op.value]} : {spell(whole)}"), whole, starts, sizes)

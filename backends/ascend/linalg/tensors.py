@@ -160,9 +160,9 @@ def _spliced(op: tt.InsertSlice, w: Writer, start: int) -> str:
     joined = w.value(f"tensor.concat dim({len(rows)}) {', '.join(names)} : ({', '.join(map(str, types))}) -> {whole}")
     # It never finishes moving a later reshape across such a seam, so a buffer hides the seam.
     memory = spell(npu.BufferType(whole))
-    buffer = w.value(f"memref.alloc() : {memory}")
-    w.line(f"bufferization.materialize_in_destination {joined} in writable {buffer} : ({whole}, {memory}) -> ()")
-    return w.value(f"bufferization.to_tensor {buffer} restrict writable : {memory}")
+    buffer = w.allocate(memory)
+    w.materialize(joined, str(whole), buffer, memory)
+    return w.to_tensor(buffer, memory)
 
 
 @lowers(tt.InsertSlice)

@@ -138,6 +138,17 @@ class Writer:
         type = tensor_type(shape, element)
         return self.value(f"linalg.fill ins({scalar} : {element}) outs({self.empty(type)} : {type}) -> {type}")
 
+    def allocate(self, type: str) -> str:
+        return self.value(f"memref.alloc() : {type}")
+
+    def materialize(self, tensor: str, type: str, buffer: str, buffer_type: str) -> None:
+        self.line(
+            f"bufferization.materialize_in_destination {tensor} in writable {buffer} : ({type}, {buffer_type}) -> ()"
+        )
+
+    def to_tensor(self, buffer: str, type: str) -> str:
+        return self.value(f"bufferization.to_tensor {buffer} restrict writable : {type}")
+
     def write_region(self, region: Region) -> None:
         for op in region:
             pattern = next((_PATTERNS[kind] for kind in type(op).__mro__ if kind in _PATTERNS), None)
