@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 
 from tritium.backends.amd import rocm
 from tritium.backends.amd.chips import Chip
-from tritium.backends.amd.errata import fence_wide_ors
+from tritium.backends.amd.errata import hide_wide_ors
 from tritium.errors import AssemblerError, MissingTool
 from tritium.ir.llvm.codegen import Machine, Program, generate
 
@@ -57,7 +57,7 @@ def optimize(text: str, chip: Chip, extern_libs: Sequence[tuple[str, str]]) -> s
         libraries = [Path(path).read_text() if path.endswith(".ll") else Path(path).read_bytes() for path in paths]
         if libraries:
             program.link([*libraries, _controls(chip)])
-    return fence_wide_ors(str(program.optimize()))
+    return hide_wide_ors(str(program.optimize()))
 
 
 def assemble(llir: str, chip: Chip) -> str:

@@ -353,6 +353,7 @@ def an_or_with_half_a_word_of_ones(device, dtype):
         "~((~x & y.to(x.dtype)) - (~y.to(x.dtype) & z)) & x": ~((~x & wide) - (~wide & z)) & x,
         "(x | ~(z & 0xFFFFFFFF)) * ~(z & 0xFFFFFFFF)": (x | ~(z & 0xFFFFFFFF)) * ~(z & 0xFFFFFFFF),
         "(x | ~(z << 32)) * ~(z << 32)": (x | ~(z << 32)) * ~(z << 32),
+        "tl.minimum(x, tl.program_id(0).to(x.dtype) | (tl.program_id(0) > 0).to(x.dtype))": np.minimum(x, 0),
     }
     for expression, values in expected.items():
         evaluate(device, {"x": x, "y": y, "z": z}, {expression: values})
