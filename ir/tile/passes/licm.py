@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tritium.ir.core import Builder, Effect, Module, Op, register_pass
-from tritium.ir.tile import arith, build, scf, tt
+from tritium.ir.tile import arith, build, hints, scf, tt
 from tritium.ir.tile.folds.control import trip_count
 from tritium.ir.tile.folds.integers import DIVISIONS, integer_of
 
@@ -14,7 +14,8 @@ def is_harmless(op: Op) -> bool:
         return integer_of(op.rhs) not in (None, 0, -1)
     if op.regions:
         return isinstance(op, tt.Fold) and all(inner.is_terminator or is_harmless(inner) for inner in op.combiner)
-    return op.is_speculatable and op.is_pure
+    # A promise holds only where it is made, and would pass from its carrier to the value's other users.
+    return op.is_speculatable and op.is_pure and not hints.is_carrier(op)
 
 
 def _only_reads(loop: Op) -> bool:

@@ -28,3 +28,15 @@ tt.func public @writes(%p: !tt.ptr<i32>, %q: !tt.ptr<i32>, %x: i32, %n: i32) {
   }
   tt.return
 }
+
+// A promise holds only if the loop runs.
+// CHECK-LABEL: @promises
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: tt.bitcast
+tt.func public @promises(%q: !tt.ptr<i32>, %x: i32, %n: i32) {
+  scf.for %i = %x to %n step %n : i32 {
+    %aligned = tt.bitcast %x {tt.divisibility = dense<16> : tensor<1xi32>} : i32 -> i32
+    tt.store %q, %aligned : !tt.ptr<i32>
+  }
+  tt.return
+}
