@@ -235,3 +235,19 @@ def noinline(device):
     out = blank("float32", 2)
     device.launch(_calls_apart, 1, out, 5)
     assert_same(out, [15.5, 5])
+
+
+@triton.jit
+def _first_positive(out, x):
+    for j in tl.static_range(3):
+        value, place = tl.load(x + j), j
+        if value > 0:
+            break
+    tl.store(out, place * 100 + value)
+
+
+@case(found=(1, 0, 2))
+def an_unrolled_loop_that_breaks_leaves_its_variables(device, found):
+    out = blank("int32", 1)
+    device.launch(_first_positive, 1, out, np.where(np.arange(3) == found, 7, -1).astype("int32"))
+    assert_same(out, [found * 100 + 7])

@@ -26,7 +26,7 @@ from tritium.language import loops
 from tritium.language.ops.arithmetic import compare, where
 from tritium.language.ops.conversion import cast, convert, to_tensor
 from tritium.language.ops.shapes import item
-from tritium.language.promotion import Number, adopts
+from tritium.language.promotion import Number, adopts, fits
 from tritium.language.types import int1
 from tritium.language.values import show_shape, tensor
 
@@ -239,9 +239,10 @@ def _reconcile(name: str, first: Any, second: Any) -> tuple[Flat, Flat] | Unusab
 
 
 def at_run_time(leaf: Any, counterpart: Any) -> Any:
-    """`leaf`, as a tensor if it is a number: of its counterpart's type, where it may adopt that."""
+    """`leaf`, as a tensor if it is a number: of its counterpart's type, where it may adopt that and fits."""
     if not isinstance(leaf, Number):
         return leaf
     if isinstance(counterpart, tensor) and adopts(leaf, counterpart.dtype):
-        return convert(leaf, counterpart.dtype, counterpart.shape)
+        if not counterpart.dtype.is_int() or fits(int(leaf), counterpart.dtype):
+            return convert(leaf, counterpart.dtype, counterpart.shape)
     return to_tensor(leaf)

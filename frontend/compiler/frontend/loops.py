@@ -26,14 +26,14 @@ from tritium.compiler.frontend.flow import (
 )
 from tritium.compiler.frontend.frame import Exit, Frame, Unusable, handles
 from tritium.compiler.frontend.names import static_items
-from tritium.compiler.frontend.ranges import Counter, counter_of
+from tritium.compiler.frontend.ranges import Counter, counter_of, holding
 from tritium.compiler.frontend.statements import assign
 from tritium.compiler.frontend.structure import Flat, flatten, leaf_signature, name_values
 from tritium.ir.core import Op, Region, Value
 from tritium.ir.tile import arith, scf
 from tritium.language import loops
 from tritium.language.ops.arithmetic import add, compare
-from tritium.language.ops.conversion import to_tensor
+from tritium.language.ops.conversion import cast, to_tensor
 from tritium.language.values import static_int, tensor
 
 _BEFORE_THE_LOOP = "assign it before the loop"
@@ -112,7 +112,8 @@ class _Loop:
         if self.counter:
             assert isinstance(self.node, ast.For)
             index = self.counter.variable(tensor(state[0], self.counter.lower.type))
-            frame.variables[_index_of(self.node)] = tensor(index.handle, index.type)
+            if isinstance(latest := frame.variables[_index_of(self.node)], tensor):
+                frame.variables[_index_of(self.node)] = cast(tensor(index.handle, index.type), latest.dtype)
             assign(frame, self.node.target, index)
         with _iteration(frame):
             run_block(frame, [*self.node.body, Exit.CONTINUE])
@@ -232,9 +233,7 @@ def _for(node: ast.For, frame: Frame) -> None:
     if not isinstance(node.target, ast.Name):
         raise TypeError("a loop over a range gives single numbers, which cannot be unpacked")
     name = node.target.id
-    earlier = frame.variables.get(name)
-    keeps_type = isinstance(earlier, tensor) and earlier.type is counter.first.type
-    frame.variables[_index_of(node)] = earlier if keeps_type else counter.first
+    frame.variables[_index_of(node)] = _index_without_iterations(name, frame.variables.get(name), counter)
     loop = _Loop(frame, node, counter)
     if loop.body.exits == Exit.CONTINUE:
         op = loop.emit_for()
@@ -248,10 +247,24 @@ def _for(node: ast.For, frame: Frame) -> None:
         frame.variables[name] = last
 
 
+def _index_without_iterations(name: str, earlier: Any, counter: Counter) -> tensor | Unusable:
+    """A loop that does not run leaves its variable alone, so the variable gets a type that holds both values."""
+    first, (lower, upper) = counter.first, (counter.lower.constant, counter.upper.constant)
+    if earlier is None or isinstance(earlier, Unusable) or (lower is not None and upper is not None and lower < upper):
+        return first
+    earlier = at_run_time(earlier, first)
+    if not isinstance(earlier, tensor) or earlier.shape or not earlier.dtype.is_int():
+        return Unusable(
+            f"Mismatched type for {name}: {earlier!r} before the loop, and {first!r} in it",
+            "the loop may not run, so give its index a name of its own",
+        )
+    return cast(earlier, holding(earlier.dtype, first.dtype))
+
+
 def _unroll(node: ast.For, frame: Frame, items: Collection[Any]) -> None:
     def iterate(item: Any) -> None:
         assign(frame, node.target, item, keep_constants=True)
-        frame.loop_variables = {*frame.loop_variables, *_names_in(node.target)}
+        frame.loop_variables = {*frame.loop_variables, *_names_in(node.target), *_scan(node).assigned}
         run_block(frame, [*node.body, Exit.CONTINUE])
         absorb(frame, Exit.CONTINUE)
 

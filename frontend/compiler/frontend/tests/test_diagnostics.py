@@ -81,6 +81,11 @@ MISTAKES = {
     "a, b = n, n, n": ("cannot unpack 3 values into 2", None),
     "if tl.arange(0, 4) > 1:\n    pass": ("a condition must be a single value", "tl.where"),
     "if n > 0:\n    x = 1\ntl.store(p, x)": ("x is not defined on every path", "before the `if`"),
+    "x = n.to(tl.uint8) if n > 0 else -1": ("uint8 in one branch, and -1 in the other", "same type"),
+    "i = 0.5\nfor i in range(n):\n    pass\ny = i": (
+        "Mismatched type for i: fp32 before the loop",
+        "a name of its own",
+    ),
     "if n > 0:\n    x = 1\nelse:\n    x = 1.0\ny = x": ("Mismatched type for x: int32 in one", "same type"),
     "x = p if n > 0 else n": ("inconsistent types", "same type"),
     "for i in range(n):\n    x = i\ny = x": ("x is not defined after the loop", "before the loop"),
