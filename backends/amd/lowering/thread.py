@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tritium import knobs
 from tritium.backends.amd.chips import Chip
-from tritium.backends.amd.lowering import conversions, lanes, library, printing
+from tritium.backends.amd.lowering import conversions, lanes, library, printing, waits
 from tritium.backends.amd.matrix import fp8_formats, instructions
-from tritium.backends.amd.ops import READ_ONLY
+from tritium.backends.amd.ops import READ_ONLY, BufferAccess
 from tritium.backends.amd.options import AmdOptions
 from tritium.backends.amd.toolchain import TRIPLE
 from tritium.ir import core
@@ -19,10 +19,11 @@ from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import BF16, F16, F32, I32, Type, pointer, vector
 from tritium.ir.llvm.unit import Unit
 from tritium.ir.llvm.values import Value
-from tritium.ir.tile import tt
+from tritium.ir.tile import scf, tt
 
 _SCOPES = {"cta": 'syncscope("workgroup") ', "gpu": 'syncscope("agent") ', "sys": ""}
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
+_RELEASING = ("release", "acq_rel")
 _UNUSED_INPUTS = (
     "dispatch-ptr", "dispatch-id", "queue-ptr", "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action",
     "lds-kernel-id", "workitem-id-y", "workitem-id-z", "cluster-id-x", "cluster-id-y", "cluster-id-z",
@@ -39,6 +40,8 @@ class AmdThread(Thread):
         self.float_flags = "contract " * options.enable_fp_fusion
         self.paired_types = (F16, F32) if chip.generation == 9 else (F16,)
         self._fenced = ""  # The memories that a barrier orders; all of them, unless this names some.
+        loops = (op for op in kernel.body.walk() if isinstance(op, scf.For | scf.While) and READ_ONLY not in op.attrs)
+        self._loops_touch_memory = any(isinstance(op, tt.Access | BufferAccess) for loop in loops for op in loop.walk())
         rows = instructions(chip)
         self._accumulators = {
             op.result.type: vector(self.type_of(op.result.type), 1 << len(rows[op.instruction].c.registers))
@@ -89,10 +92,16 @@ class AmdThread(Thread):
         outer = self._fenced
         if READ_ONLY in op.attrs:
             self._fenced = ", !mmra " + self.unit.metadata('!{!"amdgpu-synchronize-as", !"local"}')
+        if self._loops_touch_memory and isinstance(op, tt.AtomicRMW | tt.AtomicCAS) and op.sem in _RELEASING:
+            waits.for_lds(self, self.chip)
+            waits.for_global_memory(self, self.chip)
         super().lower(op)
         self._fenced = outer
 
     def barrier(self) -> None:
+        waits.for_lds(self, self.chip)
+        if self._loops_touch_memory and self.chip.generation > 9 and not self._fenced:
+            waits.for_global_memory(self, self.chip)  # On CDNA, one cache keeps a workgroup's accesses in order.
         self.statement(f'fence syncscope("workgroup") release{self._fenced}')
         self.call_void("llvm.amdgcn.s.barrier")
         self.statement(f'fence syncscope("workgroup") acquire{self._fenced}')

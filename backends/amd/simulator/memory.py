@@ -151,9 +151,14 @@ def _fill(wave: Wave, operand: Operand, values: Lanes) -> None:
 def _issue(wave: Wave, family: str, access: Access, destination: Operand | None) -> None:
     registers = destination.registers if destination else 0
     if family != "ds":
-        issue(wave, "load" if destination or wave.dispatch.program.generation == 9 else "store", registers)
+        issue(
+            wave,
+            "load" if destination or wave.dispatch.program.generation == 9 else "store",
+            registers,
+            access.completion,
+        )
     if family in ("ds", "flat"):
-        issue(wave, "lds", registers, access.completion)
+        issue(wave, "lds", registers, access.completion if family == "ds" else None)
 
 
 def _split_data(family: str, operands: list[Operand]) -> tuple[Operand, list[Operand]]:
@@ -197,6 +202,8 @@ def store(name: str, instruction: Instruction, program: Program) -> Step:
 
     def step(wave: Wave) -> None:
         access = locate(wave)
+        if access.space == "global" and program.generation > 9:  # A workgroup's waves may use two different caches.
+            access.completion = Completion(wave.block.warps, in_order=True)
         access.store(_bytes_of(wave, data)[:, first : first + width])
         _issue(wave, family, access, None)
 

@@ -79,6 +79,16 @@ def test_a_barrier_publishes_only_the_writes_that_were_waited_for():
         exchange_between_waves("s_waitcnt lgkmcnt(0)")
 
 
+def test_on_rdna_that_holds_of_global_stores_too():
+    def exchange(*wait):
+        read = ("v_xor_b32 v3, 0x80, v1", "global_load_dword v2, v3, s[4:5]", "s_waitcnt vmcnt(0)", "s_barrier")
+        return run("global_store_dword v1, v0, s[4:5]", *wait, "s_barrier", *read, arch="gfx1100", waves=2)
+
+    np.testing.assert_array_equal(exchange("s_waitcnt_vscnt null, 0x0"), LANE ^ 32)
+    with pytest.raises(Race):
+        exchange()
+
+
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
 def test_bpermute_wraps_round(arch):
     lanes = CHIPS[arch].lanes

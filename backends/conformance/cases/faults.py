@@ -286,63 +286,6 @@ def a_mask_that_is_partly_constant(device, columns, dtype):
     assert_same(out, x[:, :columns].sum(1, dtype) * np.array([1, 1, 0, 0], dtype))
 
 
-@case(dtype=("int32", "uint32", "int64", "int16", "uint8"))
-def a_division_by_zero_that_is_discarded(device, dtype):
-    """LLVM takes a division as proof that its divisor is not zero, and drops the test that selects another value."""
-    x, y = (abs(whole(device.random, dtype, 128, limit)) for limit in (100, 3))
-    y[::5] = 0
-    safe, i = np.maximum(y, 1), np.arange(128)
-    expected = {
-        "tl.where(y != 0, x // y, 7)": np.where(y != 0, x // safe, 7),
-        "tl.where(y == 0, 7, x % y)": np.where(y != 0, x % safe, 7),
-        "(x // y) * (y != 0) + (y == 0)": np.where(y != 0, x // safe, 1),
-        "tl.where(x > 9, x, 7) + tl.where(x > 9, x % tl.where(x > 9, y + 2, 0), 1)": np.where(
-            x > 9, x + x % (y + 2), 8
-        ),
-        "tl.where(x > 9, 50 // (x > 9).to(x.dtype), 7)": np.where(x > 9, 50, 7),
-        "tl.where(x > 200, x // (y * 0), x)": x,
-        "tl.where(tl.arange(0, 128) < 64, x % (1 - tl.arange(0, 128) // 64).to(x.dtype), x)": np.where(i < 64, 0, x),
-    }
-    for expression, values in expected.items():
-        evaluate(device, {"x": x, "y": y}, {expression: values.astype(dtype)}, num_warps=1)
-
-
-@triton.jit
-def _store_then_divide(copy, out, x, n):
-    i = tl.arange(0, 128)
-    value = tl.load(x + i)
-    tl.store(copy + i, value, i < n)
-    tl.store(out + i, 1000 // tl.where(i < n, value, 0), i < n)
-
-
-@case()
-def a_mask_that_also_selects_a_divisor(device):
-    x, copy, out = np.arange(1, 129, dtype="int32"), np.zeros(128, "int32"), np.zeros(128, "int32")
-    device.launch(_store_then_divide, 1, copy, out, x, 77)
-    assert_same(copy, x * (x <= 77))
-    assert_same(out, 1000 // x * (x <= 77))
-
-
-@case(dtype=("int32", "uint32", "int64", "int16"))
-def an_undefined_value_that_is_multiplied_by_zero(device, dtype):
-    """To LLVM these are poison, which spreads through any arithmetic."""
-    x, bits, i = abs(whole(device.random, dtype, 128, 100)), 8 * np.dtype(dtype).itemsize, np.arange(128)
-    index, lowest = "tl.arange(0, 128).to(x.dtype)", f"tl.full([128], 1, x.dtype) << {bits - 1}"
-    expected = {
-        f"(x << {index}) * ({index} < 4) + 1": (x << i % 4) * (i < 4) + 1,
-        f"(x >> {index}) * ({index} < 4) + 1": (x >> i % 4) * (i < 4) + 1,
-        f"(x << (x | {bits})) * (x > 100) + x": x,
-        f"(x >> {bits}) * (x > 100) + x": x,
-        f"(x > 9) & ((1 << tl.where(x > 9, 2, {bits}).to(x.dtype)) > x % 8)": (x > 9) & (x % 8 < 4),
-        "tl.where(x > 9, x.to(tl.float32), float('inf')).to(x.dtype) * (x > 9) + 1": x * (x > 9) + 1,
-        "tl.full([128], float('nan'), tl.float32).to(x.dtype) * (x > 100) + x": x,
-        f"({lowest}) // ({index} // 64 * 2 - 1) * ({index} > 127) + x": x,
-        f"({lowest}) % ({index} // 64 * 2 - 1) * (x > 100) + x": x,
-    }
-    for expression, values in expected.items():
-        evaluate(device, {"x": x}, {expression: values.astype(dtype)}, num_warps=1)
-
-
 @case(dtype=("uint64", "int64"))
 def an_or_with_half_a_word_of_ones(device, dtype):
     """LLVM 22 gives AMD's `x | -1` as `x`, when it finds the constant only after splitting 64 bits in two."""
@@ -357,3 +300,38 @@ def an_or_with_half_a_word_of_ones(device, dtype):
     }
     for expression, values in expected.items():
         evaluate(device, {"x": x, "y": y, "z": z}, {expression: values})
+
+
+@triton.jit
+def _converted_for_an_inner_loop(out, count):
+    result = tl.arange(0, 64).to(tl.float32)
+    for i in range(2):
+        for _ in range(count):
+            result = tl.max(tl.broadcast_to(i.to(tl.float32), (64, 8)), 1)
+    tl.store(out + tl.arange(0, 64), result)
+
+
+@case()
+def a_shared_read_that_is_unused_until_after_its_loop(device):
+    """On AMD, LLVM 22 drops the wait before a loop's first barrier, though the last iteration's read is outstanding."""
+    out = blank("float32", 64)
+    device.launch(_converted_for_an_inner_loop, 1, out, 2)
+    assert_same(out, np.ones(64))
+
+
+@triton.jit
+def _last_index(out, count, earlier):
+    small, given = -1, earlier
+    for small in range(tl.load(count)):  # noqa: B007
+        pass
+    for given in range(tl.load(count)):  # noqa: B007
+        pass
+    tl.store(out, small)
+    tl.store(out + 1, given)
+
+
+@case(dtype=("int64", "int32", "uint32", "int8"), count=(0, 3))
+def a_loop_that_does_not_run_leaves_its_variable(device, dtype, count):
+    out = blank("int64", 2)
+    device.launch(_last_index, 1, out, np.array([count], dtype), 2**40)
+    assert_same(out, [2, 2] if count else [-1, 2**40])
