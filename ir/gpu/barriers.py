@@ -150,12 +150,14 @@ def _global_conflict(earlier: _Access, later: _Access) -> bool:
 
 
 def _may_be_in_place(earlier: _Access, later: _Access) -> bool:
-    """One tensor may be passed as input and output. An element's owner must not store before its copies are loaded."""
+    """One tensor may be passed as input and output. An element must not be stored before other threads load it."""
     load, store = earlier.op, later.op
     if not (isinstance(load, tt.Load) and isinstance(store, tt.Store)) or earlier.behind is not None:
         return False
-    type = load.result.type
-    return type is store.value.type and (not type.shape or bool(type.layout.copies))
+    loaded, stored = load.result.type, store.value.type
+    if loaded is stored:
+        return not loaded.shape or bool(loaded.layout.copies)
+    return loaded.element is stored.element and loaded.size == stored.size > 1
 
 
 def _orders(op: Op, direction: str) -> bool:

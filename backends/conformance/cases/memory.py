@@ -264,3 +264,32 @@ def one_tensor_passed_twice(device, warps, size):
     x = np.arange(size, dtype="int32")
     device.launch(_in_place, 1, x, x, 5, size, num_warps=warps)
     assert_same(x, np.arange(size) + 5)
+
+
+@triton.jit
+def _transpose(y, x, SIZE: tl.constexpr):
+    place = tl.arange(0, SIZE)[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
+    tl.store(y + place, tl.load(x + place).T)
+
+
+@case(size=(8, 16, 64))
+def a_transpose_onto_its_own_input(device, size):
+    x = np.arange(size * size, dtype="float32").reshape(size, size)
+    expected = x.T.copy()
+    device.launch(_transpose, 1, x, x, size)
+    assert_same(x, expected)
+
+
+@triton.jit
+def _reverse_each_row_into_the_next(x, rows):
+    i = tl.arange(0, 256)
+    for row in range(rows):
+        tl.store(x + (row + 1) * 256 + i, tl.load(x + row * 256 + 255 - i) + 1)
+
+
+@case()
+def a_store_that_other_warps_load_in_the_next_iteration(device):
+    x = np.zeros((4, 256), "int32")
+    x[0] = first = np.arange(256)
+    device.launch(_reverse_each_row_into_the_next, 1, x, 3)
+    assert_same(x, [first, first[::-1] + 1, first + 2, first[::-1] + 3])
