@@ -32,6 +32,19 @@ def _reading(out, x, stride, count, WAY: tl.constexpr):
     elif WAY == "chosen":
         offset = tl.where(row % 2 == 0, row * stride, (row - 1) * stride + stride)
         tl.store(out + row * 128 + column, tl.load(x + offset + column))
+    elif WAY == "clamped":
+        offset = tl.minimum(tl.maximum(row * stride * 2 | column * 2, 0) // 2, row * stride + 127)
+        tl.store(out + row * 128 + column, tl.load(x + offset))
+    elif WAY == "sliced":
+        offset = row * stride + column
+        left, right = tl.split(tl.reshape(tl.cat(offset[:8], offset[8:]), (64, 64, 2)))
+        tl.store(out + row * 128 + column, tl.load(x + tl.interleave(left, right)))
+    elif WAY == "ranged":
+        for i in range(count):
+            for first in range(i * stride, i * stride + 128, 64):
+                tl.store(
+                    out + i * 128 + (first - i * stride) + column, tl.load(x + first + column, column < 64), column < 64
+                )
     elif WAY == "block":
         tile = tl.load(tl.make_block_ptr(x, (count, 128), (stride, 1), (0, 0), (64, 128), (1, 0)))
         tl.store(out + row * 128 + column, tile)
@@ -49,7 +62,7 @@ def _reading(out, x, stride, count, WAY: tl.constexpr):
                 offset += stride
 
 
-@case(way=("tile", "carried", "branching", "chosen", "block", "descriptor"))
+@case(way=("tile", "carried", "branching", "chosen", "clamped", "sliced", "ranged", "block", "descriptor"))
 def loads(device, way):
     (flat, rows, stride), out = far_apart(device), blank("int8", (ROWS, COLUMNS))
     device.launch(_reading, 1, out, flat, stride, ROWS, way)

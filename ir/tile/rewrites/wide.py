@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tritium.ir.core import Builder, Module, Op, Value, i1, i32, i64, register_pass
-from tritium.ir.tile import arith, build, flow, hints, tt
+from tritium.ir.tile import arith, build, flow, hints, scf, tt
 from tritium.ir.tile.access import Origins, Polynomial
+from tritium.ir.tile.access.induction import loop_of
 from tritium.ir.tile.access.inference import infer_facts
 from tritium.ir.tile.access.linear import Linearizer
 from tritium.ir.tile.access.ranges import Ranges
@@ -16,12 +17,17 @@ WIDE = "tt.wide"
 _MAX_TILE = 1 << 20
 
 
-def _is_transparent(op: Op | None) -> bool:
-    """Whether an op on wider operands gives the number that it would give if integers had no limit."""
-    if isinstance(op, arith.ShLI):
+def _is_transparent(op: Op, signed: bool) -> bool:
+    """Whether an op on wider operands gives the number that it would give if integers had no limit.
+
+    Remainders, masks and shifts to the right are left out, as they are how a hash that means to wrap becomes an index.
+    """
+    if isinstance(op, arith.ShLI) or (signed and isinstance(op, arith.DivSI)):
         return arith.constant_of(op.rhs) is not None
-    arithmetic = arith.AddI | arith.SubI | arith.MulI | arith.Select
-    return hints.is_carrier(op) or (isinstance(op, arithmetic | tt.Rearrange) and not isinstance(op, tt.Split))
+    if isinstance(op, arith.MinSI | arith.MaxSI):
+        return signed
+    arithmetic = arith.AddI | arith.SubI | arith.MulI | arith.OrI | arith.Select
+    return hints.is_carrier(op) or isinstance(op, arithmetic | tt.Rearrange | tt.Pair | tt.Slice)
 
 
 class _Widener:
@@ -38,7 +44,7 @@ class _Widener:
         pending = [value]
         while pending:
             current = pending[-1]
-            missing = [x for x in self._inputs(current) if (x, signed) not in self._twins]
+            missing = [x for x in self._inputs(current, signed) if (x, signed) not in self._twins]
             if (current, signed) in self._twins:
                 pending.pop()
             elif missing:
@@ -47,22 +53,27 @@ class _Widener:
                 self._twins[current, signed] = self._redo(current, signed)
         return self._twins[value, signed]
 
-    def _inputs(self, value: Value) -> list[Value]:
+    def _inputs(self, value: Value, signed: bool) -> list[Value]:
         op = value.op
-        if op and value.type.bits >= 32 and (_is_transparent(op) or op in self._flat_divisions):
-            return [operand for operand in op.operands if operand.type.element is not i1]
-        return []
+        if not op or value.type.bits < 32 or not (_is_transparent(op, signed) or op in self._flat_divisions):
+            return []
+        if isinstance(op, tt.Slice):
+            return [operand for operand in op.operands if operand not in op.offsets]
+        return [operand for operand in op.operands if operand.type.element is not i1]
 
     def _redo(self, value: Value, signed: bool) -> Value:
         op, b = value.op, Builder.after_value(value)
-        if inputs := self._inputs(value):
+        if inputs := self._inputs(value, signed):
             assert op is not None
             twins = {operand: self._twins[operand, signed] for operand in inputs}
             if all(old is new for old, new in twins.items()):
                 return value
             copy = op.clone(twins)
-            copy.result.type = value.type.with_element(i64)
-            return b(copy)
+            for result in copy.results:
+                result.type = result.type.with_element(i64)
+            return b.insert(copy).results[value.index]
+        if signed and (loop := loop_of(value)) and value is loop.index and _bounds_may_overflow(loop):
+            return self._widen_loop(loop)
         if isinstance(op, arith.ExtSI | arith.ExtUI) and op.src.type.element is i32:
             return hints.with_hints(b, self.twin(op.src, isinstance(op, arith.ExtSI)), hints.hints_of(op))
         if value.type.bits >= 32 and (slot := flow.slot_of(value)):
@@ -74,6 +85,16 @@ class _Widener:
             return self._twins[value, signed]
         is_subtrahend = -(2**30) < (arith.constant_of(value) or 0) < 0  # `x - 1` has been folded to `x + -1`.
         return build.resize(b, value, i64, signed or is_subtrahend)
+
+    def _widen_loop(self, loop: scf.For) -> Value:
+        loop.lower, loop.upper, loop.step = [self.twin(bound) for bound in (loop.lower, loop.upper, loop.step)]
+        index = loop.index
+        if index.type is i32:
+            index.type = i64
+            narrow = build.resize(Builder.at_start(loop.body), index, i32)
+            index.replace_with(narrow, where=lambda user: user is not narrow.owner)
+            self._twins[narrow, True] = index
+        return index
 
     def mask(self, mask: Value) -> Value:
         """Redoes the bounds checks of widened indices, without which an overflowed index would pass its check."""
@@ -92,6 +113,13 @@ class _Widener:
         return (value, True) in self._twins and isinstance(
             value.owner, arith.AddI | arith.SubI | arith.MulI | tt.Rearrange
         )
+
+
+def _bounds_may_overflow(loop: scf.For) -> bool:
+    def is_computed(bound: Value) -> bool:
+        return bound.op is not None and (_is_transparent(bound.op, True) or isinstance(bound.op, arith.ExtSI))
+
+    return not loop.unsigned and loop.index.type.bits >= 32 and any(map(is_computed, (loop.lower, loop.upper)))
 
 
 def _is_flat_index(value: Value, linearizer: Linearizer) -> bool:
@@ -131,7 +159,7 @@ def _widen(function: tt.Func, wide: set[Value]) -> None:
 
 @register_pass("widen-addresses")
 def widen_addresses(module: Module) -> None:
-    """Redoes in 64 bits the sums and products that form addresses in the parameters marked `tt.wide`.
+    """Redoes in 64 bits the arithmetic that forms addresses in the parameters marked `tt.wide`.
 
     x + (pid * stride + cols)    ->    x + (i64(pid) * i64(stride) + i64(cols))
     """
