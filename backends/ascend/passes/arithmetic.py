@@ -160,6 +160,19 @@ def _widen_loop(loop: scf.For) -> None:
     index.replace_with(value, where=lambda user: user is not value.owner)
 
 
+def _may_step_past_limit(loop: scf.For) -> bool:
+    """MLIR's loops add the step and then compare, so an index that wraps would carry on."""
+    upper, step = arith.constant_of(loop.upper), arith.constant_of(loop.step)
+    return step != 1 and (upper is None or step is None or upper + step > 1 << loop.index.type.bits - 1)
+
+
+def _count_from_zero(loop: scf.For) -> None:
+    b, lower = Builder.before(loop), loop.lower
+    loop.lower, loop.upper = arith.constant(b, 0, i64), b(arith.SubI(b(arith.MaxSI(loop.upper, lower)), lower))
+    value = Builder.at_start(loop.body)(arith.AddI(lower, loop.index))
+    loop.index.replace_with(value, where=lambda user: user is not value.owner)
+
+
 def _legalize(op: Op) -> None:
     previous, region = op.previous, op.parent
     if isinstance(op, tt.Slice | tt.Split | tt.Pair | tt.Trans) and op.results[0].type.element is i1:
@@ -184,9 +197,11 @@ def legalize_arithmetic(module: Module) -> None:
     addf(x, y) : bf16    ->    truncf(addf(extf(x), extf(y)))
     exp(x) : f32         ->    exp(splat(x))[0]
     """
-    for op in list(module.body.walk()):
-        if isinstance(op, scf.For) and (op.unsigned or op.index.type.bits < 32):
-            _widen_loop(op)
+    for loop in list(module.body.find(scf.For)):
+        if loop.unsigned or loop.index.type.bits < 32 or (loop.index.type is i32 and _may_step_past_limit(loop)):
+            _widen_loop(loop)
+        elif _may_step_past_limit(loop) and arith.constant_of(loop.lower) != 0:
+            _count_from_zero(loop)
     for op in list(module.body.walk()):
         if op.is_attached and not isinstance(op.parent.owner, tt.Fold):
             _legalize(op)

@@ -51,9 +51,9 @@ def of_box(b: Builder, memory: Value, start: Value, box: Box) -> Window:
     for size, first, stride, limits, floors in box.dimensions:
         low, high = _number(b, 0), _number(b, size)
         for floor in floors:
-            low = b(arith.MaxSI(low, _clamp(b, (floor - first).emit(b, i64), size)))
+            low = b(arith.MaxSI(low, _clamp(b, (floor - first).emit_saturated(b), size)))
         for limit in limits:
-            high = b(arith.MinSI(high, _clamp(b, (limit - first).emit(b, i64), size)))
+            high = b(arith.MinSI(high, _clamp(b, (limit - first).emit_saturated(b), size)))
         count = _clamp(b, b(arith.SubI(high, low)), size if stride else 1) if floors or not stride else high
         moves = bool(stride) and size > 1
         window.strides.append((stride if moves else Polynomial.of(1)).emit(b, i64))

@@ -165,7 +165,7 @@ def _skipped(b: Builder, dimension: Dimension) -> Value:
     """How many of the tile's rows lie beyond the limits."""
     skip = arith.constant(b, 0, i64)
     for limit in dimension.limits:
-        skip = b(arith.MaxSI(skip, (dimension.start + dimension.size - limit).emit(b, i64)))
+        skip = b(arith.MaxSI(skip, (dimension.start + dimension.size - limit).emit_saturated(b)))
     return build.resize(b, _at_most(b, skip, dimension.size), i32)
 
 

@@ -113,8 +113,14 @@ class Linearizer:
         return None
 
     def _extended(self, value: Value) -> Linear | None:
-        """Integers of less than 32 bits do overflow on purpose."""
-        return self.of(value) if value.type.bits >= 32 else None
+        """Integers of less than 32 bits do overflow on purpose, and so do differences of counters that wrap."""
+        form = self.of(value) if value.type.bits >= 32 else None
+        if form is None or value.type.bits > 32 or not _may_cancel(form.offset):
+            return form
+        if (known := self.ranges.interval(value)) is not None:
+            return form._replace(guards=merge(form.guards, known.guards))
+        form = self.opaque.of(value)
+        return None if form is None or _may_cancel(form.offset) else form
 
     def _binary(self, op: arith.Binary, a: Linear, b: Linear) -> Linear | None:
         if isinstance(op, arith.AddI | arith.SubI):
@@ -170,6 +176,16 @@ class Linearizer:
                 return None
             total = total.plus(step.times(Polynomial.of(Round(loop)) * sign))
         return total
+
+
+def _may_cancel(offset: Polynomial) -> bool:
+    """Whether terms that can have any size, as they depend on the kernel's data, are both added and subtracted."""
+    signs = {
+        coefficient > 0
+        for monomial, coefficient in offset.terms.items()
+        if any(isinstance(atom, Value) and not isinstance(atom.owner, tt.GridQuery) for atom in monomial)
+    }
+    return len(signs) == 2
 
 
 def _wrapped(form: Linear, element: Type) -> Linear:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from tritium.ir.core import Builder, Op, Type, Value, i32
+from tritium.ir.core import Builder, Op, Type, Value, i32, i64
 from tritium.ir.tile import arith, build, scf
 from tritium.ir.tile.access import terms
 from tritium.ir.tile.access.ranges import Interval, Ranges
@@ -177,6 +177,22 @@ class Polynomial:
                 factors.append(arith.constant(b, coefficient, type))
             products.append(functools.reduce(lambda x, y: b(arith.MulI(x, y)), factors))
         return functools.reduce(lambda x, y: b(arith.AddI(x, y)), products) if products else arith.constant(b, 0, type)
+
+    def emit_saturated(self, b: Builder) -> Value:
+        """Computes a bound in 64 bits. Where `sys.maxsize` makes it overflow, gives a large number of its sign."""
+        exact = self.emit(b, i64)
+        coarse = Polynomial()
+        for monomial, coefficient in self.terms.items():
+            atoms = list(monomial)
+            if abs(coefficient) == 1 == len(atoms) and isinstance(atoms[0], Value) and atoms[0].type.bits == 64:
+                coarse += Polynomial.of(build.with_constant(b, arith.ShRSI, atoms[0], 8)) * coefficient
+            elif not atoms and abs(coefficient) >> 60:
+                coarse += coefficient >> 8
+        if not coarse:
+            return exact
+        estimate = coarse.emit(b, i64)
+        is_large = build.compare(b, "ugt", build.with_constant(b, arith.AddI, estimate, 1 << 52), 1 << 53)
+        return b(arith.Select(is_large, estimate, exact))
 
 
 def _distance(b: Builder, loop: scf.For, type: Type) -> Value:
