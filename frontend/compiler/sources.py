@@ -60,7 +60,8 @@ class ASTSource:
 
     def hash(self) -> str:
         constants = tuple(sorted(self.constants.items(), key=lambda item: item[0]))
-        key = f"{Dependencies(self.fn, constants).digest}{self.signature}{sorted(self.attrs.items())}"
+        digest = Dependencies(self.fn, constants, tuple(self.signature.values())).digest
+        key = f"{digest}{self.signature}{sorted(self.attrs.items())}"
         return hashlib.sha256(key.encode()).hexdigest()
 
     def symbol(self) -> str:

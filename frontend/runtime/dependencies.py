@@ -58,6 +58,8 @@ class Dependencies:
             self._visit(root)
         self._visit_namespaces()
         self.digest = hashlib.sha256("\0".join(self._words).encode(errors="backslashreplace")).hexdigest()
+        self.is_plain = not self._seen
+        """The values are numbers, strings, types of the language and tuples of them: none has attributes to read."""
         del self._words, self._seen, self._namespaces
 
     def is_current(self) -> bool:
@@ -83,9 +85,9 @@ class Dependencies:
         elif isinstance(value, tl.dtype):
             say(f"dtype:{value}:{getattr(value, 'const', '')}")
         elif isinstance(value, tuple):
-            self._visit_all(f"{type(value).__qualname__}{getattr(value, '_fields', '')}", value)
+            self._visit_all("tuple", value if type(value) is tuple else (type(value), *value))
         elif isinstance(value, enum.Enum):
-            self._visit_all(f"{type(value).__qualname__}.{value.name}", [value.value])
+            self._visit_all(value.name, (type(value), value.value))
         elif id(value) in self._seen:
             say(f"again:{self._seen[id(value)][0]}")
         else:
@@ -144,8 +146,11 @@ class Dependencies:
         self._words.append(f"{function.file_name}:{function.starting_line_number}:{function.noinline}:{function.debug}")
         self._read(function, "src")
         loaded, local = set[str](), set[str]()
+        inner = set[ast.AST]()
         for node in ast.walk(function.parse()):
-            if isinstance(node, ast.Name):
+            if isinstance(node, ast.comprehension):
+                inner.update(ast.walk(node.target))  # These hide an outer name only inside the comprehension.
+            elif isinstance(node, ast.Name) and node not in inner:
                 (loaded if isinstance(node.ctx, ast.Load) else local).add(node.id)
             elif isinstance(node, ast.arg):
                 local.add(node.arg)

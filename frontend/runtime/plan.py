@@ -30,7 +30,10 @@ class Plan:
             self.target = parse_target(f"{self.target.backend}:{arch}")
         self.options["debug"] = bool(self.options.get("debug", function.debug) or knobs.runtime.debug)
         self.is_checked = knobs.runtime.check
-        self.dependencies = function.dependencies(), Dependencies(tuple(special.constants.values()))
+        given = (*special.constants.values(), *special.signature.values())
+        self.dependencies = [function.dependencies(), Dependencies(given)]
+        if not self.dependencies[-1].is_plain:  # Only the kernel's source tells which of their attributes matter.
+            self.dependencies = [Dependencies(function, given)]
         digests = [part.digest for part in self.dependencies]
         self.key = f"{digests}{special.signature}{special.attrs}{self.options}{self.target}{self.is_checked}"
         self.key += str(knobs.compiled_values())

@@ -1,6 +1,9 @@
 """A kernel never runs stale: each case changes something that it reads, and launches again."""
 
+import dataclasses
+import enum
 import types
+import typing
 
 import numpy as np
 import pytest
@@ -152,3 +155,68 @@ def test_no_two_builtins_share_a_digest():
     values = [getattr(module, name) for module in (tl, libdevice) for name in dir(module) if name[0] != "_"]
     builtins = {value for value in values if hasattr(value, "__triton_builtin__")}
     assert len({Dependencies(function).digest for function in builtins}) == len(builtins) > 200
+
+
+@tritium.jit
+def store_attribute(out, HOLDER: tl.constexpr):
+    tl.store(out, HOLDER.VALUE)
+
+
+@tritium.jit
+def store_call(out, holder):
+    tl.store(out, holder.get())
+
+
+def stored(kernel, argument):
+    out = np.zeros(1, np.int32)
+    kernel[(1,)](out, argument)
+    return out[0]
+
+
+@pytest.mark.parametrize("holder", [Holder, settings])
+def test_an_attribute_of_a_constant_argument_changes(holder, monkeypatch):
+    assert stored(store_attribute, holder) == 123
+    monkeypatch.setattr(holder, "VALUE", tl.constexpr(124))
+    assert stored(store_attribute, holder) == 124
+
+
+def test_constant_arguments_that_print_alike_differ():
+    @dataclasses.dataclass(frozen=True)
+    class Quiet:
+        VALUE: int = dataclasses.field(repr=False)
+
+    def member(value):
+        class Kind(enum.Enum):
+            ONLY = 1
+            VALUE = property(lambda self: value)
+
+        return Kind.ONLY
+
+    for make in (Quiet, member):
+        assert [stored(store_attribute, make(value)) for value in (4, 5)] == [4, 5]
+
+
+def test_named_tuples_with_other_methods_differ():
+    def make(factor):
+        factor = tl.constexpr(factor)
+
+        class Box(typing.NamedTuple):
+            x: int
+
+            @tritium.jit
+            def get(self):
+                return self.x * factor
+
+        return Box(3)
+
+    assert [stored(store_call, make(factor)) for factor in (4, 5)] == [12, 15]
+
+
+def test_a_comprehensions_variable_hides_no_global(monkeypatch):
+    @tritium.jit
+    def kernel(out, _):
+        tl.store(out, len([alias for alias in (1, 2)]) + alias())
+
+    assert stored(kernel, 0) == 125
+    monkeypatch.setitem(globals(), "alias", large)
+    assert stored(kernel, 0) == 1236
