@@ -335,3 +335,9 @@ def a_loop_that_does_not_run_leaves_its_variable(device, dtype, count):
     out = blank("int64", 2)
     device.launch(_last_index, 1, out, np.array([count], dtype), 2**40)
     assert_same(out, [2, 2] if count else [-1, 2**40])
+
+
+@case(dtype=("int32", "float32"))
+def a_number_or_a_default(device, dtype):
+    x = np.array([5, 0, -3, 0], dtype)
+    evaluate(device, {"x": x}, {"x or 9": np.where(x, x, 9), "x and 7": np.where(x, 7, x), "x or 0": x})

@@ -13,7 +13,7 @@ from tritium.compiler.frontend.frame import Frame, handles
 from tritium.compiler.frontend.names import IN_CALLS, static_items, suggestion
 from tritium.ir.core import CompileError
 from tritium.language.constants import unwrap
-from tritium.language.ops.arithmetic import logical_and, logical_or
+from tritium.language.ops.arithmetic import compare, logical_and, logical_or, where
 from tritium.language.ops.conversion import cast, to_tensor
 from tritium.language.ops.matmul import dot
 from tritium.language.promotion import Number
@@ -85,8 +85,14 @@ def _connect(is_and: bool, operands: Iterable[Any]) -> Any:
         if isinstance(last, tensor):
             combined = last if combined is None else (logical_and if is_and else logical_or)(combined, last)
         elif bool(last) != is_and:
-            return last
-    return last if combined is None else combined
+            break
+    if combined is None or isinstance(last, tensor):
+        return last if combined is None else combined
+    number = unwrap(last)
+    if number and type(number) in (int, float) and combined.dtype is not int1 and not combined.dtype.is_ptr():
+        is_true = compare("ne", combined, 0)  # As in `n or 1`, where the value matters and not only its truth.
+        return where(is_true, number, combined) if is_and else where(is_true, combined, number)
+    return combined if bool(last) == is_and else last
 
 
 @handles(ast.BoolOp)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tritium.ir.core import Value
 from tritium.ir.tile import arith, tt
 from tritium.language import loops
-from tritium.language.ops.arithmetic import add, maximum, mul, sub, where
+from tritium.language.ops.arithmetic import add, compare, maximum, mul, sub, where
 from tritium.language.ops.conversion import cast, constant, to_tensor
 from tritium.language.ops.elementary import abs
 from tritium.language.ops.shapes import item
@@ -58,8 +58,8 @@ def counter_of(bounds: loops.range, must_not_overflow: bool) -> Counter:
     def index(count: tensor) -> tensor:
         return cast(add(start, mul(count, step, sanitize_overflow=False), sanitize_overflow=False), index_type)
 
-    runs = None if is_signed else where(step > 0, _less(*given[:2]), (step < 0) & _less(given[1], given[0]))
-    return Counter(constant(0, counting), _length(start, end, step, runs), constant(1, counting), index, first)
+    length = _length(start, end, step) if is_signed else _unsigned_length(*given)
+    return Counter(constant(0, counting), length, constant(1, counting), index, first)
 
 
 def holding(a: dtype, b: dtype) -> dtype:
@@ -68,17 +68,30 @@ def holding(a: dtype, b: dtype) -> dtype:
     return int64 if common.is_int_unsigned() and (a.is_int_signed() or b.is_int_signed()) else common
 
 
-def _less(a: tensor, b: tensor) -> tensor:
-    """Compares as Python does, where no type holds both."""
-    a_negative, b_negative = (x < 0 if x.dtype.is_int_signed() else to_tensor(False) for x in (a, b))
-    return where(a_negative == b_negative, cast(a, uint64) < cast(b, uint64), a_negative)
-
-
-def _length(start: tensor, end: tensor, step: tensor, runs: tensor | None) -> tensor:
-    """`len(range(start, end, step))`, or zero for a step of zero. `runs` replaces the signed test for any iteration."""
-    unsigned = get_int_dtype(start.dtype.int_bitwidth, signed=False)
+def _length(start: tensor, end: tensor, step: tensor) -> tensor:
+    """`len(range(start, end, step))`, or zero for a step of zero."""
     low, high = where(step > 0, start, end), where(step < 0, start, end)
+    return where(low < high, _steps(low, high, abs(step)), 0)
+
+
+def _unsigned_length(start: tensor, end: tensor, step: tensor) -> tensor:
+    """The same where one of the three is a uint64, so that no type holds them all."""
+    falls = _is_negative(step)
+    runs = compare("ne", step, 0) & where(falls, _less(end, start), _less(start, end))
+    start, end, step = (cast(bound, int64) for bound in (start, end, step))
+    return where(runs, _steps(where(falls, end, start), where(falls, start, end), where(falls, abs(step), step)), 0)
+
+
+def _steps(low: tensor, high: tensor, size: tensor) -> tensor:
+    unsigned = get_int_dtype(low.dtype.int_bitwidth, signed=False)
     distance = cast(sub(high, low, sanitize_overflow=False), unsigned)
-    whole_steps = sub(distance, 1, sanitize_overflow=False) // maximum(cast(abs(step), unsigned), constant(1, unsigned))
-    length = cast(add(whole_steps, 1, sanitize_overflow=False), start.dtype)
-    return where(low < high if runs is None else runs, length, 0)
+    whole_steps = sub(distance, 1, sanitize_overflow=False) // maximum(cast(size, unsigned), constant(1, unsigned))
+    return cast(add(whole_steps, 1, sanitize_overflow=False), low.dtype)
+
+
+def _is_negative(x: tensor) -> tensor:
+    return x < 0 if x.dtype.is_int_signed() else to_tensor(False)
+
+
+def _less(a: tensor, b: tensor) -> tensor:
+    return where(_is_negative(a) == _is_negative(b), cast(a, uint64) < cast(b, uint64), _is_negative(a))
