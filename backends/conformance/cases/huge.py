@@ -101,3 +101,57 @@ def pipelined_product(device):
     (flat, rows, stride), out = far_apart(device), blank("int32", (ROWS, ROWS))
     device.launch(_gram, 1, out, flat, stride, COLUMNS)
     assert_same(out, product(rows, rows.T, "int32"))
+
+
+@triton.jit
+def _counting(out, x, block, n, step, WAY: tl.constexpr):
+    """Sums the elements from the start of a block to `n`, which is less than a block further."""
+    start, i, total = block * 256, tl.arange(0, 64), tl.zeros((64,), tl.int32)
+    end = tl.minimum(start + 256, n)
+    if WAY == "carried":
+        offsets = start + i
+        for _ in range(4):
+            total += tl.load(x + offsets, ~(offsets >= n))
+            offsets += 64
+    elif WAY == "remaining":
+        for j in range(0, 256, 64):
+            total += tl.load(x + start + j + i, i < n - (start + j))
+    elif WAY == "chosen":
+        for j in range(start, end, 64):
+            total += tl.load(x + tl.where(j + i < end, j + i, 0))
+    elif WAY == "unrolled":
+        for j in tl.range(start, end, loop_unroll_factor=3):
+            total += tl.load(x + j + i, i == 0)
+    else:
+        for j in range(end - 1, start - 1, step):
+            total += tl.load(x + j + i, i == 0)
+    tl.store(out, tl.sum(total))
+
+
+@case(way=("carried", "remaining", "chosen", "unrolled", "backwards"))
+def masks_and_loops_see_the_true_offsets(device, way):
+    x, out = np.zeros(2**31 + 1024, "int8"), blank("int32", 1)
+    x[2**31 :] = 1
+    device.launch(_counting, 1, out, x, 2**23 + 1, 2**31 + 356, -1, way)
+    assert_same(out, [100])
+
+
+@triton.jit
+def _times_small(out, x, small, block, K):
+    i, start, total = tl.arange(0, 64), block * 256, tl.zeros((64, 64), tl.int32)
+    for j in range(start, start + K, 64):
+        total += tl.dot(tl.load(x + i[:, None] * 256 + j + i), tl.load(small + (j - start + i)[:, None] * 64 + i))
+    tl.store(out + i[:, None] * 64 + i, total)
+
+
+@case("dot_int8")
+def one_index_into_a_large_and_a_small_tensor(device):
+    x, small, out = (
+        np.zeros(2**31 + 64 * 256, "int8"),
+        whole(device.random, "int8", (256, 64)),
+        blank("int32", (64, 64)),
+    )
+    rows = x[2**31 :].reshape(64, 256)
+    rows[...] = whole(device.random, "int8", rows.shape)
+    device.launch(_times_small, 1, out, x, small, 2**23, 256)
+    assert_same(out, product(rows, small, "int32"))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tritium.ir.core import Builder, Module, Op, Value, i1, i32, i64, register_pass
+from collections.abc import Callable, Iterable, Sequence
+
+from tritium.ir.core import Builder, IntType, Module, Op, Value, i1, i32, i64, register_pass
 from tritium.ir.tile import arith, build, flow, hints, scf, tt
 from tritium.ir.tile.access import Origins, Polynomial
 from tritium.ir.tile.access.induction import loop_of
@@ -15,6 +17,7 @@ WIDE = "tt.wide"
 """The attribute of a pointer parameter whose storage is that large."""
 
 _MAX_TILE = 1 << 20
+_OVERFLOWING = (arith.AddI, arith.SubI, arith.MulI, arith.ShLI)
 
 
 def _is_transparent(op: Op, signed: bool) -> bool:
@@ -33,12 +36,33 @@ def _is_transparent(op: Op, signed: bool) -> bool:
 class _Widener:
     """Makes 64-bit twins of values. The originals stay for their other users, for whom they still wrap."""
 
-    def __init__(self, function: tt.Func) -> None:
+    def __init__(self, function: tt.Func, offsets: list[Value]) -> None:
         ranges = Ranges(function, speculate=False)
         linearizer = Linearizer(infer_facts(function, ranges), ranges)
         divisions = (op for op in function.body.walk() if isinstance(op, arith.DivSI | arith.RemSI))
         self._flat_divisions = {op for op in divisions if _is_flat_index(op.lhs, linearizer)}
         self._twins: dict[tuple[Value, bool], Value] = {}
+        self.suspects: set[Value] = set()
+        """The values that are wrong if one of `offsets` overflows on its way."""
+        reached = _closure(offsets, self._sources)
+        users: dict[Value, list[Value]] = {}
+        for op in function.body.walk():
+            for value in (*op.results, *(arg for region in op.regions for arg in region.args)):
+                for source in op.operands if _is_long_arithmetic(value.op) else self._sources(value):
+                    users.setdefault(source, []).append(value)
+        overflowing = [value for value in reached if value.type.element is i32 and isinstance(value.op, _OVERFLOWING)]
+        self.suspects = _closure(overflowing, lambda value: users.get(value, ()))
+
+    def _sources(self, value: Value) -> Sequence[Value]:
+        """The values from which a twin of `value` is made."""
+        if not isinstance(value.type.element, IntType) or value.type.bits < 32:
+            return ()
+        if isinstance(value.op, arith.ExtSI | arith.ExtUI):
+            return [value.op.src]
+        if (loop := loop_of(value)) and value is loop.index:
+            return () if loop.unsigned else flow.controls(loop)
+        slot = flow.slot_of(value)
+        return slot.sources if slot else self._inputs(value, True)
 
     def twin(self, value: Value, signed: bool = True) -> Value:
         pending = [value]
@@ -55,7 +79,10 @@ class _Widener:
 
     def _inputs(self, value: Value, signed: bool) -> list[Value]:
         op = value.op
-        if not op or value.type.bits < 32 or not (_is_transparent(op, signed) or op in self._flat_divisions):
+        if not op or value.type.bits < 32:
+            return []
+        is_no_hash = op in self._flat_divisions or (value in self.suspects and _is_long_arithmetic(op))
+        if not (is_no_hash or _is_transparent(op, signed)):
             return []
         if isinstance(op, tt.Slice):
             return [operand for operand in op.operands if operand not in op.offsets]
@@ -72,7 +99,7 @@ class _Widener:
             for result in copy.results:
                 result.type = result.type.with_element(i64)
             return b.insert(copy).results[value.index]
-        if signed and (loop := loop_of(value)) and value is loop.index and _bounds_may_overflow(loop):
+        if signed and (loop := loop_of(value)) and value is loop.index and value in self.suspects:
             return self._widen_loop(loop)
         if isinstance(op, arith.ExtSI | arith.ExtUI) and op.src.type.element is i32:
             return hints.with_hints(b, self.twin(op.src, isinstance(op, arith.ExtSI)), hints.hints_of(op))
@@ -96,30 +123,18 @@ class _Widener:
             self._twins[narrow, True] = index
         return index
 
-    def mask(self, mask: Value) -> Value:
-        """Redoes the bounds checks of widened indices, without which an overflowed index would pass its check."""
-        op, b = mask.op, Builder.after_value(mask)
-        if isinstance(op, arith.CmpI) and op.predicate[0] == "s" and any(map(self._is_widened, op.operands)):
-            return b(arith.CmpI(op.predicate, self.twin(op.lhs), self.twin(op.rhs)))
-        if isinstance(op, arith.AndI | arith.OrI | tt.Splat | tt.ExpandDims | tt.Broadcast | tt.Trans | tt.Reshape):
-            redone = {operand: self.mask(operand) for operand in op.operands}
-            if any(old is not new for old, new in redone.items()):
-                return b(op.clone(redone))
-        return mask
 
-    def _is_widened(self, value: Value) -> bool:
-        while (value, True) not in self._twins and isinstance(value.owner, tt.Rearrange | arith.ExtSI):
-            value = value.owner.src
-        return (value, True) in self._twins and isinstance(
-            value.owner, arith.AddI | arith.SubI | arith.MulI | tt.Rearrange
-        )
+def _is_long_arithmetic(op: Op | None) -> bool:
+    return isinstance(op, arith.IntBinary) and op.result.type.element is i64
 
 
-def _bounds_may_overflow(loop: scf.For) -> bool:
-    def is_computed(bound: Value) -> bool:
-        return bound.op is not None and (_is_transparent(bound.op, True) or isinstance(bound.op, arith.ExtSI))
-
-    return not loop.unsigned and loop.index.type.bits >= 32 and any(map(is_computed, (loop.lower, loop.upper)))
+def _closure(values: Iterable[Value], following: Callable[[Value], Iterable[Value]]) -> set[Value]:
+    found, pending = set(), list(values)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += following(value)
+    return found
 
 
 def _is_flat_index(value: Value, linearizer: Linearizer) -> bool:
@@ -143,18 +158,19 @@ def narrowly_addressed(function: tt.Func) -> frozenset[Value]:
 
 
 def _widen(function: tt.Func, wide: set[Value]) -> None:
-    origins, widener = Origins(function), _Widener(function)
-    reaching = [
-        op
-        for op in function.body.walk()
-        if isinstance(op, tt.AddPtr | tt.Access) and ((found := origins.of(op.ptr)) is None or found & wide)
-    ]
-    for op in reaching:
-        if isinstance(op, tt.AddPtr):
-            op.offset = widener.twin(op.offset)
-    for op in reaching:
-        if isinstance(op, tt.Load | tt.Store | tt.AtomicRMW) and op.mask:
-            op.mask = widener.mask(op.mask)
+    origins = Origins(function)
+    additions = [op for op in function.body.find(tt.AddPtr) if (found := origins.of(op.ptr)) is None or found & wide]
+    widener = _Widener(function, [op.offset for op in additions])
+    # Whatever decides on an index that has overflowed must see its true value too: a mask, a branch, a loop's bounds.
+    loops = [loop for loop in function.body.find(scf.For) if loop.index in widener.suspects]
+    tests = [op for op in function.body.find(arith.CmpI) if widener.suspects.intersection(op.operands)]
+    for loop in loops:
+        widener.twin(loop.index)
+    for op in additions:
+        op.offset = widener.twin(op.offset)
+    for test in tests:
+        if test.predicate[0] != "u" or test.lhs.type.element is i64:
+            test.lhs, test.rhs = widener.twin(test.lhs), widener.twin(test.rhs)
 
 
 @register_pass("widen-addresses")

@@ -269,7 +269,7 @@ def test_wide_addresses_and_their_masks_do_not_wrap_but_other_uses_do():
     @tritium.jit
     def kernel(x, n):
         index = tl.program_id(0) * 1024 + tl.arange(0, 1024)
-        tl.store(x + index // 4 * 4 + index % 4, index < 0, mask=index < n)
+        tl.store(x + index // 4 * 4 + index % 4, index >> 31, mask=index < n)
 
     ((offsets, stored, mask),) = wide_offsets(kernel, 2**31 + 5, grid=2**21 + 1)
     np.testing.assert_array_equal(offsets, 2**31 + np.arange(1024))
