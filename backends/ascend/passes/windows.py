@@ -46,7 +46,7 @@ def single(b: Builder, memory: Value, offset: Value) -> Window:
 
 def of_box(b: Builder, memory: Value, start: Value, box: Box) -> Window:
     """A dimension along which the address does not move gets at most one element, at index 0."""
-    origin = sum((dimension.start * dimension.stride for dimension in box.dimensions), box.offset)
+    origin = sum((dimension.start * dimension.stride for dimension in box.dimensions), box.offset + box.carry)
     window = Window(memory, b(arith.AddI(start, origin.emit(b, i64))), [], [], [])
     for size, first, stride, limits, floors in box.dimensions:
         low, high = _number(b, 0), _number(b, size)

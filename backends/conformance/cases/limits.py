@@ -34,6 +34,10 @@ def _some_rows(out, a, b, counters, last, K, WAY: tl.constexpr):
         mask = row <= tl.load(counters)
     elif WAY == "difference":
         row += tl.load(counters) - tl.load(counters + 1)
+    elif WAY == "rebased":
+        row = row + tl.load(counters) - (2**31 - 5)
+    elif WAY == "doubled":
+        row += tl.load(counters) * 2 + 2
     else:
         row = (row + tl.load(counters) - tl.load(counters + 1)).to(tl.int64)
     for k in range(0, K, 64):
@@ -53,7 +57,7 @@ WRAPPED = np.array([-(2**31) + 3, 2**31 - 5], "int32")
 """The head of a ring buffer, eight places past its tail."""
 
 
-@case("dot", way=("difference", "widened"))
+@case("dot", way=("difference", "rebased", "doubled", "widened"))
 def a_dot_at_the_difference_of_wrapped_counters(device, way):
     a, b = whole(device.random, "float16", (72, 256)), whole(device.random, "float16", (256, 64))
     out = blank("float32", (64, 64))
@@ -90,6 +94,8 @@ def _indices(out, start, stop, STEP: tl.constexpr):
         (HIGHEST - 1, HIGHEST + 5, 2),
         (HIGHEST + 3, HIGHEST - 2, -2),
         (HIGHEST + 3, 5, 1),
+        (5, 0, 2**64 - 1),
+        (0, 5, HIGHEST + 2),
     )
 )
 def a_loop_with_a_constant_step(device, bounds):

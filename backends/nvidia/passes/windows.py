@@ -100,17 +100,16 @@ def window_of_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> Wind
         tuple(expression(stride.low) * tile.itemsize for stride in known),
         (),
     )
-    parts = [box.offset, *(part for d in dimensions for part in (d.start, d.stride, *d.limits))]
+    offset = box.offset + box.carry
+    parts = [offset, *(part for d in dimensions for part in (d.start, d.stride, *d.limits))]
     inputs = [*box.conditions, *(value for part in parts for value in part.values)]
     guards = [*box.guards, *(guard for stride in known for guard in stride.guards)]
     guards += [term for term in fullness if term.low == 0]
     guards += [terms.apply("le", length, _BEYOND) for length in lengths if length]
-    moves = bool(box.offset) or any(
-        n is None and (d.start or d.limits) for n, d in zip(lengths, dimensions, strict=True)
-    )
+    moves = bool(offset) or any(n is None and (d.start or d.limits) for n, d in zip(lengths, dimensions, strict=True))
 
     def indices(b: Builder) -> list[Value]:
-        address, found = box.offset, []
+        address, found = offset, []
         for dimension, length in zip(dimensions, lengths, strict=True):
             if length is None:
                 found.append(_skipped(b, dimension))

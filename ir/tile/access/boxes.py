@@ -30,11 +30,11 @@ class Dimension(NamedTuple):
 
 
 class Box(NamedTuple):
-    """An element is `offset + sum(coordinate * stride)` elements past `base`, in a launch that passes `guards`.
+    """An element is `offset + carry + sum(coordinate * stride)` elements past `base`, in a launch that passes `guards`.
 
     `base` is a scalar pointer: a kernel argument wherever the pointer can be followed that far. No element takes part
-    unless all the scalar `conditions` hold. Addresses are the ones that wide addressing gives, so a sum or a product
-    that forms one is taken not to overflow.
+    unless all the scalar `conditions` hold. `carry` is zero unless 32-bit arithmetic on loaded values wraps.
+    Sums and products of the launch's own numbers are taken not to overflow, as wide addressing has it.
     """
 
     base: Value
@@ -42,6 +42,7 @@ class Box(NamedTuple):
     dimensions: tuple[Dimension, ...]
     conditions: tuple[Value, ...] = ()
     guards: Guards = ()
+    carry: Polynomial = ZERO
 
 
 class _Cuts:
@@ -113,19 +114,15 @@ class _Cuts:
             return None
         rest = form.offset.where(lambda term: not (self.is_coordinate(term, dim) or self.is_coordinate(-term, dim)))
         small = rest.constant is not None and abs(rest.constant) < 2**30
-        if small or (not form.strides[own] and _is_atom(rest)) or self.linearizer.ranges.non_negative(value) == ():
+        if small or (not form.strides[own] and rest.is_atom) or self.linearizer.ranges.non_negative(value) == ():
             return form
         form = self.linearizer.opaque.of(value)
-        if form is None or not (_is_atom(form.offset) or form.offset.constant is not None):
+        if form is None or not (form.offset.is_atom or form.offset.constant is not None):
             return None
         facts = self.linearizer.facts[value]
         if form.strides[own] and facts.aligned_run(own) != value.type.shape[own]:
             return None
         return form._replace(guards=merge(form.guards, facts.guards))
-
-
-def _is_atom(polynomial: Polynomial) -> bool:
-    return len(polynomial.atoms) == 1 and polynomial == Polynomial.of(polynomial.atoms[0])
 
 
 def _free_start(offset: Polynomial, stride: Polynomial, arguments: list[Value]) -> Polynomial:
@@ -162,11 +159,11 @@ def find_box(op: tt.Access, linearizer: Linearizer) -> Box | None:
             start = _free_start(offset, stride, linearizer.ranges.function.body.args)
         offset -= start * stride
         limits = [limit + start for limit in cuts.limits[dim]]
-        if _is_atom(start) and isinstance(wrapped := start.atoms[0], Remainder):
+        if start.is_atom and isinstance(wrapped := start.atoms[0], Remainder):
             limits.append(wrapped.modulus)
         floors = [floor + start for floor in cuts.floors[dim] if not cuts.prove_non_negative(-floor)]
         dimensions[dim] = Dimension(
             shape[dim], start, stride, tuple(dict.fromkeys(limits)), tuple(dict.fromkeys(floors))
         )
     ordered = tuple(dimensions[dim] for dim in range(len(shape)))
-    return Box(address.base, offset, ordered, tuple(dict.fromkeys(cuts.conditions)), cuts.guards)
+    return Box(address.base, offset, ordered, tuple(dict.fromkeys(cuts.conditions)), cuts.guards, address.carry)

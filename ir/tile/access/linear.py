@@ -10,7 +10,7 @@ from tritium.ir.tile import arith, hints, scf, tt
 from tritium.ir.tile.access import terms
 from tritium.ir.tile.access.facts import Facts, unit_of
 from tritium.ir.tile.access.induction import loop_of, steps_of
-from tritium.ir.tile.access.polynomials import Polynomial, Remainder, Round
+from tritium.ir.tile.access.polynomials import Carry, Polynomial, Remainder, Round
 from tritium.ir.tile.access.ranges import Ranges
 from tritium.ir.tile.access.terms import Guards, merge
 from tritium.ir.tile.folds.integers import integer_of
@@ -27,13 +27,17 @@ class Linear(NamedTuple):
     strides: tuple[Polynomial, ...] = ()
     base: Value | None = None
     guards: Guards = ()
+    carry: Polynomial = ZERO
+    """What `offset` lacks if a 32-bit part of it wraps. It is kept apart so that the terms can be told from masks'."""
 
     def plus(self, other: Linear) -> Linear:
         strides = tuple(x + y for x, y in zip(self.strides, other.strides, strict=True))
-        return Linear(self.offset + other.offset, strides, self.base, merge(self.guards, other.guards))
+        guards = merge(self.guards, other.guards)
+        return Linear(self.offset + other.offset, strides, self.base, guards, self.carry + other.carry)
 
     def map(self, function: Callable[[Polynomial], Polynomial]) -> Linear:
-        return self._replace(offset=function(self.offset), strides=tuple(map(function, self.strides)))
+        strides, carry = tuple(map(function, self.strides)), self.carry and function(self.carry)
+        return self._replace(offset=function(self.offset), strides=strides, carry=carry)
 
     def times(self, factor: Polynomial | int) -> Linear:
         return self.map(lambda part: part * factor)
@@ -113,14 +117,17 @@ class Linearizer:
         return None
 
     def _extended(self, value: Value) -> Linear | None:
-        """Integers of less than 32 bits do overflow on purpose, and so do differences of counters that wrap."""
+        """Integers of less than 32 bits do overflow on purpose, and so do sums of counters that are kept in memory."""
         form = self.of(value) if value.type.bits >= 32 else None
-        if form is None or value.type.bits > 32 or not _may_cancel(form.offset):
+        if form is None or value.type.bits > 32 or form.offset.constant is not None or form.offset.is_atom:
             return form
-        if (known := self.ranges.interval(value)) is not None:
-            return form._replace(guards=merge(form.guards, known.guards))
-        form = self.opaque.of(value)
-        return None if form is None or _may_cancel(form.offset) else form
+        parts = [self.ranges.interval(atom) for atom in form.offset.atoms if isinstance(atom, Value)]
+        if all(parts):
+            if not _may_cancel(form.offset):
+                return form
+            if whole := self.ranges.interval(value):
+                return form._replace(guards=merge(form.guards, whole.guards, *(part.guards for part in parts if part)))
+        return form._replace(carry=form.carry + Polynomial.of(Carry(form.offset)))
 
     def _binary(self, op: arith.Binary, a: Linear, b: Linear) -> Linear | None:
         if isinstance(op, arith.AddI | arith.SubI):
@@ -130,7 +137,11 @@ class Linearizer:
             return a.times(1 << shift) if shift is not None and 0 <= shift < op.lhs.type.bits else None
         if isinstance(op, arith.MulI):
             a, b = (b, a) if any(b.strides) else (a, b)
-            return None if any(b.strides) else a.times(b.offset)._replace(guards=merge(a.guards, b.guards))
+            if any(b.strides):
+                return None
+            product = a.times(b.offset)
+            carry = product.carry + (a.offset + a.carry) * b.carry if b.carry else product.carry
+            return product._replace(guards=merge(a.guards, b.guards), carry=carry)
         return self._remainder(op, a) if any(a.strides) else None
 
     def _remainder(self, op: arith.Binary, dividend: Linear) -> Linear | None:
@@ -179,13 +190,13 @@ class Linearizer:
 
 
 def _may_cancel(offset: Polynomial) -> bool:
-    """Whether terms that can have any size, as they depend on the kernel's data, are both added and subtracted."""
+    """Whether large terms are both added and subtracted. Any that depends on an argument may be large."""
     signs = {
         coefficient > 0
         for monomial, coefficient in offset.terms.items()
         if any(isinstance(atom, Value) and not isinstance(atom.owner, tt.GridQuery) for atom in monomial)
     }
-    return len(signs) == 2
+    return len(signs) == 2 or any(abs(term.constant or 0) >= 2**30 for term in offset)
 
 
 def _wrapped(form: Linear, element: Type) -> Linear:

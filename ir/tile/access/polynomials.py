@@ -36,7 +36,17 @@ class Remainder:
         return f"({self.dividend}) % {self.modulus}"
 
 
-Atom = Value | Round | Remainder
+@dataclass(frozen=True)
+class Carry:
+    """What must be added to `total` to give the number that 32-bit arithmetic gives. It is zero unless that wraps."""
+
+    total: Polynomial
+
+    def __repr__(self) -> str:
+        return f"carry({self.total})"
+
+
+Atom = Value | Round | Remainder | Carry
 """A Value is a scalar integer, read as signed."""
 
 
@@ -114,12 +124,18 @@ class Polynomial:
         return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
 
     @property
+    def is_atom(self) -> bool:
+        return len(self.atoms) == 1 and self == Polynomial.of(self.atoms[0])
+
+    @property
     def values(self) -> list[Value]:
         """The IR values that `emit` uses."""
         found: list[Value] = []
         for atom in self.atoms:
             if isinstance(atom, Remainder):
                 found += [*atom.dividend.values, *atom.modulus.values]
+            elif isinstance(atom, Carry):
+                found += atom.total.values
             else:
                 found += [atom.loop.index, atom.loop.lower, atom.loop.step] if isinstance(atom, Round) else [atom]
         return list(dict.fromkeys(found))
@@ -206,4 +222,7 @@ def _emit_atom(b: Builder, atom: Atom, type: Type) -> Value:
     if isinstance(atom, Round):
         rounds = b(arith.DivUI(_distance(b, atom.loop, atom.loop.index.type), atom.loop.step))
         return build.resize(b, rounds, type, signed=False)
+    if isinstance(atom, Carry):
+        total = atom.total.emit(b, type)
+        return b(arith.SubI(build.resize(b, build.resize(b, total, i32), type), total))
     return build.resize(b, b(arith.RemUI(atom.dividend.emit(b, atom.type), atom.modulus.emit(b, atom.type))), type)
