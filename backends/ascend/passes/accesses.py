@@ -140,12 +140,13 @@ class _Lowering:
         with each_index(b, (*shape[:-1], 1) if plan.by_rows else shape, tables) as index:
             offset = self.pointers.index(b, sample(b, op.ptr, index), plan.element)
             if plan.by_rows:
-                window, row = (
-                    self.rows.window(b, memory, offset, shape, index, mask),
-                    (*[1] * len(shape[1:]), shape[-1]),
-                )
+                # A branch skips a whole row, as Huawei's compiler cannot store a product's row of unknown length.
+                skips = mask if mask and isinstance(op, tt.Store) and self.rows.is_level(mask) else None
+                cut, row = None if skips else mask, (*[1] * len(shape[1:]), shape[-1])
+                window = self.rows.window(b, memory, offset, shape, index, cut)
                 slices = [b(tt.ExtractSlice(x, index, (1,) * len(row), x.type.with_shape(row))) for x in data]
-                found = _transfer(b, plan, window, row, slices, mask is not None)
+                transfer = partial(_transfer, b, plan, window, row, slices, cut is not None)
+                found = when(b, skips and sample(b, skips, index), transfer)
             else:
                 access = partial(self._one, b, plan, memory, offset, [sample(b, value, index) for value in data])
                 found = when(b, mask and sample(b, mask, index), access, padding)

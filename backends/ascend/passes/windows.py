@@ -89,7 +89,7 @@ class Rows:
     def _counts_up(self, value: Value) -> bool:
         return self._analysis.facts(value).contiguity[-1] == value.type.shape[-1]
 
-    def _is_level(self, value: Value) -> bool:
+    def is_level(self, value: Value) -> bool:
         op = value.op
         if isinstance(op, tt.Splat) or value.type.shape[-1] == 1:
             return True
@@ -99,18 +99,18 @@ class Rows:
 
     def _is_prefix(self, mask: Value) -> bool:
         op = mask.op
-        if self._is_level(mask):
+        if self.is_level(mask):
             return True
         if isinstance(op, arith.AndI | tt.Broadcast | tt.ExpandDims):
             return all(map(self._is_prefix, op.operands))
         if isinstance(op, arith.CmpI) and op.predicate[0] == "s":
             rising, bound = op.operands if op.predicate[1] == "l" else op.operands[::-1]
-            return self._counts_up(rising) and self._is_level(bound)
+            return self._counts_up(rising) and self.is_level(bound)
         return False
 
     def _length(self, b: Builder, mask: Value, row: list[Value], size: int) -> Value:
         op = mask.op
-        if self._is_level(mask):
+        if self.is_level(mask):
             return b(arith.Select(sample(b, mask, row), _number(b, size), _number(b, 0)))
         if isinstance(op, arith.AndI):
             return reduce(lambda x, y: b(arith.MinSI(x, y)), (self._length(b, part, row, size) for part in op.operands))

@@ -27,7 +27,7 @@ class Assembling(Device):
         return compiled
 
 
-QUICK = {"atomics.spin_lock", "casts.large_float_to_integer"}
+QUICK = {"atomics.spin_lock", "casts.large_float_to_integer", "matmuls.gathered_rows"}
 
 
 @needs_compiler
