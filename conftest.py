@@ -63,3 +63,12 @@ def _has_gpu():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def simulated_hopper():
+    from tritium import knobs
+
+    with knobs.runtime.scope():
+        knobs.runtime.simulate = "cuda:90"
+        yield

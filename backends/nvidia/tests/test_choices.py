@@ -6,12 +6,7 @@ import pytest
 import tritium
 import tritium.language as tl
 
-
-@pytest.fixture(autouse=True)
-def simulated():
-    with tritium.knobs.runtime.scope():
-        tritium.knobs.runtime.simulate = "cuda:90"
-        yield
+pytestmark = pytest.mark.usefixtures("simulated_hopper")
 
 
 @tritium.jit

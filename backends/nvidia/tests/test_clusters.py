@@ -6,19 +6,14 @@ import pytest
 import tritium
 import tritium.language as tl
 
+pytestmark = pytest.mark.usefixtures("simulated_hopper")
+
 
 @tritium.jit
 def centre(out, x):
     index = tl.arange(0, 1024)
     row = tl.load(x + index)
     tl.store(out + index, row - tl.sum(row))
-
-
-@pytest.fixture(autouse=True)
-def simulated():
-    with tritium.knobs.runtime.scope():
-        tritium.knobs.runtime.simulate = "cuda:90"
-        yield
 
 
 @pytest.mark.parametrize("shift", [0, 256])

@@ -9,14 +9,9 @@ from tritium.backends.nvidia import toolchain
 from tritium.ir.llvm import bitcode
 from tritium.language.extra import libdevice
 
+pytestmark = pytest.mark.usefixtures("simulated_hopper")
+
 needs_libdevice = pytest.mark.skipif(toolchain.find_libdevice() is None, reason="needs NVIDIA's libdevice")
-
-
-@pytest.fixture(autouse=True)
-def simulated():
-    with tritium.knobs.runtime.scope():
-        tritium.knobs.runtime.simulate = "cuda:90"
-        yield
 
 
 @needs_libdevice
