@@ -341,3 +341,17 @@ def a_loop_that_does_not_run_leaves_its_variable(device, dtype, count):
 def a_number_or_a_default(device, dtype):
     x = np.array([5, 0, -3, 0], dtype)
     evaluate(device, {"x": x}, {"x or 9": np.where(x, x, 9), "x and 7": np.where(x, 7, x), "x or 0": x})
+
+
+@triton.jit
+def _flagged(out, x, FLAG: tl.constexpr):
+    if tl.load(x) or FLAG:
+        first = 1
+    tl.store(out, first + (2 if tl.load(x) and FLAG else 0))
+
+
+@case()
+def a_number_and_a_constant_as_a_condition(device):
+    out = blank("int32", 1)
+    device.launch(_flagged, 1, out, np.ones(1, "uint8"), 256)
+    assert_same(out, [3])

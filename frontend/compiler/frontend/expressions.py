@@ -75,10 +75,11 @@ def _binary(node: ast.BinOp, frame: Frame) -> Any:
 
 @handles(ast.UnaryOp)
 def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
-    return _OPERATORS[type(node.op)](frame.visit(node.operand))
+    visit = frame.visit_test if isinstance(node.op, ast.Not) else frame.visit
+    return _OPERATORS[type(node.op)](visit(node.operand))
 
 
-def _connect(is_and: bool, operands: Iterable[Any]) -> Any:
+def _connect(is_and: bool, operands: Iterable[Any], is_test: bool = True) -> Any:
     """`and` or `or`. A compile-time operand that decides stops the evaluation; tensors combine element by element."""
     combined = last = None
     for last in operands:
@@ -89,7 +90,8 @@ def _connect(is_and: bool, operands: Iterable[Any]) -> Any:
     if combined is None or isinstance(last, tensor):
         return last if combined is None else combined
     number = unwrap(last)
-    if number and type(number) in (int, float) and combined.dtype is not int1 and not combined.dtype.is_ptr():
+    is_numeric = combined.dtype is not int1 and not combined.dtype.is_ptr()
+    if not is_test and is_numeric and type(number) in (int, float) and number:
         is_true = compare("ne", combined, 0)  # As in `n or 1`, where the value matters and not only its truth.
         return where(is_true, number, combined) if is_and else where(is_true, combined, number)
     return combined if bool(last) == is_and else last
@@ -97,7 +99,9 @@ def _connect(is_and: bool, operands: Iterable[Any]) -> Any:
 
 @handles(ast.BoolOp)
 def _boolean(node: ast.BoolOp, frame: Frame) -> Any:
-    return _connect(isinstance(node.op, ast.And), map(frame.visit, node.values))
+    is_test = node in frame.tests
+    operands = map(frame.visit_test if is_test else frame.visit, node.values)
+    return _connect(isinstance(node.op, ast.And), operands, is_test)
 
 
 @handles(ast.Compare)
@@ -112,7 +116,7 @@ def _compare(node: ast.Compare, frame: Frame) -> Any:
 
 @handles(ast.IfExp)
 def _conditional(node: ast.IfExp, frame: Frame) -> Any:
-    condition = truth(frame.visit(node.test))
+    condition = truth(frame.visit_test(node.test))
     if isinstance(condition, bool):
         return frame.visit(node.body if condition else node.orelse)
     return choose(frame, condition, lambda: frame.visit(node.body), lambda: frame.visit(node.orelse))
@@ -142,7 +146,7 @@ def _comprehension(node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Any:
         with frame.program.budget.unrolling(len(items)):
             for item in items:
                 assign(frame, clauses[0].target, item, keep_constants=True)
-                if all(frame.visit(test) for test in clauses[0].ifs):
+                if all(frame.visit_test(test) for test in clauses[0].ifs):
                     yield from produce(clauses[1:])
 
     outside, frame.variables = frame.variables, dict(frame.variables)

@@ -107,7 +107,7 @@ def _run_straight(frame: Frame, pending: deque[Statement]) -> None:
             frame.visit(statement)
             continue
         with frame.at(statement.test):
-            condition = truth(frame.visit(statement.test))
+            condition = truth(frame.visit_test(statement.test))
         if isinstance(condition, bool):
             pending.extendleft(reversed(statement.body if condition else statement.orelse))
         else:

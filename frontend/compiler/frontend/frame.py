@@ -71,6 +71,8 @@ class Frame:
         """The ways in which control may have left. Which one it did is a variable; see `flow`."""
         self.loop_variables: Collection[str] = ()
         """The variables that outlive an iteration of the innermost loop."""
+        self.tests: set[ast.AST] = set()
+        """The expressions of which only the truth matters."""
         self.first_return: Flat | None = None
         self.nesting = 0
         self._lines = function.src.split("\n")
@@ -96,6 +98,10 @@ class Frame:
             raise self.diagnose(error, node) from error
         finally:
             builder.location = outer
+
+    def visit_test(self, node: ast.AST) -> Any:
+        self.tests.add(node)
+        return self.visit(node)
 
     @contextlib.contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:

@@ -213,7 +213,7 @@ def _while(node: ast.While, frame: Frame) -> None:
 
     def test(_: list[Value]) -> tensor:
         with frame.at(node.test):
-            condition = frame.visit(node.test)
+            condition = frame.visit_test(node.test)
             if isinstance(condition, loops.condition) and condition.disable_licm:
                 hints["tt.disable_licm"] = True
             return to_tensor(truth(condition))

@@ -92,7 +92,7 @@ def _expression(node: ast.Expr, frame: Frame) -> None:
 
 @handles(ast.Assert)
 def _assert(node: ast.Assert, frame: Frame) -> None:
-    device_assert(frame.visit(node.test), "" if node.msg is None else frame.visit(node.msg))
+    device_assert(frame.visit_test(node.test), "" if node.msg is None else frame.visit(node.msg))
 
 
 @handles(ast.Delete)
