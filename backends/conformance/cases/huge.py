@@ -155,3 +155,22 @@ def one_index_into_a_large_and_a_small_tensor(device):
     rows[...] = whole(device.random, "int8", rows.shape)
     device.launch(_times_small, 1, out, x, small, 2**23, 256)
     assert_same(out, product(rows, small, "int32"))
+
+
+@triton.jit
+def _wrapping(out, x, n, shift, buckets):
+    i = tl.arange(0, 64)
+    offsets = tl.program_id(0) * 64 + i + shift
+    tl.store(out + i, tl.load(x + offsets.to(tl.uint32), offsets.to(tl.uint32) < n, -1))
+    scrambled = offsets * 1103515245
+    tl.store(out + 64 + i, tl.where(scrambled < 0, -scrambled, scrambled) % buckets)
+    tl.store(out + 128 + i, tl.load(x + scrambled.to(tl.uint32).to(tl.int64) % buckets))
+
+
+@case()
+def hashes_and_unsigned_checks_still_wrap(device):
+    x, out, offsets = np.zeros(2**31 + 64, "int8"), blank("int32", (3, 64)), np.arange(-3, 61, dtype="int32")
+    x[:101] = np.arange(101)
+    scrambled = offsets * np.int32(1103515245)
+    device.launch(_wrapping, 1, out, x, x.size, -3, 101)
+    assert_same(out, [np.maximum(offsets, -1), abs(scrambled) % 101, scrambled.view("uint32") % 101])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from tritium.ir.core import Builder, IntType, Module, Op, Value, i1, i32, i64, register_pass
@@ -20,38 +21,49 @@ _MAX_TILE = 1 << 20
 _OVERFLOWING = (arith.AddI, arith.SubI, arith.MulI, arith.ShLI)
 
 
-def _is_transparent(op: Op, signed: bool) -> bool:
+def _is_transparent(op: Op) -> bool:
     """Whether an op on wider operands gives the number that it would give if integers had no limit.
 
     Remainders, masks and shifts to the right are left out, as they are how a hash that means to wrap becomes an index.
     """
-    if isinstance(op, arith.ShLI) or (signed and isinstance(op, arith.DivSI)):
+    if isinstance(op, arith.ShLI | arith.DivSI):
         return arith.constant_of(op.rhs) is not None
-    if isinstance(op, arith.MinSI | arith.MaxSI):
-        return signed
-    arithmetic = arith.AddI | arith.SubI | arith.MulI | arith.OrI | arith.Select
+    arithmetic = arith.AddI | arith.SubI | arith.MulI | arith.OrI | arith.MinSI | arith.MaxSI | arith.Select
     return hints.is_carrier(op) or isinstance(op, arithmetic | tt.Rearrange | tt.Pair | tt.Slice)
+
+
+def _scrambles(op: Op | None) -> bool:
+    """Whether `op` is a step that a hash might take, if it serves no address."""
+    if not isinstance(op, _OVERFLOWING) or op.result.type.element is not i32:
+        return False
+    return isinstance(op, arith.MulI | arith.ShLI) or abs(arith.constant_of(op.rhs) or 0) >= 2**30
 
 
 class _Widener:
     """Makes 64-bit twins of values. The originals stay for their other users, for whom they still wrap."""
 
     def __init__(self, function: tt.Func, offsets: list[Value]) -> None:
-        ranges = Ranges(function, speculate=False)
-        linearizer = Linearizer(infer_facts(function, ranges), ranges)
+        self._ranges = Ranges(function, speculate=False)
+        linearizer = Linearizer(infer_facts(function, self._ranges), self._ranges)
         divisions = (op for op in function.body.walk() if isinstance(op, arith.DivSI | arith.RemSI))
         self._flat_divisions = {op for op in divisions if _is_flat_index(op.lhs, linearizer)}
-        self._twins: dict[tuple[Value, bool], Value] = {}
+        self._twins: dict[Value, Value] = {}
+        self._hashes: set[Value] = set()
         self.suspects: set[Value] = set()
         """The values that are wrong if one of `offsets` overflows on its way."""
-        reached = _closure(offsets, self._sources)
-        users: dict[Value, list[Value]] = {}
+        self._trace(function, offsets)
+
+    def _trace(self, function: tt.Func, offsets: list[Value]) -> None:
+        users: defaultdict[Value, list[Value]] = defaultdict(list)
         for op in function.body.walk():
             for value in (*op.results, *(arg for region in op.regions for arg in region.args)):
                 for source in op.operands if _is_long_arithmetic(value.op) else self._sources(value):
-                    users.setdefault(source, []).append(value)
-        overflowing = [value for value in reached if value.type.element is i32 and isinstance(value.op, _OVERFLOWING)]
-        self.suspects = _closure(overflowing, lambda value: users.get(value, ()))
+                    users[source].append(value)
+        reached = _closure(offsets, self._sources)
+        overflowing = (value for value in reached if value.type.element is i32 and isinstance(value.op, _OVERFLOWING))
+        derived = _closure(overflowing, users.__getitem__)
+        hashes = _closure((value for value in derived - reached if _scrambles(value.op)), users.__getitem__) - reached
+        self._hashes, self.suspects = hashes, derived - hashes
 
     def _sources(self, value: Value) -> Sequence[Value]:
         """The values from which a twin of `value` is made."""
@@ -62,56 +74,64 @@ class _Widener:
         if (loop := loop_of(value)) and value is loop.index:
             return () if loop.unsigned else flow.controls(loop)
         slot = flow.slot_of(value)
-        return slot.sources if slot else self._inputs(value, True)
+        return slot.sources if slot else self._inputs(value)
 
-    def twin(self, value: Value, signed: bool = True) -> Value:
+    def twin(self, value: Value) -> Value:
         pending = [value]
         while pending:
             current = pending[-1]
-            missing = [x for x in self._inputs(current, signed) if (x, signed) not in self._twins]
-            if (current, signed) in self._twins:
+            missing = [x for x in self._inputs(current) if x not in self._twins]
+            if current in self._twins:
                 pending.pop()
             elif missing:
                 pending += missing
             else:
-                self._twins[current, signed] = self._redo(current, signed)
-        return self._twins[value, signed]
+                self._twins[current] = self._redo(current)
+        return self._twins[value]
 
-    def _inputs(self, value: Value, signed: bool) -> list[Value]:
+    def _inputs(self, value: Value) -> list[Value]:
         op = value.op
-        if not op or value.type.bits < 32:
+        if not op or value.type.bits < 32 or value in self._hashes:
             return []
         is_no_hash = op in self._flat_divisions or (value in self.suspects and _is_long_arithmetic(op))
-        if not (is_no_hash or _is_transparent(op, signed)):
+        if not (is_no_hash or _is_transparent(op)):
             return []
         if isinstance(op, tt.Slice):
             return [operand for operand in op.operands if operand not in op.offsets]
         return [operand for operand in op.operands if operand.type.element is not i1]
 
-    def _redo(self, value: Value, signed: bool) -> Value:
+    def _redo(self, value: Value) -> Value:
         op, b = value.op, Builder.after_value(value)
-        if inputs := self._inputs(value, signed):
+        if inputs := self._inputs(value):
             assert op is not None
-            twins = {operand: self._twins[operand, signed] for operand in inputs}
+            twins = {operand: self._twins[operand] for operand in inputs}
             if all(old is new for old, new in twins.items()):
                 return value
             copy = op.clone(twins)
             for result in copy.results:
                 result.type = result.type.with_element(i64)
             return b.insert(copy).results[value.index]
-        if signed and (loop := loop_of(value)) and value is loop.index and value in self.suspects:
+        if (loop := loop_of(value)) and value is loop.index and value in self.suspects:
             return self._widen_loop(loop)
         if isinstance(op, arith.ExtSI | arith.ExtUI) and op.src.type.element is i32:
-            return hints.with_hints(b, self.twin(op.src, isinstance(op, arith.ExtSI)), hints.hints_of(op))
+            return hints.with_hints(b, self._extended(b, op), hints.hints_of(op))
         if value.type.bits >= 32 and (slot := flow.slot_of(value)):
             owner = op or value.region.owner
             blank = Builder.before(owner)(arith.Poison(value.type.with_element(i64)))
             wide = flow.add_slot(owner, slot, [blank] * len(slot.sources))
-            self._twins.update(((old, signed), new) for old, new in zip(slot.values, wide.values, strict=True))
-            flow.set_sources(owner, wide, [self.twin(source, signed) for source in slot.sources])
-            return self._twins[value, signed]
-        is_subtrahend = -(2**30) < (arith.constant_of(value) or 0) < 0  # `x - 1` has been folded to `x + -1`.
-        return build.resize(b, value, i64, signed or is_subtrahend)
+            self._twins.update(zip(slot.values, wide.values, strict=True))
+            flow.set_sources(owner, wide, [self.twin(source) for source in slot.sources])
+            return self._twins[value]
+        return build.resize(b, value, i64)
+
+    def _extended(self, b: Builder, op: arith.ExtSI | arith.ExtUI) -> Value:
+        """Twins are signed. Where that of an unsigned number is negative, its 32 bits were right as they stood."""
+        if isinstance(op, arith.ExtSI):
+            return self.twin(op.src)
+        if self._ranges.non_negative(op.src) == ():
+            return op.result
+        wide = self.twin(op.src)
+        return b(arith.Select(build.compare(b, "slt", wide, 0), op.result, wide))
 
     def _widen_loop(self, loop: scf.For) -> Value:
         loop.lower, loop.upper, loop.step = [self.twin(bound) for bound in (loop.lower, loop.upper, loop.step)]
@@ -120,7 +140,7 @@ class _Widener:
             index.type = i64
             narrow = build.resize(Builder.at_start(loop.body), index, i32)
             index.replace_with(narrow, where=lambda user: user is not narrow.owner)
-            self._twins[narrow, True] = index
+            self._twins[narrow] = index
         return index
 
 
@@ -169,7 +189,7 @@ def _widen(function: tt.Func, wide: set[Value]) -> None:
     for op in additions:
         op.offset = widener.twin(op.offset)
     for test in tests:
-        if test.predicate[0] != "u" or test.lhs.type.element is i64:
+        if test.predicate[0] == "s" or test.lhs.type.element is i64:
             test.lhs, test.rhs = widener.twin(test.lhs), widener.twin(test.rhs)
 
 
