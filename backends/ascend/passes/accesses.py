@@ -98,7 +98,7 @@ class _Lowering:
 
         def is_idle(margin: Polynomial) -> bool:
             proofs = [self.analysis.ranges.non_negative(atom) for atom in margin.atoms if isinstance(atom, Value)]
-            if None in proofs or min(margin.terms.values(), default=0) < 0:
+            if None in proofs or margin.may_subtract:
                 return False
             self.assumptions.guards += [guard for proof in proofs for guard in proof or ()]
             return True

@@ -102,3 +102,26 @@ def a_loop_with_a_constant_step(device, bounds):
     out, visited = np.zeros(8, "int64"), [i - bounds[0] for i in range(*bounds)]
     device.launch(_indices, 1, out, *bounds)
     assert_same(out, visited + [0] * (8 - len(visited)))
+
+
+@triton.jit
+def _stepping_rows(out, a, b, counters, steps, rows, CARRIED: tl.constexpr):
+    i, total, first = tl.arange(0, 64), tl.zeros((64, 64), tl.float32), 0
+    step = tl.load(counters) - tl.load(counters + 1)
+    for j in range(steps):
+        row = first + i[:, None] if CARRIED else (j * step + i[:, None]).to(tl.int64)
+        total += tl.dot(tl.load(a + row * 64 + i, row < rows), tl.load(b + (j * 64 + i[:, None]) * 64 + i))
+        first += step
+    tl.store(out + i[:, None] * 64 + i, total)
+
+
+@case("dot", carried=(True, False))
+def a_masked_loop_that_steps_by_such_a_difference(device, carried):
+    a, b, out = (
+        whole(device.random, "float16", (256, 64)),
+        whole(device.random, "float16", (256, 64)),
+        blank("float32", (64, 64)),
+    )
+    device.launch(_stepping_rows, 1, out, a, b, WRAPPED.copy(), 4, 72, carried)
+    a[72:] = 0
+    assert_same(out, sum(product(a[8 * j :][:64], b[64 * j :][:64]) for j in range(4)))

@@ -82,7 +82,7 @@ class _Cuts:
             return False
         low, high = (lhs, rhs) if op.predicate in ("slt", "sle") else (rhs, lhs)
         margin = high.plus(low.times(-1))
-        room = margin.offset + int(op.predicate in ("sle", "sge"))  # The mask is `room + slope * i > 0`.
+        room = margin.offset + margin.carry + int(op.predicate in ("sle", "sge"))  # The mask is `room + slope * i > 0`.
         slope = margin.strides[own].constant
         if slope not in (1, -1):
             return False
@@ -94,7 +94,7 @@ class _Cuts:
         """Whether every term is, under guards that are then kept."""
         values = [atom for atom in polynomial.atoms if isinstance(atom, Value)]
         proofs = [guards for value in values if (guards := self.linearizer.ranges.non_negative(value)) is not None]
-        if len(proofs) < len(values) or min(polynomial.terms.values(), default=0) < 0:
+        if len(proofs) < len(values) or polynomial.may_subtract:
             return False
         self.guards = merge(self.guards, *proofs)
         return True
@@ -107,9 +107,9 @@ class _Cuts:
     def _exact(self, value: Value, own: int, dim: int) -> Linear | None:
         """The form of one side of a comparison, in a way that overflow does not make wrong.
 
-        Terms that the address has too are safe, as the access would be out of bounds if they overflowed.
+        Terms that the address has too are safe: they have a carry, or the access is out of bounds if they wrap.
         """
-        form = self.linearizer.of(value)
+        form = self.linearizer.exactly(value) if value.type.bits >= 32 else self.linearizer.of(value)
         if form is None:
             return None
         rest = form.offset.where(lambda term: not (self.is_coordinate(term, dim) or self.is_coordinate(-term, dim)))

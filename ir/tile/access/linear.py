@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tritium.ir.core import IntType, Op, PointerType, Type, Value, i1
+from tritium.ir.core import IntType, Op, PointerType, Type, Value, i1, i32
 from tritium.ir.tile import arith, hints, scf, tt
 from tritium.ir.tile.access import terms
 from tritium.ir.tile.access.facts import Facts, unit_of
@@ -102,21 +102,21 @@ class Linearizer:
             return source and source._replace(strides=tuple(ZERO if d is None else source.strides[d] for d in dims))
         if isinstance(op, arith.ExtSI | arith.ExtUI):
             guards = () if isinstance(op, arith.ExtSI) else self.ranges.non_negative(op.src)
-            source = self._extended(op.src)
+            source = self.exactly(op.src)
             return source._replace(guards=merge(source.guards, guards)) if source and guards is not None else None
         if isinstance(op, tt.Bitcast) and isinstance(value.type.element, PointerType):
             return self.of(op.src) if unit_of(op.src.type) == unit_of(value.type) else None
         if isinstance(op, arith.Select) and flat:
             return self._in_range(op)
         if isinstance(op, tt.AddPtr):
-            pointer, offset = self.of(op.ptr), self._extended(op.offset)
+            pointer, offset = self.of(op.ptr), self.exactly(op.offset)
             return pointer and offset and pointer.plus(offset)
         if isinstance(op, arith.AddI | arith.SubI | arith.MulI | arith.ShLI | arith.RemSI | arith.RemUI):
             a, b = self.of(op.lhs), self.of(op.rhs)
             return a and b and self._binary(op, a, b)
         return None
 
-    def _extended(self, value: Value) -> Linear | None:
+    def exactly(self, value: Value) -> Linear | None:
         """Integers of less than 32 bits do overflow on purpose, and so do sums of counters that are kept in memory."""
         form = self.of(value) if value.type.bits >= 32 else None
         if form is None or value.type.bits > 32 or form.offset.constant is not None or form.offset.is_atom:
@@ -182,7 +182,8 @@ class Linearizer:
             first, steps = loop.inits[value.index - 1], list(steps_of(value, loop) or ())
         total = self.of(first) if steps and not loop.unsigned else None
         for sign, amount in steps:
-            step = self._extended(amount)
+            # A 32-bit variable wraps as a whole, which is accounted for where it is extended.
+            step = self.of(amount) if value.type.element is i32 else self.exactly(amount)
             if total is None or step is None or step.offset.varies_in(loop):
                 return None
             total = total.plus(step.times(Polynomial.of(Round(loop)) * sign))

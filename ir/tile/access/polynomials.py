@@ -128,6 +128,11 @@ class Polynomial:
         return len(self.atoms) == 1 and self == Polynomial.of(self.atoms[0])
 
     @property
+    def may_subtract(self) -> bool:
+        """Whether a term can be negative though none of its values is."""
+        return min(self.terms.values(), default=0) < 0 or any(isinstance(atom, Carry) for atom in self.atoms)
+
+    @property
     def values(self) -> list[Value]:
         """The IR values that `emit` uses."""
         found: list[Value] = []
