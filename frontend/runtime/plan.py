@@ -31,9 +31,9 @@ class Plan:
         self.options["debug"] = bool(self.options.get("debug", function.debug) or knobs.runtime.debug)
         self.is_checked = knobs.runtime.check
         given = (*special.constants.values(), *special.signature.values())
-        self.dependencies = [function.dependencies(), Dependencies(given)]
-        if not self.dependencies[-1].is_plain:  # Only the kernel's source tells which of their attributes matter.
-            self.dependencies = [Dependencies(function, given)]
+        alone = Dependencies(given)
+        # Only the kernel's source tells which of their attributes matter, if they have any.
+        self.dependencies = [function.dependencies(), alone] if alone.is_plain else [Dependencies(function, given)]
         digests = [part.digest for part in self.dependencies]
         self.key = f"{digests}{special.signature}{special.attrs}{self.options}{self.target}{self.is_checked}"
         self.key += str(knobs.compiled_values())

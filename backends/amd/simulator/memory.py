@@ -151,12 +151,8 @@ def _fill(wave: Wave, operand: Operand, values: Lanes) -> None:
 def _issue(wave: Wave, family: str, access: Access, destination: Operand | None) -> None:
     registers = destination.registers if destination else 0
     if family != "ds":
-        issue(
-            wave,
-            "load" if destination or wave.dispatch.program.generation == 9 else "store",
-            registers,
-            access.completion,
-        )
+        queue = "load" if destination or wave.dispatch.program.generation == 9 else "store"
+        issue(wave, queue, registers, access.completion)
     if family in ("ds", "flat"):
         issue(wave, "lds", registers, access.completion if family == "ds" else None)
 

@@ -97,11 +97,9 @@ class _Lowering:
         """Block pointers and descriptors check for negative offsets, which few kernels can have."""
 
         def is_idle(margin: Polynomial) -> bool:
-            proofs = [self.analysis.ranges.non_negative(atom) for atom in margin.atoms if isinstance(atom, Value)]
-            if None in proofs or margin.may_subtract:
-                return False
-            self.assumptions.guards += [guard for proof in proofs for guard in proof or ()]
-            return True
+            proof = margin.non_negative(self.analysis.ranges)
+            self.assumptions.guards += proof or ()
+            return proof is not None
 
         return box._replace(
             dimensions=tuple(
@@ -140,7 +138,7 @@ class _Lowering:
         with each_index(b, (*shape[:-1], 1) if plan.by_rows else shape, tables) as index:
             offset = self.pointers.index(b, sample(b, op.ptr, index), plan.element)
             if plan.by_rows:
-                # A branch skips a whole row, as Huawei's compiler cannot store a product's row of unknown length.
+                # A branch skips a whole row, as Huawei's compiler crashes on a product's row that is all or nothing.
                 skips = mask if mask and isinstance(op, tt.Store) and self.rows.is_level(mask) else None
                 cut, row = None if skips else mask, (*[1] * len(shape[1:]), shape[-1])
                 window = self.rows.window(b, memory, offset, shape, index, cut)

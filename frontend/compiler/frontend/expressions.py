@@ -87,8 +87,10 @@ def _connect(is_and: bool, operands: Iterable[Any], is_test: bool = True) -> Any
             combined = last if combined is None else (logical_and if is_and else logical_or)(combined, last)
         elif bool(last) != is_and:
             break
-    if combined is None or isinstance(last, tensor):
-        return last if combined is None else combined
+    if combined is None:
+        return last
+    if isinstance(last, tensor):
+        return combined
     number = unwrap(last)
     is_numeric = combined.dtype is not int1 and not combined.dtype.is_ptr()
     if not is_test and is_numeric and type(number) in (int, float) and number:

@@ -92,12 +92,9 @@ class _Cuts:
 
     def prove_non_negative(self, polynomial: Polynomial) -> bool:
         """Whether every term is, under guards that are then kept."""
-        values = [atom for atom in polynomial.atoms if isinstance(atom, Value)]
-        proofs = [guards for value in values if (guards := self.linearizer.ranges.non_negative(value)) is not None]
-        if len(proofs) < len(values) or polynomial.may_subtract:
-            return False
-        self.guards = merge(self.guards, *proofs)
-        return True
+        proof = polynomial.non_negative(self.linearizer.ranges)
+        self.guards = merge(self.guards, proof or ())
+        return proof is not None
 
     def is_coordinate(self, term: Polynomial, dim: int) -> bool:
         """Whether the address moves by this term along `dim`."""

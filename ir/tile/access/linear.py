@@ -58,7 +58,7 @@ def source_dimensions(op: Op) -> list[int | None] | None:
 
 
 class Linearizer:
-    """Sums and products are taken not to overflow, which is how wide addressing computes addresses.
+    """Sums and products are taken not to overflow, as wide addressing has it, until `exactly` adds their carry.
 
     With `opaque_scalars`, every scalar is an atom: it has the value that the IR gives it, overflow and all.
     """

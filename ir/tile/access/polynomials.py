@@ -128,11 +128,6 @@ class Polynomial:
         return len(self.atoms) == 1 and self == Polynomial.of(self.atoms[0])
 
     @property
-    def may_subtract(self) -> bool:
-        """Whether a term can be negative though none of its values is."""
-        return min(self.terms.values(), default=0) < 0 or any(isinstance(atom, Carry) for atom in self.atoms)
-
-    @property
     def values(self) -> list[Value]:
         """The IR values that `emit` uses."""
         found: list[Value] = []
@@ -168,6 +163,13 @@ class Polynomial:
             if coefficient % scale == 0 and needed <= Counter(monomial)
         )
         return quotient, self - quotient * divisor
+
+    def non_negative(self, ranges: Ranges) -> terms.Guards | None:
+        """The guards under which no term is negative; None if there are none to be had."""
+        if min(self.terms.values(), default=0) < 0 or any(isinstance(atom, Carry) for atom in self.atoms):
+            return None
+        proofs = [ranges.non_negative(atom) for atom in self.atoms if isinstance(atom, Value)]
+        return None if None in proofs else terms.merge(*(proof for proof in proofs if proof))
 
     def on_host(self, ranges: Ranges) -> Interval | None:
         """An exact interval, if the polynomial depends on nothing but the launch."""
