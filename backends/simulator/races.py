@@ -103,8 +103,21 @@ class _Records:
         later = np.concatenate([follows + 1, after[precedes]])
         same = self.address[earlier] == self.address[later]
         earlier, later = earlier[same], later[same]
+        doubtful = ~self._is_common_knowledge(earlier, later)
+        earlier, later = earlier[doubtful], later[doubtful]
         unordered = ~self._ordered(earlier, later, proxies=True)
         return earlier[unordered], later[unordered]
+
+    def _is_common_knowledge(self, earlier: Array, later: Array) -> Array:
+        """A quick case of `_ordered`, as after a barrier: every warp knows of the earlier record, by either proxy."""
+        warps, half = self.known.shape[1], self.known.shape[2] // 2
+        least = self.known[:, :, :warps].min(axis=1)[self.moment]
+        fenced = self.known[:, :, half : half + warps].min(axis=1)[self.moment]
+        least = np.where(self.other_proxy[:, None], np.minimum(least, fenced), least)
+        warp = self.warp.take(earlier)
+        finish = self.finish.take(self.access.take(earlier) * warps + warp)
+        is_known: Array = finish < least.take(self.access.take(later) * warps + warp)
+        return is_known
 
     def _ordered(self, earlier: Array, later: Array, *, proxies: bool) -> Array:
         first, second, warp = self.access[earlier], self.access[later], self.warp[earlier]

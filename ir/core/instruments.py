@@ -20,7 +20,7 @@ from tritium.ir.core.nodes import Module
 from tritium.ir.core.passes import Pass
 from tritium.ir.core.pipelines import Step, reproducer_text
 from tritium.ir.core.printer import print_op
-from tritium.ir.core.verifier import verify
+from tritium.ir.core.verifier import verify_if_changed
 
 EVERY_PASS = ("all",)
 
@@ -82,7 +82,7 @@ def verify_each(running: Pass[Any], module: Module, options: dict[str, Any]) -> 
     """Checks the module after every pass, so that the one that breaks it is named."""
     yield
     try:
-        verify(module)
+        verify_if_changed(module)
     except VerifyError as error:
         error.hint = f"the pass '{running.name}' left the IR in this state"
         raise

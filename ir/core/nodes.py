@@ -441,3 +441,5 @@ class Module(Op, name="builtin.module"):
     """The root of a program: its functions."""
 
     body: Region
+
+    last_verified = list[object]()  # Replaced by `verify_if_changed`. An annotation would make it a field.

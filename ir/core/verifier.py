@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tritium.ir.core.facts import Fact
-from tritium.ir.core.nodes import Op, Value
+from tritium.ir.core.nodes import Module, Op, Region, Value
 
 
 def verify(root: Op) -> None:
@@ -11,11 +11,36 @@ def verify(root: Op) -> None:
     _verify(root, set(root.operands))
 
 
+def verify_if_changed(module: Module) -> None:
+    """Most passes find nothing to do, and telling so takes a tenth of the time of verifying."""
+    state: list[object] = [*module.attrs.items()]
+    _describe(module.body, state)
+    if state != module.last_verified:
+        verify(module)
+        module.last_verified = state
+
+
+def _describe(region: Region, state: list[object]) -> None:
+    """Adds all that a pass can change. Types, attributes and facts are immutable, so they stand for themselves."""
+    for value in region.args:
+        state += value, value.type, len(value.users)
+    op = region.first
+    while op is not None:
+        state += vars(op).values()
+        state += op.attrs.items()
+        for value in op.results:
+            state += value, value.type, len(value.users)
+        for inner in op.regions:
+            _describe(inner, state)
+        op = op.next
+
+
 def _verify(op: Op, visible: set[Value]) -> None:
     for operand in op.operands:
         if operand not in visible:
             op.require(False, f"uses {operand!r} where it is not defined")
-    op.require(not op.is_terminator or op.next is None, "must be the last op of its region")
+    if op.is_terminator:
+        op.require(op.next is None, "must be the last op of its region")
     if op.is_elementwise:
         tiles = {(value.type.shape, value.type.layout) for value in (*op.operands, *op.results) if value.type.shape}
         op.require(len(tiles) <= 1, "needs tensors of one shape and layout")

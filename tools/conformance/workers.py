@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import queue
@@ -45,6 +46,10 @@ class Failure:
 
 def _serve(connection: Connection, environment: Mapping[str, str]) -> None:
     os.environ.update(environment)
+    # A simulator makes several closures for each instruction, and they live as long as the kernel. At Python's own
+    # threshold, looking for cycles among them and the imported modules takes an eighth of the time.
+    gc.freeze()
+    gc.set_threshold(100_000, 4, 2)
     while True:
         function, arguments = connection.recv()
         try:

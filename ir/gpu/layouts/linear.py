@@ -67,6 +67,10 @@ class Layout:
         return Layout.of(shape, bits[: log2(lanes)], bits[log2(lanes) : log2(lanes * warps)])
 
     def __str__(self) -> str:
+        return self._text
+
+    @functools.cached_property
+    def _text(self) -> str:
         def listed(bases: tuple[int, ...]) -> list[list[int]]:
             return [list(coordinates(self.shape, basis)) for basis in bases]
 
@@ -109,7 +113,7 @@ class Layout:
         lanes, warps = bits[first:][: len(self.lanes)], bits[first + len(self.lanes) :]
         return Layout(self.shape, tuple(filter(None, bits[:first])), lanes, warps, self.blocks)
 
-    @property
+    @functools.cached_property
     def flaw(self) -> str | None:
         """What keeps it from being a layout, if anything does."""
         bases = self.bases + self.blocks

@@ -56,9 +56,11 @@ class Constraints(NamedTuple):
 
     def verify(self, op: Op) -> None:
         values = (*op.operands, *op.results)
+        if not self.fixed and not self.accepted and len({value.type for value in values}) < 2:
+            return
 
         def layouts(*names: str) -> set[Layout]:
-            return {values[position].type.layout for position in positions(op, names)}
+            return {type.layout for type in {values[position].type for position in positions(op, names)}}
 
         for name, layout in self.fixed.items():
             if layouts(name) - {layout}:

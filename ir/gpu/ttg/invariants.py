@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from tritium.ir.core import Fact, Module, Op, Value
+from tritium.ir.core import Fact, Module, Op, Type, Value
 from tritium.ir.gpu.chips import SHARED_MEMORY
 from tritium.ir.gpu.layouts import Layout, log2, redundant
 from tritium.ir.gpu.ttg.aliases import PASSING, aliases_of, buffer_users, made_from, may_write
@@ -28,14 +28,15 @@ def verify_kernel(module: Module, info: KernelInfo) -> None:
     ops, is_explicit = list(module.body.walk()), Explicit.find(module) is not None
     for op in (module, *ops):
         for key, value in op.attrs.items():
-            op.require(isinstance(value, Fact) or key.startswith(_HINTS), f"has {key!r}, which is no fact and no hint")
+            if not isinstance(value, Fact):
+                op.require(key.startswith(_HINTS), f"has {key!r}, which is no fact and no hint")
     is_annotated, is_selected, is_laid_out = (
         p <= info.phase for p in (Phase.ANNOTATED, Phase.SELECTED, Phase.LAID_OUT)
     )
+    for type, first in {result.type: op for op in reversed(ops) for result in op.results}.items():
+        first.require(not type.size & type.size - 1, "gives a size that is no power of two")
     for op in ops:
-        for result in op.results:
-            op.require(not result.type.size & result.type.size - 1, "gives a size that is no power of two")
-        if is_annotated and isinstance(op, tt.Access | AsyncCopy):
+        if is_annotated and isinstance(op, (tt.Access, AsyncCopy)):
             AccessFacts.of(op)
         op.require(not (is_selected and isinstance(op, tt.Dot)), "has been given no instruction")
         for value in _defined(op):
@@ -43,8 +44,12 @@ def verify_kernel(module: Module, info: KernelInfo) -> None:
                 _verify_buffer(op, value, info)
     if is_laid_out:
         warps = {op: role.warps for role in module.body.find(Role) for op in role.body.walk()}
+        seen: set[tuple[Type, int]] = set()
         for op in ops:
-            _verify_layouts(op, info, warps.get(op, info.warps))
+            for value in _defined(op):
+                if value.type.shape and (spread := (value.type, warps.get(op, info.warps))) not in seen:
+                    seen.add(spread)
+                    _verify_layout(op, *spread, info)
             _verify_constraints(op, info, is_explicit)
         if info.blocks > 1 and not is_explicit:
             _verify_blocks_apart([op for op in ops if isinstance(op, tt.Access)])
@@ -53,24 +58,23 @@ def verify_kernel(module: Module, info: KernelInfo) -> None:
         _verify_allocations(module, info)
 
 
-def _defined(op: Op) -> tuple[Value, ...]:
-    return (*op.results, *(arg for region in op.regions for arg in region.args))
+def _defined(op: Op) -> list[Value]:
+    return [*op.results, *(arg for region in op.regions for arg in region.args)] if op.regions else op.results
 
 
 def _loops_around(op: Op) -> list[Op]:
     return [outer for outer in op.ancestors() if isinstance(outer, scf.For | scf.While)]
 
 
-def _verify_layouts(op: Op, info: KernelInfo, warps: int) -> None:
-    for value in tensors(_defined(op)):
-        layout = value.type.layout
-        op.require(isinstance(layout, Layout), "gives a tensor that has no layout")
-        op.require(layout.shape == value.type.shape, "gives a tensor whose layout has another shape")
-        is_shared = (len(layout.lanes), len(layout.warps)) == (log2(info.lanes), log2(warps))
-        op.require(is_shared, f"gives a tensor that is not spread over {warps} warps of {info.lanes} lanes")
-        is_spread = len(layout.blocks) in (0, log2(info.blocks))
-        op.require(is_spread, f"gives a tensor that is not spread over the kernel's {info.blocks} blocks")
-        op.require(not (flaw := layout.flaw), f"gives a tensor whose layout {flaw}")
+def _verify_layout(op: Op, type: Type, warps: int, info: KernelInfo) -> None:
+    layout = type.layout
+    op.require(isinstance(layout, Layout), "gives a tensor that has no layout")
+    op.require(layout.shape == type.shape, "gives a tensor whose layout has another shape")
+    is_shared = (len(layout.lanes), len(layout.warps)) == (log2(info.lanes), log2(warps))
+    op.require(is_shared, f"gives a tensor that is not spread over {warps} warps of {info.lanes} lanes")
+    is_spread = len(layout.blocks) in (0, log2(info.blocks))
+    op.require(is_spread, f"gives a tensor that is not spread over the kernel's {info.blocks} blocks")
+    op.require(not (flaw := layout.flaw), f"gives a tensor whose layout {flaw}")
 
 
 def _verify_constraints(op: Op, info: KernelInfo, is_explicit: bool) -> None:
