@@ -42,10 +42,10 @@ def _parser():
     add("--sample", type=int, default=1, metavar="N", help="one in N cases of each function, and at least one")
     add("--per-function", type=int, metavar="N", help="at most N cases of each function")
     add("--smallest", action="store_true", help="prefer the cases whose parameters are the smallest numbers")
-    add("--failed-in", type=lambda path: Path(path).resolve(), metavar="LOG", help="only what failed in an earlier log")
+    add("--failed-in", type=Path, metavar="LOG", help="only what failed in this log; for --upstream, or was skipped")
     add("--resume", action="store_true", help="keep the outcomes that --log has already, and run the other cases")
     add("--retry", action="store_true", help="with --resume, run again what failed")
-    add("--beside", type=Path, metavar="LOG", help="do not count what failed in this log of a run with --upstream")
+    add("--beside", type=Path, metavar="LOG", help="do not count what did not pass in this log of --upstream")
     add("--seed", default="", help="chooses another sample")
     add("--jobs", type=int, default=min(16, os.cpu_count()), help="worker processes; 0 runs in one process")
     add("--timeout", type=int, default=120, metavar="SECONDS", help="for each case")
@@ -159,12 +159,14 @@ def main():
     flags = parser.parse_intermixed_args()
     _find_checkouts(parser, flags)
     flags.on_cpu = bool(flags.simulate or flags.interpret or flags.cpu or flags.sanitize)
+    flags.failed_in = flags.failed_in and flags.failed_in.resolve()
     flags.deadline = flags.budget and time.time() + flags.budget
     with tempfile.TemporaryDirectory() as scratch:
         flags.log = (flags.log or Path(scratch, "log")).resolve()
         kept = report.read_log(flags.log)[1] if flags.resume and flags.log.exists() else []
         kept = [case for case in kept if not (flags.retry and case["outcome"] == "failed")]
-        flags.log.write_text("".join(f"{json.dumps(record)}\n" for record in [{"selected": len(kept)}, *kept]))
+        count = sum(case["id"] != report.whole_file(case["id"]) for case in kept)
+        flags.log.write_text("".join(f"{json.dumps(record)}\n" for record in [{"selected": count}, *kept]))
         flags.resume = shutil.copy(flags.log, os.path.join(scratch, "kept")) if flags.resume else None
         for suite in _sessions(flags):
             if not flags.deadline or time.time() < flags.deadline:

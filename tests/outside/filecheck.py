@@ -27,8 +27,8 @@ def run_filecheck(name, text, patterns):
     text_mismatches.append(name)
 
 
-def run_filecheck_test(kernel):
-    run_filecheck(kernel.__name__, run_parser(kernel).str_nodebug(), kernel.src)
+def run_filecheck_test(kernel, args=(), kwargs=None, target=stub_target):
+    run_filecheck(kernel.__name__, run_parser(kernel, args, kwargs, target).str_nodebug(), kernel.src)
 
 
 def filecheck_test(kernel):

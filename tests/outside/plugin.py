@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import gc
 import json
 import math
@@ -17,7 +18,7 @@ from types import SimpleNamespace
 import pytest
 
 from . import sources
-from .report import read_log
+from .report import read_log, whole_file
 
 _MOST_IDLE_BYTES = 1 << 31
 
@@ -40,7 +41,8 @@ if not settings.upstream:
 import torch  # noqa: E402 (it must find Tritium as `triton`)
 
 if settings.triton:
-    sys.meta_path.insert(0, sources.Checkout(settings.triton, settings.device == "cpu", settings.is_gluon))
+    checkout = sources.Checkout(settings.triton, settings.device == "cpu", settings.is_gluon, settings.upstream)
+    sys.meta_path.insert(0, checkout)
     multiprocessing.set_forkserver_preload([__name__])
     if not settings.upstream:
         from . import filecheck
@@ -78,12 +80,24 @@ def _preference(item):
     return _is_skipped(item), size, zlib.crc32(f"{settings.seed}{item.nodeid}".encode())
 
 
+@functools.cache
+def _to_repeat():
+    """The cases of `--failed-in`. Upstream also gets those that were skipped, in case it passes them."""
+    outcomes = ("failed", "skipped") if settings.upstream else ("failed",)
+    return {case["id"] for case in read_log(settings.failed_in)[1] if case["outcome"] in outcomes}
+
+
+def pytest_ignore_collect(collection_path, config):
+    if settings.failed_in and collection_path.suffix == ".py" and collection_path.is_relative_to(config.rootpath):
+        file = f"{collection_path.relative_to(config.rootpath)}::"
+        return None if any(name.startswith(file) for name in _to_repeat()) else True
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Takes every function's first case, then every function's second, so that a run that is cut short is a sample."""
     if settings.failed_in:
-        failed = {case["id"] for case in read_log(settings.failed_in)[1] if case["outcome"] == "failed"}
-        items[:] = [item for item in items if item.nodeid in failed]
+        items[:] = [item for item in items if {item.nodeid, whole_file(item.nodeid)} & _to_repeat()]
     by_function = collections.defaultdict(list)
     for item in sorted(items, key=_preference):
         by_function[item.nodeid.partition("[")[0]].append(item)
@@ -97,6 +111,7 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
     if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
         _log(selected=len(items))
+    gc.freeze()  # Or every full collection would visit torch and some 20,000 cases.
 
 
 def pytest_runtest_setup(item):
@@ -170,4 +185,4 @@ def pytest_handlecrashitem(crashitem):
 def pytest_collectreport(report):
     if report.failed:
         message = report.longreprtext.strip().splitlines()[-1]
-        _log(id=f"{report.nodeid}::collection", outcome="failed", message=message, place="", text=False, seconds=0)
+        _log(id=whole_file(report.nodeid), outcome="failed", message=message, place="", text=False, seconds=0)

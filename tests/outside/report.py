@@ -20,6 +20,11 @@ def read_log(path):
     return selected, list(cases.values())
 
 
+def whole_file(name):
+    """What is logged as failed in place of a file's cases, if it cannot be collected."""
+    return f"{name.partition('::')[0]}::collection"
+
+
 def _file_and_function(case):
     path, _, name = case["id"].partition("[")[0].partition("::")
     return "triton_kernels/" * path.startswith("triton_kernels") + Path(path).stem, name
@@ -72,12 +77,33 @@ def compare(path, upstream_path=None):
     return lines, bool(cases) and not behind
 
 
+def _passed_upstream(cases, upstream_cases):
+    """All but what upstream was seen not to pass. A case that it passes, and we skip or cannot collect, fails."""
+    ours, theirs = ({case["id"]: case for case in run} for run in (cases, upstream_cases))
+    files = {whole_file(name) for name in theirs}
+    kept = []
+    for name, case in ours.items():
+        other = theirs.get(name) or theirs.get(whole_file(name))
+        if other is None:
+            kept += [case] * (name not in files)
+        elif case["outcome"] == "skipped":
+            failure = {"outcome": "failed", "message": "skipped, though upstream passes it", "place": ""}
+            kept.append(case | failure if other["outcome"] == "passed" else case)
+        elif other["outcome"] == "passed":
+            kept.append(case)
+    for name, other in theirs.items():
+        if other["outcome"] == "passed" and name not in ours and whole_file(name) in ours:
+            kept.append(ours[whole_file(name)] | {"id": name})
+    return kept
+
+
 def summarise(path, every_function=False, upstream_path=None):
-    """The report's lines, and whether every failure is an expected one. What fails under upstream too is left out."""
+    """The report's lines, and whether every failure is an expected one."""
     selected, cases = read_log(path)
-    theirs = {case["id"] for case in read_log(upstream_path)[1] if case["outcome"] == "failed"} if upstream_path else ()
-    not_run, lines = max(selected - len(cases), 0), []
-    cases = [case for case in cases if case["id"] not in theirs]
+    not_run, lines = max(selected - sum(case["id"] != whole_file(case["id"]) for case in cases), 0), []
+    if upstream_path:
+        lines.append(f"whatever upstream does: {_counts(cases)}")
+        cases = _passed_upstream(cases, read_log(upstream_path)[1])
     for file, in_file in sorted(_grouped(cases, lambda case: _file_and_function(case)[0])):
         lines.append(f"{file}: {_counts(in_file)}")
         for function, group in sorted(_grouped(in_file, lambda case: _file_and_function(case)[1])):

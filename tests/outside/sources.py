@@ -36,7 +36,7 @@ def _lenient_imports(statement):
     """An import from `triton`, as one statement for each name, which gives a `Missing` if it fails."""
     for alias in statement.names:
         single = type(statement)(**vars(statement) | {"names": [alias]})
-        if (getattr(statement, "module", None) or alias.name).startswith("triton.") and alias.name != "*":
+        if (getattr(statement, "module", None) or alias.name).partition(".")[0] == "triton" and alias.name != "*":
             local = alias.asname or alias.name
             if "." not in local:
                 text = f"try: pass\nexcept ImportError as error: {local} = _missing(error)"
@@ -101,13 +101,14 @@ def parse(path, on_cpu):
 class Checkout:
     """An import hook for the test modules in the `python` folder of Triton's checkout, and their support module."""
 
-    def __init__(self, root, on_cpu, is_gluon=False):
-        """Gluon's test modules have the same names as others."""
+    def __init__(self, root, on_cpu, is_gluon=False, is_upstream=False):
+        """Gluon's test modules have the same names as others. Upstream has a support module that fits it better."""
         self.paths = {path.stem: path for path in Path(root, "test/unit").rglob("test_*.py")}
         self.paths |= {path.stem: path for path in Path(root, "test/gluon").glob("test_*.py")} if is_gluon else {}
         for path in Path(root, "triton_kernels/tests").glob("test_*.py"):
             self.paths[f"tests.{path.stem}"] = path
-        self.paths["triton._internal_testing"] = Path(root, "triton/_internal_testing.py")
+        if not is_upstream:
+            self.paths["triton._internal_testing"] = Path(root, "triton/_internal_testing.py")
         self.on_cpu = on_cpu
         builtins._text_mismatches, builtins._missing = text_mismatches, Missing
 

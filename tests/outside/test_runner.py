@@ -83,3 +83,19 @@ def test_a_compiled_case_is_behind_if_upstream_passes_it_or_compiles_more_of_it(
     lines, is_level = report.compare(tmp_path / "0", tmp_path / "1")
     assert [line.split()[0] for line in lines if "BEHIND" in line] == ["eager:", "fails:"] and not is_level
     assert lines[-1] == "compiled: 3/5 pass; 3/5 with upstream; 2 behind it"
+
+
+def test_beside_upstream_every_case_that_it_passes_counts(tmp_path):
+    ours = {"a::both": "failed", "a::ours": "failed", "a::unknown": "failed", "a::skips": "skipped"}
+    ours |= {"a::fine": "passed", "a::moot": "skipped", "b::collection": "failed", "c::gone": "failed"}
+    theirs = {"a::both": "failed", "a::ours": "passed", "a::skips": "passed", "a::moot": "skipped"}
+    theirs |= {"b::one": "passed", "b::two": "passed", "b::three": "failed", "c::collection": "failed"}
+    for side, outcomes in enumerate([ours, theirs]):
+        rest = {"text": False, "message": "no", "place": ""}
+        records = [{"id": name, "outcome": outcome, **rest} for name, outcome in outcomes.items()]
+        (tmp_path / str(side)).write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    lines, _ = report.summarise(tmp_path / "0", upstream_path=tmp_path / "1")
+    assert lines[0].startswith("whatever upstream does: 1/6 pass")
+    assert [line.split(" pass")[0] for line in lines if " pass (" in line and line[0] != " "][1:] == [
+        *("a: 1/4", "b: 0/2", "total: 1/6")
+    ]
