@@ -100,6 +100,9 @@ class TensorMap:
     box: tuple[int, ...]  # in elements
     swizzle: int = 0  # 0, 32, 64 or 128 bytes
     fill: str = "zero"  # what a read outside `shape` gives: "zero" or "nan"
+    walk: tuple[tuple[int, ...], ...] = ()
+    """For im2col, of each dimension but the first and the last: a step, and how far the ends of the walk lie past the
+    image's. The box is then ones, the pixels and the channels (the CUDA driver API, `cuTensorMapEncodeIm2col`)."""
 
     def is_valid(self) -> Expr:
         """Whether the map can be encoded (the CUDA driver API, `cuTensorMapEncodeTiled`). Put it in a guard."""

@@ -37,6 +37,9 @@ struct Library {
   int (*cuOccupancyMaxActiveClusters)(int*, uint64_t, const Config*);
   int (*cuTensorMapEncodeTiled)(void*, int, uint32_t, int64_t, const uint64_t*, const uint64_t*, const uint32_t*,
                                 const uint32_t*, int, int, int, int);
+  int (*cuTensorMapEncodeIm2col)(void*, int, uint32_t, int64_t, const uint64_t*, const uint64_t*, const int*,
+                                 const int*, uint32_t, uint32_t, const uint32_t*, int, int, int, int);
+  int (*cuDriverGetVersion)(int*);
 
   // `handle` is from `dlopen`.
   explicit Library(void* handle) {
@@ -54,6 +57,8 @@ struct Library {
     find(cuLaunchKernelEx, "cuLaunchKernelEx");
     find(cuOccupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters");
     find(cuTensorMapEncodeTiled, "cuTensorMapEncodeTiled");
+    find(cuTensorMapEncodeIm2col, "cuTensorMapEncodeIm2col");
+    find(cuDriverGetVersion, "cuDriverGetVersion");
   }
 };
 
@@ -92,10 +97,17 @@ class Device {
     constexpr int kNoInterleave = 0;
     tritium_tiled tiled = tritium_as_tiled(&format, &view);
     InContext scope(*this);
-    check(cuda_.cuTensorMapEncodeTiled(map, tiled.type, format.rank, view.base, tiled.shape, tiled.strides, tiled.box,
-                                       tiled.steps, kNoInterleave, tiled.swizzle, tiled.promotion,
-                                       format.fills_with_nan),
+    int driver = 0, fill = format.fills_with_nan;
+    check(tiled.is_im2col
+              ? cuda_.cuTensorMapEncodeIm2col(map, tiled.type, format.rank, view.base, tiled.shape, tiled.strides,
+                                              tiled.lower, tiled.upper, tiled.box[0], tiled.box[1], tiled.steps,
+                                              kNoInterleave, tiled.swizzle, tiled.promotion, fill)
+              : cuda_.cuTensorMapEncodeTiled(map, tiled.type, format.rank, view.base, tiled.shape, tiled.strides,
+                                             tiled.box, tiled.steps, kNoInterleave, tiled.swizzle, tiled.promotion,
+                                             fill),
           "encoding a tensor map for ");
+    cuda_.cuDriverGetVersion(&driver);
+    tritium_mend_map(&format, &tiled, driver, map);
   }
 
   // True also if the driver cannot tell.

@@ -1,6 +1,7 @@
 """The hardware's asynchronous units, one op for each instruction. Nothing here waits unless it says so.
 
 Blocks whose numbers differ only in the bits of `group` share an mbarrier, which is that of the first of them.
+Likewise, an op's `reach` has the bits in which the blocks that it signals differ from its own.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from tritium.backends.nvidia import nvg, tcgen05
 from tritium.ir.core import Effect, Op, Type, Value, i1, i32
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.layouts import Layout, coordinates, flatten, union
+from tritium.ir.gpu.layouts import Layout, bits_of, coordinates, flatten, span, stays_in_blocks, union
 from tritium.ir.gpu.ttg.constraints import always
 from tritium.ir.tile.tt.memory import EvictionPolicy
 
@@ -24,13 +25,17 @@ class MbarrierInit(ttg.OrderedByHand, name="nvg.mbarrier_init"):
 
 
 class MbarrierArrive(ttg.Signal, name="nvg.mbarrier_arrive"):
-    """Counts as `count` arrivals. The phase then also waits for so many more `bytes`."""
+    """Counts as `count` arrivals. The phase then also waits for so many more `bytes`.
+
+    Of the blocks within its reach, the first arrives for all.
+    """
 
     barrier: Value
     condition: Value
     count: int = 1
     bytes: int | None = None
     group: int = 0
+    reach: int = 0
 
 
 class MbarrierWait(ttg.Watch, ttg.Stall, name="nvg.mbarrier_wait"):
@@ -46,6 +51,23 @@ class MbarrierComplete(ttg.Signal, name="nvg.mbarrier_complete"):
 
     barrier: Value
     bytes: int
+
+
+class AsyncStore(ttg.Signal, name="nvg.async_store"):
+    """Each thread starts to store its elements in the blocks that hold them. Each counts at that block's barrier."""
+
+    src: Value
+    buffer: Value
+    barrier: Value
+
+    @property
+    def reach(self) -> int:
+        held, kept = self.src.type.layout.blocks, ttg.buffer_type(self.buffer).placement.blocks
+        return 0 if stays_in_blocks(kept, held) and stays_in_blocks(held, kept) else (1 << len(kept)) - 1
+
+
+class ClusterProxyFence(nvg.ProxyFence, name="nvg.cluster_proxy_fence"):
+    """It also covers what the thread has written to the other blocks."""
 
 
 class RoleMeeting(ttg.Watch, name="nvg.role_meeting"):
@@ -92,11 +114,24 @@ class BulkCopy(ttg.Signal):
 
 
 class BulkLoad(BulkCopy, name="nvg.bulk_load"):
+    """Of the blocks within its reach, the first fetches for all."""
+
     own_effects = Effect.READ | Effect.OTHER
     barrier: Value
     condition: Value
     rounds_to_tf32: bool = False
     group: int = 0
+    reach: int = 0
+
+
+class PixelLoad(BulkLoad, name="nvg.pixel_load"):
+    """Each row is the channels of one pixel of a `walk`, as a tensor map has it, displaced by the i16 `shifts`.
+
+    The walk of each block starts at its own `indices`.
+    """
+
+    shifts: Sequence[Value] = ()
+    walk: tuple[tuple[int, ...], ...] = ()
 
 
 class BulkStore(BulkCopy, name="nvg.bulk_store"):
@@ -165,6 +200,12 @@ class MatrixCopy(ttg.Signal, name="nvg.matrix_copy"):
 
 class TensorCoreCommit(ttg.Signal, name="nvg.tensor_core_commit"):
     barrier: Value
+    reaches: tuple[int, ...] = ()
+    """One for each operand that was multicast. It arrives in the blocks of all of them."""
+
+    @property
+    def reach(self) -> int:
+        return union(self.reaches)
 
 
 class TryCancel(ttg.Signal, name="nvg.try_cancel"):
@@ -181,6 +222,17 @@ class Cancelled(ttg.Watch, name="nvg.cancelled"):
 
     def infer(self) -> Sequence[Type]:
         return [i1, i32, i32, i32]
+
+
+def reaches_other_blocks(op: Op) -> bool:
+    if isinstance(op, MbarrierArrive | AsyncStore | BulkLoad | TensorCoreCommit):
+        return bool(op.reach)
+    return isinstance(op, TryCancel) or isinstance(op, MbarrierInit) and bool(op.group)
+
+
+def within_reach(*reaches: int) -> list[int]:
+    """What the numbers of the blocks within any of these reaches differ by, from that of the block which signals."""
+    return sorted({step for reach in reaches for step in span(bits_of(reach))})
 
 
 class SetRegisters(Op, name="nvg.set_registers"):

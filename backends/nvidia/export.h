@@ -98,10 +98,21 @@ static inline CUresult tritium_device_launch(const tritium_code* code, const tri
 static inline CUresult tritium_device_encode(const tritium_map_format* format, const tritium_map_view* view,
                                              void* map) {
   tritium_tiled tiled = tritium_as_tiled(format, view);
-  return cuTensorMapEncodeTiled((CUtensorMap*)map, (CUtensorMapDataType)tiled.type, format->rank, (void*)view->base,
-                                tiled.shape, tiled.strides, tiled.box, tiled.steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                (CUtensorMapSwizzle)tiled.swizzle, (CUtensorMapL2promotion)tiled.promotion,
-                                (CUtensorMapFloatOOBfill)format->fills_with_nan);
+  CUtensorMapDataType type = (CUtensorMapDataType)tiled.type;
+  CUtensorMapSwizzle swizzle = (CUtensorMapSwizzle)tiled.swizzle;
+  CUtensorMapL2promotion promotion = (CUtensorMapL2promotion)tiled.promotion;
+  CUtensorMapFloatOOBfill fill = (CUtensorMapFloatOOBfill)format->fills_with_nan;
+  CUresult result =
+      tiled.is_im2col
+          ? cuTensorMapEncodeIm2col((CUtensorMap*)map, type, format->rank, (void*)view->base, tiled.shape,
+                                    tiled.strides, tiled.lower, tiled.upper, tiled.box[0], tiled.box[1], tiled.steps,
+                                    CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, fill)
+          : cuTensorMapEncodeTiled((CUtensorMap*)map, type, format->rank, (void*)view->base, tiled.shape, tiled.strides,
+                                   tiled.box, tiled.steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, fill);
+  int driver = 0;
+  cuDriverGetVersion(&driver);
+  tritium_mend_map(format, &tiled, driver, map);
+  return result;
 }
 
 static inline CUresult tritium_device_allocate(CUdeviceptr* memory, size_t bytes, bool is_zeroed, CUstream stream) {

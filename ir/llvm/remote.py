@@ -13,12 +13,17 @@ from tritium.ir.llvm.types import Type, vector
 from tritium.ir.llvm.values import Value
 
 
-def holders(thread: Thread, placement: SharedLayout, index: Value, address: Value) -> Iterator[Value]:
-    """An element's `address` in each block that has it. The first is this block, if it is one of them."""
+def holding_blocks(thread: Thread, placement: SharedLayout, index: Value) -> Iterator[Value]:
+    """The number of each block that has an element. The first is this block's, if it is one of them."""
     firsts, own, split = span(placement.blocks), thread.block_rank(), union(placement.blocks)
     steps = [firsts.index(1 << position & split) for position in range(split.bit_length())]
     nearest = own ^ thread.linear(index ^ thread.linear(own, placement.blocks), steps)
-    return (thread.in_block(address, nearest ^ step) for step, first in enumerate(firsts) if not first)
+    return (nearest ^ step for step, first in enumerate(firsts) if not first)
+
+
+def holders(thread: Thread, placement: SharedLayout, index: Value, address: Value) -> Iterator[Value]:
+    """An element's `address` in each of those."""
+    return (thread.in_block(address, rank) for rank in holding_blocks(thread, placement, index))
 
 
 def _vectors(

@@ -166,3 +166,33 @@ def test_fp8_by_padded_e2m1(simulate):
     described = TensorDescriptor.from_tensor(packed, [128, 64], gl.NVMMASharedLayout(128, 8, fp4_padded=True))
     mixed_product[(1,)](a.astype(ml_dtypes.float8_e4m3fn), described, c)
     np.testing.assert_array_equal(c, 4 * a @ b)
+
+
+@gluon.jit
+def halves(out):
+    layout: gl.constexpr = blackwell.TensorMemoryLayout([128, 32], 1)
+    words = blackwell.allocate_tensor_memory(gl.int32, [128, 32], layout, offsets(128, 32, ROWS) * 3 << 12)
+    tile = gl.allocate_shared_memory(gl.int16, [128, 32], gl.SwizzledSharedLayout(1, 1, 1, [1, 0]))
+    tile.store(words.slice(16, 16).reinterpret(gl.int16, [128, 32], layout).load(ROWS))
+    gl.store(out + offsets(32, 64, ROWS), tile.slice(96, 32).reinterpret(gl.int8, [32, 64]).load(ROWS))
+
+
+def test_a_slice_is_reinterpreted_from_its_own_start(simulate):
+    simulate("cuda:100")
+    out = np.zeros((32, 64), np.int8)
+    halves[(1,)](out)
+    words = np.arange(128 * 32, dtype=np.int32).reshape(128, 32) * 3 << 12
+    np.testing.assert_array_equal(out, words[96:, 16:].copy().view(np.int8))
+
+
+@gluon.jit
+def copy_and_leave(x):
+    tile = gl.allocate_shared_memory(gl.float16, [128, 32], SWIZZLED, gl.load(x + offsets(128, 32, ROWS)))
+    layout: gl.constexpr = blackwell.TensorMemoryLayout([128, 32], 1)
+    blackwell.tcgen05_copy(tile, blackwell.allocate_tensor_memory(gl.float16, [128, 32], layout))
+
+
+def test_a_kernel_waits_for_its_copies_before_it_frees_their_target(simulate):
+    simulate("cuda:100")
+    ptx = copy_and_leave[(1,)](np.ones((128, 32), np.float16)).asm["ptx"]
+    assert ptx.index("tcgen05.cp") < ptx.index("try_wait") < ptx.index("tcgen05.dealloc")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.gluon.test_language import TILE, offsets
+from tritium.backends.simulator import Race
 from tritium.experimental import gluon
 from tritium.experimental.gluon import language as gl
 from tritium.experimental.gluon.language.nvidia import hopper
@@ -107,6 +108,7 @@ def test_what_has_no_layout_is_written_once(run):
 def send(x, tile, full, empty, layout: gl.constexpr):
     for step in range(3):
         hopper.mbarrier.wait(empty, step + 1)
+        hopper.cluster.barrier()
         hopper.mbarrier.expect(full, tile.nbytes_per_cta)
         hopper.async_store(tile, gl.load(x + offsets(32, 32, layout)) + step, full)
 
@@ -134,3 +136,27 @@ def in_roles(x, out, layout: gl.constexpr, placed: gl.constexpr):
 def test_each_role_meets_its_like_in_the_other_blocks(run):
     out = run(in_roles, spread(ROWS), shared(COLUMNS), num_warps=4)
     np.testing.assert_array_equal(out, 3 * (NUMBERS - NUMBERS.max()))
+
+
+@gluon.jit
+def sent(x, out, layout: gl.constexpr, placed: gl.constexpr, type: gl.constexpr, WAITS: gl.constexpr):
+    tile, full = gl.allocate_shared_memory(type, [32, 32], placed), hopper.mbarrier.allocate_mbarrier()
+    hopper.mbarrier.init(full, 1)
+    hopper.mbarrier.expect(full, tile.nbytes_per_cta, from_cta=1)
+    hopper.async_store(tile, gl.load(x + offsets(32, 32, layout)).to(type), full)
+    hopper.mbarrier.wait(full, 0, pred=WAITS)
+    kept: gl.constexpr = gl.BlockedLayout([1, 2], [8, 4], [1, 1], [1, 0], placed.cga_layout)
+    gl.store(out + offsets(32, 32, kept), tile.load(kept))
+
+
+@pytest.mark.parametrize(
+    "source, target, type",
+    [(ROWS, PAIRS, gl.int16), *(pytest.param(PAIRS, PAIRS, type, marks=full) for type in (gl.int8, gl.int64))],
+)
+def test_an_asynchronous_store(run, source, target, type):
+    np.testing.assert_array_equal(run(sent, spread(source), shared(target), type, True), NUMBERS)
+
+
+def test_an_asynchronous_store_must_be_waited_for(run):
+    with pytest.raises(Race, match="st.async"):
+        run(sent, spread(ROWS), shared(ROWS), gl.int32, False)

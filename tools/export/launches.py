@@ -107,7 +107,8 @@ class _Body:
         self.writes.append(f"packed.{field} = {value};")
 
     def _add_map(self, field: str, array: TensorMap) -> None:
-        form = initializer(string(array.element), len(array.box), array.box, array.swizzle, array.fill == "nan")
+        is_nan, walk = array.fill == "nan", array.walk or ((),)
+        form = initializer(string(array.element), len(array.box), array.box, array.swizzle, is_nan, walk)
         shape, strides = ([self.number(part) for part in parts] for parts in (array.shape, array.strides))
         self.fields.append(f"char {field}[TRITIUM_MAP_BYTES] __attribute__((aligned(64)));")
         self.writes += [

@@ -12,11 +12,12 @@ from tritium.ir.tile import tt
 
 @register_pass("nvidia-join-blocks", takes=ttg.Phase.LAID_OUT)
 def join_blocks(module: Module) -> None:
-    """No block signals a barrier that another has yet to set up, or exits while another may signal one of its own."""
+    """No block reaches a barrier or a buffer that another has yet to set up, or exits while others may reach it."""
     if ttg.KernelInfo.of(module).blocks == 1:
         return
     kernel = tt.kernel_of(module)
-    products, inits = list(kernel.body.find(ops.TensorCoreProduct)), list(kernel.body.find(ops.MbarrierInit))
+    products = list(kernel.body.find(ops.TensorCoreProduct))
+    reaching = list(filter(ops.reaches_other_blocks, kernel.body.walk()))
     for product in products:
         if product.is_paired != products[0].is_paired:
             raise CompileError("either all of a kernel's products have two_ctas, or none", product.location)
@@ -27,16 +28,23 @@ def join_blocks(module: Module) -> None:
                 _insert(
                     Builder.before(op), nvg.ProxyFence, tcgen05.TmemBarrier, ttg.ClusterBarrier, tcgen05.TmemBarrier
                 )
-    elif not any(init.group for init in inits) and not any(kernel.body.find(ops.TryCancel)):
+    elif not reaching:
         return
-    for init in (init for init in inits if init.count):
-        following = init.next
-        while following is not None and following.is_pure and not following.regions and following.next:
-            following = following.next
-        if not (isinstance(following, ops.MbarrierInit) and following.count):
-            _insert(Builder.before(following or init), nvg.ProxyFence, ttg.ClusterBarrier)
+    # Until a buffer is allocated, its bytes may be another's.
+    filled = (op.buffer for op in reaching if isinstance(op, ops.BulkLoad | ops.AsyncStore | ops.TryCancel))
+    setups: list[Op] = [made for buffer in filled for made in ttg.allocations_of(buffer)]
+    setups += [init for init in kernel.body.find(ops.MbarrierInit) if init.count]
+    for op in dict.fromkeys(map(_first_after_setup, setups)):
+        if not isinstance(op, ttg.Specialize):
+            _insert(Builder.before(op), nvg.ProxyFence, ttg.ClusterBarrier)
     own = [kernel.body, *(role.body for role in kernel.body.find(ttg.Role))][-1]
     _insert(Builder.before(own.terminator), ttg.ClusterBarrier)
+
+
+def _first_after_setup(op: Op) -> Op:
+    while op.next and (op.is_pure and not op.regions or isinstance(op, ttg.LocalAlloc | ops.MbarrierInit)):
+        op = op.next
+    return op
 
 
 def _insert(b: Builder, *kinds: type[Op]) -> None:

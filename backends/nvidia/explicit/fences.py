@@ -43,7 +43,8 @@ def _by_threads(op: Op) -> Uses:
         around = ttg.role_of(op) or [*op.ancestors()][-1]
         inner = list(around.walk())
         if isinstance(op, ttg.AsyncWait) or any(isinstance(other, ops.CopiesArrive) for other in inner):
-            return _uses((copy.buffer for copy in inner if isinstance(copy, ttg.AsyncCopy)), True)
+            uses |= _uses((copy.buffer for copy in inner if isinstance(copy, ttg.AsyncCopy)), True)
+        return uses | _uses((store.buffer for store in inner if isinstance(store, ops.AsyncStore)), True)
     return _uses([op.barrier], True) if isinstance(op, ops.MbarrierInit) else uses
 
 

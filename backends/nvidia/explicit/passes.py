@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from tritium.backends import launch
 from tritium.backends.nvidia import explicit_ops as ops
 from tritium.backends.nvidia import nvg, tcgen05
 from tritium.backends.nvidia.passes.tensor_maps import MAX_RANK, element_name, movable, moved_by
-from tritium.ir.core import Builder, CompileError, Module, Op, Value, i64, register_pass
+from tritium.ir.core import Builder, CompileError, Module, Op, Value, i1, i32, i64, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import tt
+from tritium.ir.gpu.layouts import SharedLayout
+from tritium.ir.tile import arith, tt
 from tritium.ir.tile.access import AccessAnalysis, Polynomial
 from tritium.ir.tile.passes import dce
 
@@ -51,11 +54,13 @@ def _array_of(op: ops.BulkCopy, analysis: AccessAnalysis) -> tuple[launch.Tensor
     ):
         problem = "Tritium needs a descriptor whose base, shape and strides are known at launch"
         raise CompileError(problem, made.location, hint)
-    element = ttg.buffer_type(op.buffer).scalar
+    element = made.base.type.pointee
     strides = tuple(stride * element.itemsize for stride in known[rank:])
     array = launch.TensorMap(
         element_name(element), launch.argument(base.index), tuple(known[:rank]), strides, (), fill=made.padding
     )
+    if isinstance(op, ops.PixelLoad):
+        return dataclasses.replace(array, walk=op.walk), offsets
     return movable(array) if offsets else array, offsets
 
 
@@ -64,6 +69,21 @@ def finish_stores(module: Module) -> None:
     """A block's shared memory ends with it, so each role ends by waiting until its bulk stores have read theirs."""
     for role in dict.fromkeys(map(ttg.role_of, module.body.find(ops.BulkStore))):
         Builder.before((role or tt.kernel_of(module)).body.terminator).insert(ops.BulkStoreWait(0, only_reads=True))
+
+
+@register_pass("nvidia-finish-copies", takes=ttg.Phase.LAID_OUT)
+def finish_copies(module: Module) -> None:
+    """So does its tensor memory. A copy there has no predicate, so its author may have no product left to wait for."""
+    copies = (op for op in module.body.walk() if isinstance(op, ops.ScalesCopy | ops.MatrixCopy))
+    for role in dict.fromkeys(map(ttg.role_of, copies)):
+        body = (role or tt.kernel_of(module)).body
+        meetings = [op for op in body if isinstance(op, ttg.Meet)]
+        is_worker = role is not None and role.next is not role.parent.terminator
+        b = Builder.before(meetings[-1] if is_worker and meetings else body.terminator)
+        barrier = b(ttg.LocalAlloc(None, ttg.BufferType(i64, SharedLayout((1,), ())), tracked=True))
+        b.insert(ops.MbarrierInit(barrier, 1))
+        b.insert(ops.TensorCoreCommit(barrier))
+        b.insert(ops.MbarrierWait(barrier, arith.constant(b, 0, i32), arith.constant(b, 1, i1)))
 
 
 _ON_TENSOR_CORES = (tcgen05.Issued, ops.MatrixCopy)

@@ -57,14 +57,16 @@ def in_block(thread: NvidiaThread, address: Value, rank: Value) -> Value:
 
 
 def _commit(op: nvg.ChannelOp, thread: NvidiaThread, barrier: Value, when: Value | None = None) -> None:
-    commit_products(op, thread, barrier, op.queue.paired or is_joint(op.queue), when)
+    commit_products(op, thread, barrier, pair_of(thread) if op.queue.paired or is_joint(op.queue) else None, when)
 
 
-def commit_products(op: Op, thread: NvidiaThread, barrier: Value, to_pair: bool, when: Value | None = None) -> None:
-    """Arrives at the barrier, in this block or in both of its pair, once the thread's products are over."""
+def commit_products(
+    op: Op, thread: NvidiaThread, barrier: Value, receivers: Value | None, when: Value | None = None
+) -> None:
+    """Arrives at the barrier, in this block or in each of `receivers`, once the thread's products are over."""
     name = f"tcgen05.commit.{group_qualifier(op)}.mbarrier::arrive::one.shared::cluster"
-    if to_pair:
-        thread.ptx(f"{name}.multicast::cluster.b64 [$0], $1;", (), [barrier, pair_of(thread)], when=when)
+    if receivers is not None:
+        thread.ptx(f"{name}.multicast::cluster.b64 [$0], $1;", (), [barrier, receivers], when=when)
     else:
         thread.ptx(f"{name}.b64 [$0];", (), [barrier], when=when)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
+import operator
 from collections.abc import Iterator
 
 from tritium.backends.nvidia import explicit_ops as ops
@@ -19,7 +21,9 @@ from tritium.backends.nvidia.lowering.tma import CopyingThread
 from tritium.ir import core
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import bits_of, coordinates, dim_bits, log2, redundant, span, union
-from tritium.ir.llvm import I1, I32, I64, Patterns, Registers, Value
+from tritium.ir.llvm import I1, I16, I32, I64, Patterns, Registers, Value
+from tritium.ir.llvm.remote import holding_blocks
+from tritium.ir.llvm.shared import vector_addresses
 
 patterns = Patterns()
 
@@ -43,6 +47,18 @@ def initialize(op: ops.MbarrierInit, thread: CopyingThread) -> None:
     thread.ptx(text, (), [thread.scalar(op.barrier)], when=thread.id.eq(0))
 
 
+def _is_first(thread: CopyingThread, bits: int) -> Value | None:
+    """Whether this is the first of the blocks whose numbers differ in these bits."""
+    return (thread.block_rank() & bits).eq(0) if bits else None
+
+
+def _receivers(thread: CopyingThread, *reaches: int) -> Value:
+    """A bit for each block within any of these reaches."""
+    rank, masks = thread.block_rank(), (sum(1 << step for step in ops.within_reach(reach)) for reach in reaches)
+    shifted = (mask << (rank & ~reach) for mask, reach in zip(masks, reaches, strict=True))
+    return functools.reduce(operator.or_, shifted).trunc(I16)
+
+
 def _barrier(op: ops.MbarrierArrive | ops.BulkLoad, thread: CopyingThread) -> Value:
     own = thread.scalar(op.barrier)
     return in_block(thread, own, thread.block_rank() & ~op.group) if op.group else own
@@ -51,10 +67,33 @@ def _barrier(op: ops.MbarrierArrive | ops.BulkLoad, thread: CopyingThread) -> Va
 @patterns.lower(ops.MbarrierArrive)
 def arrive(op: ops.MbarrierArrive, thread: CopyingThread) -> None:
     amount = op.bytes if op.bytes is not None else op.count if op.count > 1 else None
-    space = "release.cluster.shared::cluster" if op.group else "shared"
+    space = "release.cluster.shared::cluster" if op.group | op.reach else "shared"
     text = f"mbarrier.arrive{'.expect_tx' * (op.bytes is not None)}.{space}.b64 _, [$0]"
-    with as_leader(thread, op.condition):
-        thread.ptx(f"{text};" if amount is None else f"{text}, {amount};", (), [_barrier(op, thread)])
+    with thread.when(_is_first(thread, op.reach)), as_leader(thread, op.condition):
+        for step in ops.within_reach(op.reach):
+            barrier = _barrier(op, thread)
+            barrier = in_block(thread, barrier, thread.block_rank() ^ step) if op.reach else barrier
+            thread.ptx(f"{text};" if amount is None else f"{text}, {amount};", (), [barrier])
+
+
+@patterns.lower(ops.AsyncStore)
+def async_store(op: ops.AsyncStore, thread: CopyingThread) -> None:
+    buffer, layout, values = ttg.buffer_type(op.buffer), op.src.type.layout, thread[op.src]
+    bits, addresses = vector_addresses(thread, thread.scalar(op.buffer), buffer.placement, layout, op.src.type.itemsize)
+    with thread.when(thread.is_owner(layout if op.reach else layout.local)):
+        for group, address in zip(layout.groups(bits), addresses, strict=True):
+            words = thread.repack([values[register] for register in group], I32)
+            shape, source = (f".v{len(words)}", operands(2, len(words))) if len(words) > 1 else ("", "$2")
+            text = f"st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{shape}.b32 [$0], {source}, [$1];"
+            index = thread.first_index(layout) ^ layout.indices[group[0]]
+            for rank in holding_blocks(thread, buffer.placement, index) if op.reach else [thread.block_rank()]:
+                places = [in_block(thread, own, rank) for own in (address, thread.scalar(op.barrier))]
+                thread.ptx(text, (), [*places, *words])
+
+
+@patterns.lower(ops.ClusterProxyFence)
+def cluster_proxy_fence(op: ops.ClusterProxyFence, thread: CopyingThread) -> None:
+    thread.ptx("fence.proxy.async.shared::cluster;")
 
 
 @patterns.lower(ops.MbarrierComplete)
@@ -73,8 +112,7 @@ def _spin(thread: CopyingThread, test: str, barrier: Value, parity: Value) -> No
 @patterns.lower(ops.MbarrierWait)
 def wait(op: ops.MbarrierWait, thread: CopyingThread) -> None:
     test = f"{'try' if thread.chip.has('clusters') else 'test'}_wait.parity{'.acquire.cluster' * bool(op.group)}"
-    is_first = (thread.block_rank() & op.group).eq(0) if op.group else None
-    with thread.when(thread.scalar(op.condition)), thread.when(is_first):
+    with thread.when(thread.scalar(op.condition)), thread.when(_is_first(thread, op.group)):
         _spin(thread, test, thread.scalar(op.barrier), thread.scalar(op.parity) & 1)
         if ttg.KernelInfo.around(op).bytes_in(TENSOR_MEMORY):
             thread.ptx(AFTER_SYNC)
@@ -111,7 +149,7 @@ def _boxes(op: ops.BulkCopy, thread: CopyingThread) -> Iterator[tuple[Value, lis
     buffer = ttg.buffer_type(op.buffer)
     placement, shape, itemsize = buffer.placement, buffer.placement.shape, buffer.scalar.itemsize
     corner, start = [thread.scalar(index) for index in op.indices][::-1], thread.scalar(op.buffer)
-    for dim in range(1 if op.rows else len(shape)) if any(placement.blocks) else ():
+    for dim in range(1 if op.rows or isinstance(op, ops.PixelLoad) else len(shape)) if any(placement.blocks) else ():
         corner[dim] += thread.linear(thread.block_rank(), [coordinates(shape, b)[-1 - dim] for b in placement.blocks])
     if op.rows:
         # The engine applies the swizzle itself, so a piece that starts within a pattern is given its plain address.
@@ -141,12 +179,17 @@ def _as_issuer(op: ops.BulkCopy, thread: CopyingThread, condition: Value | None)
 def load(op: ops.BulkLoad, thread: CopyingThread) -> None:
     map, (hint, policy) = _tensor_map(op, thread), cache_hint(thread, op.evict)
     shape, count = ("2d.tile::gather4", 5) if op.rows else (f"{len(op.indices)}d", len(op.indices))
-    space, pair = "cta" if thread.chip.has("local_tma") and not op.group else "cluster", ".cta_group::2" * op.group
-    name = f"cp.async.bulk.tensor.{shape}.shared::{space}.global.mbarrier::complete_tx::bytes{pair}{hint}"
-    text = f"{name} [$0], [$1, {operands(3, count)}], [$2]{f', ${3 + count}' * len(policy)};"
-    with _as_issuer(op, thread, thread.scalar(op.condition)):
+    shifts = [thread.scalar(shift) for shift in op.shifts][::-1] if isinstance(op, ops.PixelLoad) else []
+    space = "cta" if thread.chip.has("local_tma") and not op.group | op.reach else "cluster"
+    name = f"cp.async.bulk.tensor.{shape}.shared::{space}.global{'.im2col' * bool(shifts)}.mbarrier::complete_tx::bytes"
+    name += f"{'.multicast::cluster' * bool(op.reach)}{'.cta_group::2' * op.group}{hint}"
+    rest = [*([_receivers(thread, op.reach)] if op.reach else []), *policy]
+    texts = [f"[$0], [$1, {operands(3, count)}], [$2]", *[operands(3 + count, len(shifts))] * bool(shifts)]
+    texts += [f"${3 + count + len(shifts) + number}" for number in range(len(rest))]
+    with thread.when(_is_first(thread, op.reach)), _as_issuer(op, thread, thread.scalar(op.condition)):
         for address, position in _pieces(op, thread):
-            thread.ptx(text, (), [address, map, _barrier(op, thread), *position, *policy])
+            inputs = [address, map, _barrier(op, thread), *position, *shifts, *rest]
+            thread.ptx(f"{name} {', '.join(texts)};", (), inputs)
 
 
 @patterns.lower(ops.BulkStore)
@@ -158,7 +201,7 @@ def store(op: ops.BulkStore, thread: CopyingThread) -> None:
     name = f"{kind}.async.bulk.tensor.{shape}.global.shared::cta{reduction}.bulk_group{hint}"
     text = f"{name} [$1, {operands(2, count)}], [$0]{f', ${2 + count}' * len(policy)};"
     copies = redundant(ttg.buffer_type(op.buffer).placement.blocks)
-    with _as_issuer(op, thread, (thread.block_rank() & copies).eq(0) if copies else None):
+    with _as_issuer(op, thread, _is_first(thread, copies)):
         for address, position in _pieces(op, thread):
             thread.ptx(text, (), [address, map, *position, *policy])
     thread.ptx("cp.async.bulk.commit_group;")
@@ -184,8 +227,9 @@ def copy_matrix(op: ops.MatrixCopy, thread: CopyingThread) -> None:
 
 @patterns.lower(ops.TensorCoreCommit)
 def commit(op: ops.TensorCoreCommit, thread: CopyingThread) -> None:
+    reaches = [reach | tcgen05.blocks_of(op) - 1 for reach in (0, *op.reaches)]
     with as_issuer(op, thread):
-        commit_products(op, thread, thread.scalar(op.barrier), to_pair=tcgen05.blocks_of(op) > 1)
+        commit_products(op, thread, thread.scalar(op.barrier), _receivers(thread, *reaches) if any(reaches) else None)
 
 
 @patterns.lower(ops.TryCancel)

@@ -77,4 +77,5 @@ def _encode(map: TensorMap, call: Call) -> bytes:
         [expression.evaluate(call.arguments, call.grid) for expression in reversed(group)]
         for group in ((map.base,), map.shape, map.strides)
     )
-    return tensor_map.encode(element, address, shape, strides, map.box[::-1], map.swizzle, map.fill == "nan")
+    box, walk = map.box[::-1], map.walk[::-1]
+    return tensor_map.encode(element, address, shape, strides, box, map.swizzle, map.fill == "nan", walk)

@@ -23,7 +23,8 @@ FIELDS = np.dtype(
         ("interleave_layout", "u4", 1),
         ("swizzle_mode", "u4", 1),
         ("fill_mode", "u4", 1),
-        ("unused", "u4", 2),
+        ("is_im2col", "u4", 1),  # The box is then the channels, the pixels, and a pair of 16-bit corners for each side.
+        ("unused", "u4", 1),
     ]
 )
 ELEMENT_TYPES = (
@@ -60,8 +61,12 @@ def encode(
     box: Sequence[int],
     swizzle_bytes: int = 0,
     nan_fill: bool = False,
+    walk: Sequence[Sequence[int]] = (),
 ) -> bytes:
-    """What `cuTensorMapEncodeTiled` makes. Dimensions run from the innermost, which has no stride."""
+    """What `cuTensorMapEncodeTiled` makes, or with a `walk` `cuTensorMapEncodeIm2col`.
+
+    Dimensions run from the innermost, which has no stride.
+    """
     fields, rank = np.zeros((), FIELDS), len(shape)
     if not 1 <= rank <= 5 or not all(0 < size <= 2**32 for size in shape) or min(strides, default=0) < 0:
         raise IllegalInstruction(f"a tensor map cannot have the shape {list(shape)} and the strides {list(strides)}")
@@ -69,6 +74,9 @@ def encode(
     fields["global_stride"][: rank - 1], fields["global_dim"][:rank] = strides, [size % 2**32 for size in shape]
     fields["box_dim"][:rank], fields["element_stride"][:rank] = box, 1
     fields["swizzle_mode"], fields["fill_mode"] = _SWIZZLE_BYTES.index(swizzle_bytes), nan_fill
+    for dim, (step, *corners) in enumerate(walk, 1):
+        fields["is_im2col"], fields["element_stride"][dim] = 1, step
+        fields["box_dim"][dim + 1 : dim + 2].view(np.int16)[:] = corners
     return decode(fields.tobytes()).encoding
 
 
@@ -94,7 +102,14 @@ class TiledView:
         self.type = TYPES["f32" if self.flushes or self.rounds else "u8" if self.has_gaps else element]
         self.shape = [size or 2**32 for size in fields["global_dim"][: self.rank]]
         self.strides = [self.type.size, *fields["global_stride"][: self.rank - 1]]
-        self.box = fields["box_dim"][: self.rank]
+        self.box, steps = fields["box_dim"][: self.rank], fields["element_stride"][: self.rank]
+        self.walk: list[range] = []
+        """For im2col: the places that a line of pixels takes, along each dimension of an image."""
+        if fields["is_im2col"][0]:
+            corners = np.array(self.box[2:], np.uint32).view(np.int16).reshape(-1, 2).tolist()
+            sides = zip(corners, self.shape[1:-1], steps[1:-1], strict=True)
+            self.walk = [range(lower, size + upper, step) for (lower, upper), size, step in sides]
+            self.box, steps = self.box[:2], [steps[0], steps[-1]]
         self.span, self.nan_fill = _SWIZZLE_BYTES[mode], bool(fields["fill_mode"][0])
         row = self.box[0] * self.type.size
         rules = {
@@ -102,10 +117,13 @@ class TiledView:
                 n % 16 for n in (self.address, *self.strides[1:])
             ),
             "strides below 2^40": max(self.strides) < 2**40,
-            "box sizes from 1 to 256": all(1 <= size <= 256 for size in self.box),
+            "box sizes from 1 to 256, or up to 1,024 pixels": all(
+                1 <= size <= (1024 if dim and self.walk else 256) for dim, size in enumerate(self.box)
+            ),
+            "a box of pixels that is not empty": all(self.walk),
             "box rows that are a multiple of 16 bytes": row % 16 == 0,
             "box rows as wide as its swizzle": self.span in (0, row),
-            "element strides of 1": set(fields["element_stride"][: self.rank]) == {1},
+            "element strides of 1": set(steps) == {1},
             "floating-point elements to fill with NaN": self.type.kind == "f" or not self.nan_fill,
             "for four bits, rows that are a multiple of 128 elements and start at one of 32 bytes": not self.has_gaps
             or not (self.shape[0] % 128 or any(n % 32 for n in (self.address, *self.strides[1:]))),
@@ -116,16 +134,38 @@ class TiledView:
         self.box_bytes = int(np.prod(self.box)) * self.type.size
         self.shape[0], self.box[0] = self.shape[0] >> self.has_gaps, self.box[0] >> self.has_gaps
 
-    def global_addresses(self, corner: Sequence[int]) -> tuple[Array, Array]:
+    def global_addresses(self, corner: Sequence[int], shifts: Sequence[int] = ()) -> tuple[Array, Array]:
         """The address of each element of the box at `corner`, in order, and whether it is inside the tensor."""
         corner = [corner[0] >> self.has_gaps, *corner[1:]]
         if corner[0] * self.type.size % 16:
             raise Misaligned(f"a box must start at a multiple of 16 bytes, but starts at element {corner[0]} of a row")
-        addresses, inside = np.array([self.address]), np.array([True])
-        for start, length, size, stride in zip(corner, self.box, self.shape, self.strides, strict=True):
-            index = np.arange(start, start + length)[:, None]
-            addresses, inside = (index * stride + addresses).ravel(), ((index >= 0) & (index < size) & inside).ravel()
-        return addresses, inside
+        if len(shifts) != len(self.walk):
+            raise IllegalInstruction("a copy and its tensor map must both be for im2col, or both be tiled")
+        spans = [np.arange(start, start + length) for start, length in zip(corner, self.box, strict=False)]
+        places = [spans[0], *self._pixels(corner[1:], shifts)] if shifts else np.ix_(*spans[::-1])[::-1]
+        addresses, inside = np.array(self.address), np.array(True)
+        for index, size, stride in zip(places, self.shape, self.strides, strict=True):
+            addresses, inside = index * stride + addresses, (index >= 0) & (index < size) & inside
+        return addresses.ravel(), inside.ravel()
+
+    def _pixels(self, first: Sequence[int], shifts: Sequence[int]) -> list[Array]:
+        """Each pixel's place in each dimension but the channels', as a column (PTX ISA, "im2col mode")."""
+        most_shift = 1 << 16 // len(self.walk)
+        for start, shift, line in zip(first, shifts, self.walk, strict=False):
+            if not (line.start <= start < line.stop and shift < most_shift):
+                problem = f"a start from {line.start} to {line.stop - 1} and an offset from 0 to {most_shift - 1}"
+                raise IllegalInstruction(f"im2col needs {problem}, but has {start} and {shift}")
+        place, places = list(first), []
+        for _ in range(self.box[1]):
+            places.append(place.copy())
+            for dim, line in enumerate(self.walk):
+                place[dim] += line.step
+                if place[dim] < line.stop:
+                    break
+                place[dim] = line.start
+            else:
+                place[-1] += 1
+        return list((np.array(places) + [*shifts, 0]).T[:, :, None])
 
     def shared_addresses(self, start: int, boxes: int = 1) -> Array:
         """The address of each 16 bytes of so many boxes, in order."""

@@ -210,7 +210,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                   rank,
                   type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
                   swizzle_bytes,
-                  fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA};
+                  fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA,
+                  {}};
   if (rank < 1 || rank > 5 || !bytes_of(type) || (encoded.fills_with_nan && !is_float(type)))
     return CUDA_ERROR_INVALID_VALUE;
   unsigned row_bytes = box[0] * bytes_of(type);
@@ -225,6 +226,25 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   std::memcpy(map, &encoded, sizeof encoded);
   __atomic_add_fetch(&encodings, 1, __ATOMIC_RELAXED);
   return in_context();
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* base,
+                                 const cuuint64_t* shape, const cuuint64_t* strides, const int* lower, const int* upper,
+                                 cuuint32_t channels, cuuint32_t pixels, const cuuint32_t* steps,
+                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  const cuuint32_t box[] = {channels, 1, 1, 1, 1}, ones[] = {1, 1, 1, 1, 1};
+  if (rank < 3 || rank > 5 || pixels > 1024) return CUDA_ERROR_INVALID_VALUE;
+  auto* encoded = reinterpret_cast<Encoded*>(map);
+  CUresult result =
+      cuTensorMapEncodeTiled(map, type, rank, base, shape, strides, box, ones, interleave, swizzle, promotion, fill);
+  encoded->box[1] = pixels;
+  for (unsigned i = 0; i + 2 < rank; ++i) {
+    encoded->walk[0][i] = steps[i + 1];
+    encoded->walk[1][i] = lower[i];
+    encoded->walk[2][i] = upper[i];
+  }
+  return result;
 }
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {

@@ -14,6 +14,7 @@ struct Launched {
 struct Encoded {
   uint64_t base;
   uint32_t shape[5], strides[4], box[5], rank, is_half, swizzle_bytes, fills_with_nan;
+  int8_t walk[3][3];  // of im2col: the steps, the lower corner and the upper
 };
 
 extern "C" {

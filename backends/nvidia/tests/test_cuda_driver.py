@@ -141,6 +141,16 @@ def test_a_tensor_map_is_encoded_innermost_first_and_only_when_it_changes(cuda):
     assert workspace == pack("ptr", 512)
 
 
+def test_a_walk_over_pixels_is_encoded_innermost_first(cuda):
+    shape, strides = tuple(map(constant, (2, 4, 5, 64))), tuple(map(constant, (2560, 640, 128)))
+    pixels = TensorMap("f16", argument(0), shape, strides, (1, 1, 512, 64), 128, walk=((1, -1, 0), (2, -3, 4)))
+    cuda.parameter_sizes = [128]
+    start(load(["ptr"], (pixels,)), arguments=(4096,))
+    (encoded,) = cuda.launches[-1].parameters
+    assert struct.unpack_from("<2I", encoded, 44) == (64, 512)
+    assert struct.unpack_from("<9b", encoded, 80) == (2, 1, 0, -3, -1, 0, 4, 0, 0)
+
+
 def test_a_launch_uses_its_own_device_from_any_thread(cuda):
     driver, program = make_driver("cuda"), load(device=1)
     thread = threading.Thread(target=start, args=(program,))

@@ -102,6 +102,17 @@ class buffer_descriptor(Aggregate):
             size >> (split & ir.dim_mask(placed.shape, dim)).bit_count() for dim, size in enumerate(placed.shape)
         )
 
+    @property
+    def copies(self) -> int:
+        """The bits of a block's number in which those that have the same part differ."""
+        return ir.redundant(self.type.in_ir.placement.blocks)
+
+    @property
+    def block_steps(self) -> list[Shape]:
+        """How far each bit of a block's number moves its part."""
+        placed = self.type.in_ir.placement
+        return [ir.coordinates(placed.shape, basis) for basis in layouts().spread(self.layout, placed.blocks)]
+
     def own_part(self, user: str) -> Value:
         """The tile, as far as each block has it."""
         tile, whole = self.tile(user), self.type.in_ir
@@ -112,12 +123,11 @@ class buffer_descriptor(Aggregate):
             raise CompileError(f"{user} needs each block to have one box of {self!r}")
         return emit(ttg.Reinterpret(tile, ttg.BufferType(whole.scalar, replace(part, blocks=()), 1, whole.space)))
 
-    def filling(self, value: Operand) -> Value:
-        """A tensor that is to be stored here."""
+    def check_filling(self, value: Operand) -> None:
+        """Refuses what cannot be stored here."""
         x = conversion.to_tensor(value)
         if (x.shape, x.dtype) != (self.shape, self.dtype):
             raise TypeError(f"a buffer of {self.dtype}{list(self.shape)} cannot take a value of type {x.type}")
-        return x.handle
 
     def _view(self, op: Op, **changes: Any) -> Self:
         view = self.of(op, replace(self.type, **changes | {"in_ir": op.result.type}))
@@ -139,7 +149,11 @@ class buffer_descriptor(Aggregate):
         for buffer in (self.type.in_ir, type.in_ir):
             if buffer.slots > 1 and buffer.slot_bytes != buffer.space.footprint(buffer):
                 raise CompileError("Tritium leaves gaps between tiles this small, so it cannot reinterpret them")
-        return self._view(ttg.Reinterpret(self.handle.handle, type.in_ir), **vars(type))
+        old, new = self.type.in_ir, type.in_ir
+        if old.placement.is_slice:
+            start = old.placement.origin * old.scalar.itemsize // new.scalar.itemsize
+            new = ttg.BufferType(new.scalar, replace(new.placement, origin=start), new.slots, new.space)
+        return self._view(ttg.Reinterpret(self.handle.handle, new), **vars(type))
 
     @builtin
     def index(self, index: Operand) -> Self:
@@ -206,7 +220,8 @@ class shared_memory_descriptor(buffer_descriptor):
 
     @builtin
     def store(self, value: tensor) -> None:
-        emit_all(ttg.LocalStore(self.filling(value), self.tile("store")))
+        self.check_filling(value)
+        emit_all(ttg.LocalStore(value.handle, self.tile("store")))
 
     def _places(self, indices: tensor, axis: int) -> tuple[Value, Value, int]:
         axis = axis_index(axis, self.rank)

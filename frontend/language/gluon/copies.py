@@ -12,7 +12,8 @@ from tritium.language.values import static_int, tensor
 def start_copy(buffer: shared_memory_descriptor, loaded: tensor) -> None:
     """`loaded` is the result of a load that nothing else uses."""
     tile = shared_tile(buffer, "an asynchronous copy")
-    ttg.MayLag().attach(current().builder.insert(ttg.LocalStore(buffer.filling(loaded), tile)))
+    buffer.check_filling(loaded)
+    ttg.MayLag().attach(current().builder.insert(ttg.LocalStore(loaded.handle, tile)))
 
 
 @builtin

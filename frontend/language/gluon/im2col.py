@@ -7,18 +7,17 @@ goes on at the start of the next, and at the end of the box in the next image (P
 from __future__ import annotations
 
 import dataclasses
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from tritium.ir.tile import tt
 from tritium.language import types
 from tritium.language.aggregates import Aggregate, parts_of
 from tritium.language.constants import unwrap
-from tritium.language.gluon import tensors
 from tritium.language.gluon.descriptors import tensor_descriptor
 from tritium.language.gluon.shared_layouts import NVMMASharedLayout
-from tritium.language.ops import arithmetic, memory
+from tritium.language.ops import conversion
+from tritium.language.ops.arithmetic import where
 from tritium.language.values import tensor
 
 
@@ -35,12 +34,17 @@ class Im2ColLayout(NVMMASharedLayout):
         are_alike = len(self.steps) == len(self.lower) == len(self.upper) and 1 <= len(self.steps) <= 3
         self.require(are_alike, "needs a stride and two corners for each of an image's 1 to 3 dimensions")
         self.require(all(1 <= step <= 8 for step in self.steps), f"needs strides from 1 to 8, but got {self.steps}")
+        most = 1 << 16 // len(self.steps) - 1
+        are_near = all(-most <= corner < most for corner in self.lower + self.upper)
+        self.require(are_near, f"needs corners from {-most} to {most - 1}, but got {self.lower} and {self.upper}")
+
+    @property
+    def sides(self) -> tuple[tuple[int, int, int], ...]:
+        return tuple(zip(self.steps, self.lower, self.upper, strict=True))
 
 
 class tensor_descriptor_im2col(tensor_descriptor):
-    base: tensor
     walk: Any
-    fill: Any
 
     @property
     def block_type(self) -> types.block_type:
@@ -49,27 +53,17 @@ class tensor_descriptor_im2col(tensor_descriptor):
 
 
 def with_walk(plain: Any, walk: Im2ColLayout) -> Aggregate:
-    """From one of `tl`'s descriptors that has just been made."""
-    made: tt.MakeTensorDesc = plain.handle.handle.op
+    """From one of `tl`'s descriptors."""
     layout = NVMMASharedLayout(*(getattr(walk, part.name) for part in dataclasses.fields(NVMMASharedLayout)))
-    base = tensor(made.base, types.pointer_type(plain.dtype))
-    parts = {"layout": layout, "base": base, "walk": walk, "fill": made.padding}
-    return tensor_descriptor_im2col.from_parts(parts_of(plain) | parts)
+    return tensor_descriptor_im2col.from_parts(parts_of(plain) | {"layout": layout, "walk": walk})
 
 
-def load_pixels(desc: Any, coord: Any, offsets: Any, cache_policy: Any) -> tensor:
-    walk, (pixels, channels) = unwrap(desc.walk), desc.block_shape
-    starts: list[Any] = list(memory.coordinates("coordinates", coord, types.int32, len(desc.shape)))
-    shifts: list[Any] = list(memory.coordinates("offsets", offsets, types.int32, len(walk.steps)))
-    ahead: Any = tensors.arange(0, pixels)[:, None]
-    places = [starts[-1] + tensors.arange(0, channels)[None, :]]
-    dimensions = zip(starts[1:-1], desc.shape[1:-1], walk.steps, walk.lower, walk.upper, shifts, strict=True)
-    for start, size, step, lower, upper, shift in reversed(list(dimensions)):
+def walked(desc: tensor_descriptor_im2col, corner: Sequence[Any], pixels: Any) -> list[tensor]:
+    """Where a walk from `corner` is after so many pixels."""
+    places = [corner[-1]]
+    sides: Any = zip(corner[1:-1], desc.shape[1:-1], unwrap(desc.walk).sides, strict=True)
+    for start, size, (step, lower, upper) in reversed(list(sides)):
         left, line = ((size + upper - first + step - 1) // step for first in (start, lower))
-        place: Any = arithmetic.where(ahead < left, start + ahead * step, lower + (ahead - left) % line * step)
-        places.insert(0, place + shift)
-        ahead = arithmetic.where(ahead < left, 0, 1 + (ahead - left) // line)
-    pointers, inside = desc.base, cast(Any, True)
-    for place, size, stride in zip([starts[0] + ahead, *places], desc.shape, desc.strides, strict=True):
-        pointers, inside = pointers + place * stride, (place >= 0) & (place < size) & inside
-    return tensors.load(pointers, inside, math.nan if unwrap(desc.fill) == "nan" else 0, cache_policy=cache_policy)
+        places.insert(0, where(pixels < left, start + pixels * step, lower + (pixels - left) % line * step))
+        pixels = where(pixels < left, 0, 1 + (pixels - left) // line)
+    return [conversion.cast(place, types.int32) for place in (corner[0] + pixels, *places)]

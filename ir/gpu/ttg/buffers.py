@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from tritium.ir.core import Effect, Op, TensorType, Type, Value, i32
 from tritium.ir.gpu.chips import SHARED_MEMORY, MemorySpace
-from tritium.ir.gpu.layouts import SharedLayout, stays_in_blocks, union
+from tritium.ir.gpu.layouts import SharedLayout, bits_of, pivots, stays_in_blocks, union
 from tritium.ir.gpu.ttg.constraints import Constrained, Constraints
 from tritium.ir.tile import arith
 
@@ -172,9 +172,23 @@ class Reinterpret(View, name="ttg.reinterpret"):
         self.require(new.space == old.space, f"must stay in {old.space.name}")
         self.require(new.reach <= old.reach, "reaches beyond its buffer")
         if old.placement.is_slice:  # Its address is that of the whole tile.
-            frames = {(t.scalar.itemsize, t.placement.origin, t.placement.padding) for t in (old, new)}
-            is_kept = len(frames) == 1 and {*old.placement.offsets} <= {0, *new.placement.offsets}
+            (start, places), (first, own) = _bytes(old), _bytes(new)
+            is_moved = (start, old.placement.padding) != (first, new.placement.padding)
+            is_dense = not old.placement.padding and places.bit_count() == sum(map(bool, pivots(_steps(old))))
+            is_same = {*_steps(old)} <= {0, *_steps(new)} and old.scalar.itemsize == new.scalar.itemsize
+            is_kept = not is_moved and new.slots == 1 and (is_same or is_dense and not own & ~places)
             self.require(is_kept, "must keep the places of a slice's elements")
+
+
+def _steps(type: BufferType) -> tuple[int, ...]:
+    """In bytes: within an element, and then for each bit of its index."""
+    size = type.scalar.itemsize
+    return (*bits_of(size - 1), *(offset * size for offset in type.placement.offsets))
+
+
+def _bytes(type: BufferType) -> tuple[int, int]:
+    """Where a tile starts, and the bits in which the offsets of its bytes differ."""
+    return type.placement.origin * type.scalar.itemsize, union(_steps(type))
 
 
 class LocalLoad(Op, Constrained, name="ttg.local_load"):

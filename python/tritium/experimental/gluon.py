@@ -90,10 +90,11 @@ class TensorDescriptorIm2Col(TensorDescriptor):
         pixel_box_upper_corner: Sequence[int] = (),
     ) -> None:
         first, *steps, last = element_strides or [1] * max(len(shape), 2)
-        if (first, len(steps) + 2, last) != (1, len(shape), 1) or round_f32_to_tf32:
-            raise ValueError("Tritium's im2col needs element_strides of [1, ..., 1], and does not round to tf32")
+        if (first, len(steps) + 2, last) != (1, len(shape), 1):
+            raise ValueError("Tritium's im2col needs element_strides of [1, ..., 1]")
         box = {"steps": steps, "lower": pixel_box_lower_corner, "upper": pixel_box_upper_corner}
-        super().__init__(base, shape, strides, block_shape, Im2ColLayout(**vars(unwrap(layout)) | box), padding)
+        walk = Im2ColLayout(**vars(unwrap(layout)) | box)
+        super().__init__(base, shape, strides, block_shape, walk, padding, round_f32_to_tf32)
 
     @staticmethod
     def from_tensor(tensor: Any, *args: Any, **kwargs: Any) -> TensorDescriptorIm2Col:

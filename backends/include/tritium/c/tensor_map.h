@@ -12,6 +12,7 @@ typedef struct {
   uint32_t rank, box[TRITIUM_MOST_MAP_RANK];
   uint32_t swizzle_bytes;
   bool fills_with_nan;
+  int walk[TRITIUM_MOST_MAP_RANK - 2][3];  // a step and two corners for each dimension of an image; or zeros
 } tritium_map_format;
 
 // The part that is computed from the arguments. Strides are in bytes.

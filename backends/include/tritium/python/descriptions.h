@@ -84,9 +84,11 @@ class LaunchReader {
 
   Launch::TensorMap read_map(py::handle description) {
     py::tuple shape = description.attr("shape"), strides = description.attr("strides"), box = description.attr("box");
+    py::tuple walk = description.attr("walk");
     Launch::TensorMap map{};
     size_t rank = map.format.rank = shape.size();
-    if (rank > kMostMapRank || box.size() != rank || strides.size() + 1 != rank)
+    if (rank > kMostMapRank || box.size() != rank || strides.size() + 1 != rank ||
+        (!walk.empty() && walk.size() + 2 != rank))
       throw py::value_error("this device cannot take such a tensor map");
     description.attr("element").cast<std::string>().copy(map.format.element, sizeof map.format.element - 1);
     map.format.swizzle_bytes = description.attr("swizzle").cast<uint32_t>();
@@ -96,6 +98,8 @@ class LaunchReader {
       map.format.box[dim] = box[dim].cast<uint32_t>();
       map.shape[dim] = add(shape[dim]);
       if (dim + 1 < rank) map.strides[dim] = add(strides[dim]);
+      for (size_t part = 0; dim < walk.size() && part < 3; ++part)
+        map.format.walk[dim][part] = py::tuple(walk[dim])[part].cast<int>();
     }
     return map;
   }

@@ -10,7 +10,7 @@ from tritium.backends.nvidia import tcgen05
 from tritium.backends.nvidia.language.gluon import clc, mbarrier, tma
 from tritium.backends.nvidia.language.gluon.ampere import CachePolicy, FractionalEvictionPolicy, async_copy, mma_v2
 from tritium.backends.nvidia.language.gluon.features import condition, require, when
-from tritium.backends.nvidia.language.gluon.hopper import async_store, cluster, fence_async_shared, in_shared
+from tritium.backends.nvidia.language.gluon.hopper import async_store, cluster, fence_async_shared, require_readable
 from tritium.backends.nvidia.language.gluon.tensor_memory import (
     TensorMemoryLayout,
     TensorMemoryScalesLayout,
@@ -20,12 +20,10 @@ from tritium.backends.nvidia.language.gluon.tensor_memory import (
 )
 from tritium.ir.core import CompileError, Op, Value, VerifyError
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.layouts import Shape, coordinates
 from tritium.language import types
 from tritium.language.context import builtin, current, emit, emit_all
 from tritium.language.gluon import absent
 from tritium.language.gluon.buffers import shared_memory_descriptor, shared_tile
-from tritium.language.gluon.inference import layouts
 from tritium.language.ops import arithmetic, elementary
 from tritium.language.values import Operand, as_sequence, ir_type, one_of, tensor
 
@@ -40,10 +38,9 @@ __all__ = [
 _FORMATS = {"e2m1": types.uint8, "e4m3": types.float8e4nv, "e5m2": types.float8e5}
 
 
-def _in_tensor_memory(buffer: Any, user: str, kind: type = TensorMemoryLayout) -> Value:
+def _require_tensor_memory(buffer: Any, user: str, kind: type = TensorMemoryLayout) -> None:
     if not isinstance(buffer, tensor_memory_descriptor) or not isinstance(buffer.layout, kind):
         raise TypeError(f"{user} needs tensor memory with a {kind.__name__}, but got {buffer!r}")
-    return buffer.own_part(user)
 
 
 def _issue(op: Op, user: str, *buffers: Any) -> None:
@@ -55,30 +52,24 @@ def _issue(op: Op, user: str, *buffers: Any) -> None:
 
 def _operands(name: str, a: Any, b: Any, acc: Any) -> tuple[Value, Value, Value]:
     require("tcgen05", name)
-    total = _in_tensor_memory(acc, name)
+    _require_tensor_memory(acc, name)
     if acc.layout.col_stride * acc.dtype.itemsize != 4:
         raise CompileError(f"{name} needs an accumulator with one element in each word, not {acc.layout}")
     rows, columns = acc.layout.block[0], min(acc.own_shape[1], tcgen05.MOST_COLUMNS) >> acc.layout.two_ctas
     if isinstance(a, tensor_memory_descriptor):
-        _in_tensor_memory(a, name)
+        _require_tensor_memory(a, name)
         if (a.layout.block[0], a.layout.col_stride) != (rows, 1):
             raise CompileError(f"{name} needs a left operand in blocks of {rows} rows, with col_stride=1")
     else:
-        in_shared(a, 1, rows, name, transposable=(1, 2))
-    in_shared(b, 0, columns, name, transposable=(1, 2))
+        require_readable(a, 1, rows, name, transposable=(1, 2))
+    require_readable(b, 0, columns, name, transposable=(1, 2))
     _check_blocks(name, a, b, acc)
-    return a.own_part(name), b.own_part(name), total
-
-
-def _steps(buffer: Any) -> list[Shape]:
-    """How far each bit of a block's number moves its part."""
-    placed = buffer.type.in_ir.placement
-    return [coordinates(placed.shape, basis) for basis in layouts().spread(buffer.layout, placed.blocks)]
+    return a.own_part(name), b.own_part(name), acc.own_part(name)
 
 
 def _check_blocks(name: str, a: Any, b: Any, acc: tensor_memory_descriptor) -> None:
     """Each block has the rows and the columns of its part of the result. In a pair, each has half of those columns."""
-    steps, (rows, columns) = _steps(acc), acc.own_shape
+    steps, (rows, columns) = acc.block_steps, acc.own_shape
     left, right = [(row, 0) for row, _ in steps], [(0, column) for _, column in steps]
     if acc.layout.two_ctas:
         if steps[:1] != [(rows, 0)] or columns > tcgen05.MOST_COLUMNS:
@@ -86,14 +77,14 @@ def _check_blocks(name: str, a: Any, b: Any, acc: tensor_memory_descriptor) -> N
                 f"{name} with two_ctas needs a cga_layout that starts with [1, 0], and at most 256 columns"
             )
         right[0] = 0, columns // 2
-    if (_steps(a), _steps(b)) != (left, right):
+    if (a.block_steps, b.block_steps) != (left, right):
         raise CompileError(f"{name} needs operands that are split over the blocks as the accumulator is")
 
 
-def _commit_all(mbarriers: Any, mbarrier_preds: Any) -> None:
+def _commit_all(mbarriers: Any, mbarrier_preds: Any, multicast: Any) -> None:
     barriers = as_sequence(mbarriers or ())
     for barrier, pred in zip(barriers, mbarrier_preds or [True] * len(barriers), strict=True):
-        tcgen05_commit(barrier, pred)
+        tcgen05_commit(barrier, pred, multicast)
 
 
 @builtin
@@ -117,7 +108,7 @@ def tcgen05_mma(
     with when(pred):
         product = ops.TensorCoreProduct(*buffers, condition(use_acc), is_paired=bool(acc.layout.two_ctas))
         _issue(product, "tcgen05_mma", a, b, acc)
-        _commit_all(mbarriers, mbarrier_preds)
+        _commit_all(mbarriers, mbarrier_preds, (a, b) if multicast else ())
 
 
 def _in_bytes(buffer: Any, format: str, is_mixed: bool) -> Any:
@@ -159,20 +150,22 @@ def tcgen05_mma_scaled(
     name, is_mixed = "tcgen05_mma_scaled", (a_type == "e2m1") != (b_type == "e2m1")
     a, b, is_packed = _in_bytes(a, a_type, is_mixed), _in_bytes(b, b_type, is_mixed), a_type == b_type == "e2m1"
     left, right, total = _operands(name, a, b, acc)
-    scales = [_in_tensor_memory(scale, name, TensorMemoryScalesLayout) for scale in (a_scale, b_scale)]
+    for scale in (a_scale, b_scale):
+        _require_tensor_memory(scale, name, TensorMemoryScalesLayout)
     runs = a.shape[1] * (2 if is_packed else 1) // (16 if a_scale.dtype.is_fp8() else 32)
     if [x.shape for x in (a_scale, b_scale)] != [(size, runs) for size in acc.shape] or acc.layout.block[0] != 128:
         raise ValueError(f"{name} needs blocks of 128 rows, and {runs} scales for each row and each column")
-    if any(_steps(x) != [(step[side], 0) for step in _steps(acc)] for side, x in enumerate((a_scale, b_scale))):
+    if any(x.block_steps != [(step[side], 0) for step in acc.block_steps] for side, x in enumerate((a_scale, b_scale))):
         raise CompileError(f"{name} needs scales that are split over the blocks as the accumulator is")
     if a_scale.dtype.is_fp8() != b_scale.dtype.is_fp8() or a_scale.dtype.is_fp8() and not is_packed:
         raise TypeError(f"{name} needs e8m0 scales on both sides, or for e2m1 float8e4nv on both")
     with when(pred):
         factors = _in_format(left, a_type), _in_format(right, b_type)
-        product = ops.TensorCoreProduct(*factors, total, condition(use_acc), scales[0], scales[1])
+        scales = a_scale.own_part(name), b_scale.own_part(name)
+        product = ops.TensorCoreProduct(*factors, total, condition(use_acc), *scales)
         product.is_paired = bool(acc.layout.two_ctas)
         _issue(product, name, a, b, acc)
-        _commit_all(mbarriers, mbarrier_preds)
+        _commit_all(mbarriers, mbarrier_preds, (a, b) if multicast else ())
 
 
 @builtin
@@ -180,7 +173,7 @@ def tcgen05_copy(src: shared_memory_descriptor, dst: tensor_memory_descriptor) -
     """Starts a copy to tensor memory, which later products see with no wait."""
     require("tcgen05", "tcgen05_copy")
     shared_tile(src, "tcgen05_copy")
-    if (src.shape, src.dtype.itemsize, _steps(src)) != (dst.shape, dst.dtype.itemsize, _steps(dst)):
+    if (src.shape, src.dtype.itemsize, src.block_steps) != (dst.shape, dst.dtype.itemsize, dst.block_steps):
         raise TypeError(f"tcgen05_copy cannot copy {src!r} to {dst!r}")
     source, target = src.own_part("tcgen05_copy"), dst.own_part("tcgen05_copy")
     if isinstance(dst.layout, TensorMemoryScalesLayout):
@@ -188,22 +181,30 @@ def tcgen05_copy(src: shared_memory_descriptor, dst: tensor_memory_descriptor) -
         return
     if (dst.layout.block[0], dst.layout.col_stride) != (128, 1) or src.own_shape[1] * src.dtype.itemsize < 32:
         raise CompileError("tcgen05_copy needs blocks of 128 rows of at least 32 bytes, with col_stride=1")
-    in_shared(src, 1, 128, "tcgen05_copy", transposable=())
+    require_readable(src, 1, 128, "tcgen05_copy", transposable=())
     emit_all(ops.MatrixCopy(source, target))
 
 
 @builtin
 def tcgen05_commit(barrier: shared_memory_descriptor, pred: Operand = True, descs: Any = ()) -> None:
-    """Has `barrier` get an arrival once the products and copies that this role has started are over."""
+    """Has `barrier` get an arrival once the products and copies that this role has started are over.
+
+    So does that of each block which has the same part of one of `descs`, the operands that were multicast.
+    """
     require("tcgen05", "tcgen05_commit")
     with when(pred):
-        emit_all(ops.TensorCoreCommit(mbarrier.barrier_of(barrier, "tcgen05_commit")))
+        emit_all(ops.TensorCoreCommit(mbarrier.barrier_of(barrier, "tcgen05_commit"), _reaches(descs)))
+
+
+def _reaches(operands: Any) -> tuple[int, ...]:
+    return tuple(x.copies for x in as_sequence(operands) if isinstance(x, shared_memory_descriptor))
 
 
 @builtin
 def tcgen05_mma_barrier_count(smems: Any, multicast: bool, two_ctas: bool) -> int:
-    """The arrivals that a product's barrier gets. Only the products of one block, or of one pair, use it."""
-    return 1
+    """The arrivals that the barrier of a product of `smems` gets: one from each block, or pair, that reaches it."""
+    steps = ops.within_reach(0, *_reaches(smems if multicast else ()))
+    return len({step >> bool(two_ctas) for step in steps})
 
 
 def _paired(name: str, function: Callable[..., tensor]) -> Callable[..., tensor]:

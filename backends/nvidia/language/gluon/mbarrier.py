@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from tritium.backends.nvidia import explicit_ops as ops
-from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.language.gluon.features import condition, require
 from tritium.ir.core import CompileError, Value
 from tritium.ir.gpu import ttg
@@ -16,7 +15,7 @@ from tritium.language.gluon.named import along
 from tritium.language.gluon.shared_layouts import SwizzledSharedLayout
 from tritium.language.ops.conversion import cast
 from tritium.language.types import int32, int64
-from tritium.language.values import Operand, as_sequence, static_int, tensor
+from tritium.language.values import Operand, as_sequence, static_int
 
 __all__ = ["MBarrierLayout", "allocate_mbarrier", "arrive", "expect", "init", "invalidate", "wait"]
 
@@ -49,24 +48,25 @@ def group_of(barrier: shared_memory_descriptor) -> int:
     )
 
 
-def barrier_of(buffer: Any, user: str, from_cta: object = None, group: int = 0) -> Value:
+def barrier_of(buffer: Any, user: str, group: int = 0) -> Value:
     """`group` has the bits that `group_of` may have for this user."""
     require("cp.async", user)
     tile = shared_tile(buffer, user)
     if buffer.nbytes_per_cta != 8 or buffer.dtype.primitive_bitwidth != 64:
         raise TypeError(f"{user} needs a barrier, which is a buffer of one int64, but got {buffer!r}")
-    if from_cta is not None:
-        raise CompileError(f"Tritium does not compile {user} with from_cta")
     if group_of(buffer) & ~group:
         raise CompileError(f"{user} cannot signal a barrier that blocks share as {buffer.layout} has it")
     return tile
 
 
-def store_and_signal(buffer: shared_memory_descriptor, value: tensor, barrier: Value) -> None:
-    """The threads fill a buffer, with the effect that a bulk copy has on its readers and on its barrier."""
-    buffer.store(value)
-    emit_all(nvg.ProxyFence())
-    emit_all(ops.MbarrierComplete(barrier, buffer.nbytes_per_cta))
+def _arrival(user: str, mbarrier: Any, pred: Operand, count: int, size: int | None, from_cta: Any) -> None:
+    """A block's arrival comes from the block whose number has only those of its bits that are in `from_cta`."""
+    bits = layouts().blocks - 1
+    kept = bits if from_cta is None else static_int(from_cta, "from_cta")
+    if not 0 <= kept <= bits:
+        raise ValueError(f"from_cta must be from 0 to {bits}, but is {kept}")
+    barrier = barrier_of(mbarrier, user, _ANY if kept == bits else 0)
+    emit_all(ops.MbarrierArrive(barrier, condition(pred), count, size, group_of(mbarrier), bits ^ kept))
 
 
 def _count(given: Any, what: str, least: int = 1) -> int:
@@ -90,10 +90,9 @@ def invalidate(mbarrier: shared_memory_descriptor) -> None:
 @builtin
 def arrive(mbarrier: shared_memory_descriptor, *, count: int = 1, pred: Operand = True, from_cta: Any = None) -> None:
     """Arrives, once for all the warps that run this, when they have all got here."""
-    barrier, count = barrier_of(mbarrier, "mbarrier.arrive", from_cta, _ANY), _count(count, "the count of an arrival")
-    if count > 1:
+    if (count := _count(count, "the count of an arrival")) > 1:
         require("clusters", "an arrival with a count")
-    emit_all(ops.MbarrierArrive(barrier, condition(pred), count, None, group_of(mbarrier)))
+    _arrival("mbarrier.arrive", mbarrier, pred, count, None, from_cta)
 
 
 @builtin
@@ -102,9 +101,7 @@ def expect(
 ) -> None:
     """Arrives, and has the phase wait for so many bytes of bulk copies too."""
     require("clusters", "mbarrier.expect")
-    barrier = barrier_of(mbarrier, "mbarrier.expect", from_cta, _ANY)
-    size = _count(bytes_per_cta, "the bytes to expect", 0)
-    emit_all(ops.MbarrierArrive(barrier, condition(pred), 1, size, group_of(mbarrier)))
+    _arrival("mbarrier.expect", mbarrier, pred, 1, _count(bytes_per_cta, "the bytes to expect", 0), from_cta)
 
 
 @builtin

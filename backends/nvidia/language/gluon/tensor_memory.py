@@ -16,7 +16,7 @@ from tritium.language.constants import PropagateNan, unwrap
 from tritium.language.context import builtin, current, emit_all
 from tritium.language.gluon.buffers import buffer_descriptor, buffer_type
 from tritium.language.gluon.inference import layout_of, layouts
-from tritium.language.gluon.layouts import DistributedLinearLayout
+from tritium.language.gluon.layouts import AutoLayout, DistributedLinearLayout
 from tritium.language.gluon.named import NamedLayout, split_over_blocks
 from tritium.language.gluon.tensors import convert_layout, pinned
 from tritium.language.ops import arithmetic, elementary, folds
@@ -119,6 +119,7 @@ class tensor_memory_descriptor(buffer_descriptor):
     def load(self, layout: Any = None) -> tensor:
         """Its contents. In a layout that no instruction gives, they are converted."""
         own = self.get_reg_layout()
+        layout = None if isinstance(layout, AutoLayout) else layout
         is_direct = layout is not None and tcgen05.can_access(self.type.in_ir, layouts().fit(layout, self.shape))
         op = current().builder.insert(tcgen05.TmemLoad(self.tile("load")))
         layouts().pin(op, layout if is_direct else own)
@@ -145,8 +146,8 @@ class tensor_memory_descriptor(buffer_descriptor):
 
     @builtin
     def store(self, value: tensor, pred: Operand = True) -> None:
+        self.check_filling(value)
         own, held = self.get_reg_layout(), layout_of(value)
-        self.filling(value)
         is_direct = held and tcgen05.can_access(self.type.in_ir, held)
         source = pinned(value, layouts().of(value.handle)) if is_direct else convert_layout(value, own)
         with when(pred):

@@ -5,24 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
+from operator import xor
 from typing import Any
 
 from tritium.backends.nvidia import explicit_ops as ops
-from tritium.backends.nvidia.language.gluon.features import condition, require, when
-from tritium.backends.nvidia.language.gluon.mbarrier import barrier_of, group_of, store_and_signal
+from tritium.backends.nvidia.language.gluon.features import condition, require
+from tritium.backends.nvidia.language.gluon.mbarrier import barrier_of, group_of
 from tritium.ir.core import CompileError, Value
+from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import apply, bits_of, coordinates, flatten
 from tritium.ir.tile import tt
 from tritium.language.constants import unwrap
-from tritium.language.context import builtin, emit_all
+from tritium.language.context import builtin, emit, emit_all
 from tritium.language.gluon.buffers import shared_memory_descriptor, shared_tile
 from tritium.language.gluon.descriptors import tensor_descriptor, tensor_descriptor_type, with_layout
-from tritium.language.gluon.im2col import load_pixels, tensor_descriptor_im2col
+from tritium.language.gluon.im2col import tensor_descriptor_im2col, walked
 from tritium.language.gluon.shared_layouts import placement
 from tritium.language.gluon.tensors import cache_hints
 from tritium.language.ops import descriptors, memory
 from tritium.language.ops.conversion import cast
-from tritium.language.types import int32
+from tritium.language.types import int16, int32
 from tritium.language.values import Operand, Shape, static_int, tensor
 
 __all__ = [
@@ -44,6 +47,9 @@ def make_tensor_descriptor(
 
 Fields = tuple[Value, list[Value], Value, Shape, int, Any, Value | None]
 """Those of a `BulkCopy`."""
+Signals = tuple[Value, Value, bool, int, int]
+"""Those that a `BulkLoad` adds."""
+_MOST_PIXELS = 1024
 
 
 def _check_descriptor(name: str, desc: Any, buffer: Any, is_stored: bool, kind: type[Any] = tensor_descriptor) -> None:
@@ -61,10 +67,11 @@ def _check_descriptor(name: str, desc: Any, buffer: Any, is_stored: bool, kind: 
         raise ValueError("Cannot store to a constant pointer")
 
 
-def _box(desc: tensor_descriptor, buffer: shared_memory_descriptor, block: Shape) -> Shape:
+def _box(desc: tensor_descriptor, buffer: shared_memory_descriptor, block: Shape, rows: int = 0) -> Shape:
     """What one instruction moves. The buffer must be made of such pieces, each as the engine lays it out."""
     layout, placed = unwrap(desc.layout), buffer.type.in_ir.placement
-    box = layout.box(layout.split(block)[0])
+    first, *rest = layout.box(layout.split(block)[0])
+    box = (rows or first, *rest)
     wanted, box = placement(replace(layout, cga_layout=[]), box), box[-buffer.rank :]
     inside = [flatten(placed.shape, coordinates(box, bit)) for bit in bits_of(math.prod(box) - 1)]
     others = [apply(placed.offsets, bit) for bit in bits_of(buffer.numel - 1) if bit not in inside]
@@ -77,7 +84,7 @@ def _box(desc: tensor_descriptor, buffer: shared_memory_descriptor, block: Shape
 
 
 def _fields(desc: tensor_descriptor, coord: Any, buffer: Any, box: Shape, policy: Any, rows: Value | None) -> Fields:
-    given = memory.coordinates("coordinates", coord, int32, 1 if rows else len(desc.block_shape))
+    given = memory.coordinates("coordinates", coord, int32, 1 if rows else len(desc.shape))
     if (column := given[-1].constant) is not None and column * buffer.dtype.itemsize % 16:
         raise ValueError(f"a block must start at a multiple of 16 bytes, but its first column is {column}")
     evict, swizzle = cache_hints(None, None, policy)["eviction_policy"], unwrap(desc.layout).swizzle_byte_width
@@ -104,11 +111,11 @@ def _rows(name: str, desc: Any, rows: tensor, column: Operand, buffer: Any, poli
     return _fields(desc, column, buffer, (1, box[1]), policy, rows.handle)
 
 
-def _load(name: str, desc: tensor_descriptor, fields: Fields, barrier: Any, pred: Operand) -> None:
+def _signals(name: str, desc: tensor_descriptor, barrier: Any, result: Any, pred: Operand, multicast: bool) -> Signals:
     signalled = barrier_of(barrier, name, group=1)
     if group := group_of(barrier):
         require("tcgen05", f"{name} with a barrier for two blocks")
-    emit_all(ops.BulkLoad(*fields, signalled, condition(pred), desc.rounds_to_tf32, group))
+    return signalled, condition(pred), desc.rounds_to_tf32, group, result.copies if multicast else 0
 
 
 @builtin
@@ -123,10 +130,11 @@ def async_load(
 ) -> None:
     """Starts to copy the block at `coord`. Its bytes count towards `barrier`.
 
-    Each block of a cluster copies its own part, with or without `multicast`.
+    Each block of a cluster copies its own part. With `multicast`, the first of those that have the same part copies
+    it to all of them, which must be ready for it.
     """
     fields = _block("tma.async_load", tensor_desc, coord, result, cache_policy)
-    _load("tma.async_load", tensor_desc, fields, barrier, pred)
+    emit_all(ops.BulkLoad(*fields, *_signals("tma.async_load", tensor_desc, barrier, result, pred, multicast)))
 
 
 @builtin
@@ -140,12 +148,23 @@ def async_load_im2col(
     multicast: bool = False,
     cache_policy: Any = None,
 ) -> None:
-    """As `async_load`, of a row for each pixel from `coord` on, displaced by `offsets`. The role's threads copy it."""
+    """As `async_load`, of a row for each pixel from `coord` on, displaced by `offsets`."""
     name = "tma.async_load_im2col"
     _check_descriptor(name, tensor_desc, result, False, tensor_descriptor_im2col)
-    with when(pred):
-        pixels = load_pixels(tensor_desc, coord, offsets, cache_policy)
-        store_and_signal(result, cast(pixels, result.dtype, bitcast=True), barrier_of(barrier, name))
+    if tensor_desc.block_shape != result.shape or result.own_shape[0] > _MOST_PIXELS:
+        problem = f"{name} cannot copy blocks of {tensor_desc.block_type} to {result!r}"
+        raise CompileError(problem, hint=f"give both one shape, with at most {_MOST_PIXELS} pixels for each block")
+    walk, corner = (
+        unwrap(tensor_desc.walk).sides,
+        memory.coordinates("coordinates", coord, int32, len(tensor_desc.shape)),
+    )
+    if any(rows := [row for row, _ in result.block_steps]):
+        rank: Any = tensor(emit(ttg.ClusterRank()), int32)
+        corner = walked(tensor_desc, corner, reduce(xor, ((rank >> bit & 1) * row for bit, row in enumerate(rows))))
+    box = _box(tensor_desc, result, result.shape, result.own_shape[0])
+    fields = _fields(tensor_desc, corner, result, box, cache_policy, None)
+    shifts = [cast(x, int16).handle for x in memory.coordinates("offsets", offsets, int32, len(walk))]
+    emit_all(ops.PixelLoad(*fields, *_signals(name, tensor_desc, barrier, result, pred, multicast), shifts, walk))
 
 
 def _store(name: str, desc: Any, coord: Any, buffer: Any, policy: Any = None, reduction: str = "") -> None:
@@ -164,11 +183,11 @@ def async_store(
 
 
 def _reduction(kind: str) -> Callable[..., None]:
-    def reduce(tensor_desc: tensor_descriptor, coord: Any, src: shared_memory_descriptor) -> None:
+    def combine(tensor_desc: tensor_descriptor, coord: Any, src: shared_memory_descriptor) -> None:
         """As `async_store`, but it combines each element atomically with the one that is there."""
         _store(f"tma.async_atomic_{kind}", tensor_desc, coord, src, reduction=kind)
 
-    return builtin(reduce)
+    return builtin(combine)
 
 
 @builtin
@@ -184,7 +203,7 @@ def async_gather(
 ) -> None:
     """As `async_load`, of the rows `x_offsets` from the column `y_offset` on. It needs Blackwell."""
     fields = _rows("tma.async_gather", tensor_desc, x_offsets, y_offset, result, cache_policy, is_stored=False)
-    _load("tma.async_gather", tensor_desc, fields, barrier, pred)
+    emit_all(ops.BulkLoad(*fields, *_signals("tma.async_gather", tensor_desc, barrier, result, pred, multicast)))
 
 
 @builtin

@@ -9,9 +9,9 @@ from tritium.backends.nvidia.simulator.batch import WARP_SIZE, Action, Program, 
 from tritium.backends.nvidia.simulator.decoder import Opcode, instruction
 from tritium.backends.nvidia.simulator.formats import PRED, U32, U64
 from tritium.backends.nvidia.simulator.instructions import cluster
-from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, SCOPES, locate
+from tritium.backends.nvidia.simulator.instructions.access import ORDERINGS, SCOPES, locate, pack
 from tritium.backends.nvidia.simulator.instructions.moves import take_space
-from tritium.backends.nvidia.simulator.operands import WINDOW_SHIFT, WINDOWS, Mask, Operands
+from tritium.backends.nvidia.simulator.operands import RANK_SHIFT, WINDOW_SHIFT, WINDOWS, Mask, Operands
 from tritium.backends.simulator import Block, Completion, IllegalInstruction, Wait
 from tritium.backends.simulator.memory import Array
 
@@ -168,6 +168,31 @@ def count_bytes(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
             if sign < 0:
                 barrier.release(batch.warps_of(part))
             barrier.expect(sign * int(select(amount(batch.registers), part).sum()))
+
+    return action
+
+
+@instruction("st.async")
+def store_and_count(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
+    """A store to any block of the cluster, whose bytes count towards a barrier of that block."""
+    opcode.need("shared::cluster")
+    opcode.need("mbarrier::complete_tx::bytes")
+    opcode.ignore("weak", "v2", "v4")
+    reads, target, signalled = operands.readers(texts[1], opcode.type), *map(operands.address, texts[::2])
+
+    def action(batch: WarpBatch, mask: Mask) -> None:
+        registers = batch.registers
+        if len(batch.program.cluster) == 1 or opcode.type.size < 4:
+            raise IllegalInstruction("st.async needs a cluster of several blocks, and elements of 32 or 64 bits")
+        for barrier, part in barriers_at(batch, "shared::cluster", signalled(registers), mask):
+            addresses, rows = select(target(registers), part), select(pack(reads, registers), part)
+            if np.count_nonzero((addresses ^ barrier.address) >> RANK_SHIFT):
+                raise IllegalInstruction("the barrier of an st.async must be in the block of its destination")
+            block, done = cluster.owner_of(batch, barrier.address).block, Completion(batch.block.clocks.warps)
+            barrier.track(done)
+            block.store(block.shared, addresses, rows, select(batch.threads, part), completion=done)
+            barrier.release(batch.warps_of(part))
+            barrier.expect(-rows.nbytes)
 
     return action
 

@@ -67,13 +67,13 @@ def _read_map(batch: WarpBatch, index: int, address: int) -> tensor_map.TiledVie
     return tensor_map.decode(batch.block.load(memory, addresses, 16, threads).tobytes())
 
 
-def _tiled_plan(opcode: Opcode, tensor: str, shared: str, operands: Operands, loads: bool) -> Plan:
+def _tiled_plan(opcode: Opcode, tensor: str, shared: str, offsets: str, operands: Operands, loads: bool) -> Plan:
     rank = int(opcode.need("1d", "2d", "3d", "4d", "5d")[0])
     opcode.ignore("tile")
     by_rows = rank == 2 and opcode.take("tile::gather4" if loads else "tile::scatter4")
     name, _, coordinates = tensor[1:-1].partition(",")
     map_address, start = operands.address(f"[{name}]"), operands.address(shared)
-    reads = operands.readers(coordinates, U32)
+    reads, shifts = operands.readers(coordinates, U32), operands.readers(offsets, TYPES["u16"]) if offsets else []
     if any((held := operands.register(text)) and held[1].bits != 32 for text in re.findall(r"%?\w+", coordinates)):
         raise IllegalInstruction(f"a tensor's coordinates are 32-bit registers, but not all of {coordinates} are")
 
@@ -90,7 +90,8 @@ def _tiled_plan(opcode: Opcode, tensor: str, shared: str, operands: Operands, lo
             )
         if not loads and min(corner) < 0:
             raise IllegalInstruction(f"a tensor store cannot start at the negative coordinates {corner}")
-        elements, inside = map(np.concatenate, zip(*map(view.global_addresses, corners), strict=True))
+        moved = [int(read(registers)[index]) for read in shifts]
+        elements, inside = map(np.concatenate, zip(*(view.global_addresses(x, moved) for x in corners), strict=True))
         if loads and not inside.any():
             # Even with nothing to read, the hardware touches the tensor's first byte.
             batch.block.memory.split(np.array([view.address]), 1, batch.threads[index:])
@@ -124,7 +125,8 @@ def bulk_copy(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
         raise opcode.unknown()
     outer, shared = texts[loads], texts[not loads]
     if is_tiled:
-        plan = _tiled_plan(opcode, outer, shared, operands, loads)
+        offsets, texts = (texts[3], texts[:3] + texts[4:]) if loads and opcode.take("im2col") else ("", texts)
+        plan = _tiled_plan(opcode, outer, shared, offsets, operands, loads)
     else:
         plan = _flat_plan(opcode, outer, shared, texts[2], operands)
     opcode.need("mbarrier::complete_tx::bytes" if loads else "bulk_group")
