@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from tritium.ir.tile.numerics import hexadecimal
+
 AXES = ("x", "y", "z")
 """The labels of the program's ids. That of a value is the number of its `Format`."""
 
@@ -56,10 +58,12 @@ class Printer:
             return
         dtype = dtype_named(name)
         bits = np.array(numbers[: math.prod(shape)], np.int64).astype(f"u{dtype.itemsize}")
-        if is_hex:
+        if "float" in name:
+            texts = [hexadecimal(float(value)) if is_hex else f"{float(value):f}" for value in bits.view(dtype)]
+        elif is_hex:
             texts = [f"0x{number:0{2 * dtype.itemsize}x}" for number in bits.tolist()]
         else:
-            texts = [f"{float(value):f}" if "float" in name else str(value) for value in bits.view(dtype)]
+            texts = [str(value) for value in bits.view(dtype)]
         for index, text in zip(np.ndindex(*shape), texts, strict=False):
             place = ", ".join(f"{i:{len(str(size - 1))}}" for i, size in zip(index, shape, strict=True))
             sys.stdout.write(f"{program} idx ({place}){prefix}{text}\n")

@@ -35,6 +35,7 @@ from tritium.backends.simulator.faults import Deadlock, IllegalInstruction, Simu
 from tritium.backends.simulator.fibers import ENDED, Fibers
 from tritium.errors import BackendError, OutOfResources
 from tritium.ir.gpu.chips import find_chip
+from tritium.ir.tile.numerics import hexadecimal
 
 Array: TypeAlias = NDArray[Any]
 """A row for each calling thread, and a column for each element of a vector. Integers are signed. A pointer into any
@@ -43,7 +44,7 @@ memory is the host's address, as an int64."""
 Meeting: TypeAlias = Literal["warp", "block"] | None
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
-_CONVERSION = re.compile(r"%%|%(\d*)(ll)?([duxf])")
+_CONVERSION = re.compile(r"%%|%(\d*)(ll)?([duxfa])")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Threads:
         """What `printf` prints, given the address of its format, and the bits of each argument as an integer.
 
         `words` may also be the address of the arguments, which then take eight bytes each. Of an i32, only the low four
-        bytes count. Tritium's formats have `%d`, `%u`, `%x`, `%f` and `%%`, with widths and `ll`.
+        bytes count. Tritium's formats have `%d`, `%u`, `%x`, `%f`, `%a` and `%%`, with widths and `ll`.
         """
         if isinstance(words, int | np.integer):
             arguments: Iterator[bytes] = (self.read(place, 8) for place in itertools.count(int(words), 8))
@@ -86,6 +87,8 @@ class Threads:
             if found[0] == "%%":
                 return "%"
             width, is_long, kind = found.groups()
+            if kind == "a":
+                return hexadecimal(*struct.unpack("d", next(arguments)))
             code = "d" if kind == "f" else ("qi" if kind == "d" else "QI")[not is_long]
             return f"%{width}{kind}" % struct.unpack_from(code, next(arguments))
 

@@ -349,7 +349,7 @@ class Autotuner(KernelInterface):
         if self.perf_model is not None:
             model, count = self.perf_model, self.configs_top_k
             if isinstance(count, float) and count <= 1:
-                count = max(1, int(len(self.configs) * count))
+                count = max(1, int(len(configs) * count))
             if not isinstance(count, int):
                 raise TypeError(f"top_k is a number of configurations, or a share up to 1.0, but got {count!r}")
             if len(configs) > count:

@@ -12,10 +12,11 @@ import sys
 import numpy as np
 
 from tritium.backends.simulator import GlobalMemory, IllegalInstruction
+from tritium.ir.tile.numerics import hexadecimal
 
 _PRINTF_SERVICE = 2
 _BEGIN, _END = 1, 2
-_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(hh|h|ll|l|z)?([diouxXeEfFgGcsp%])")
+_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(hh|h|ll|l|z)?([diouxXaeEfFgGcsp%])")
 
 _BUFFER = np.dtype(
     [
@@ -95,6 +96,8 @@ def format_message(message: bytes) -> str:
             text, arguments = _take_string(arguments)
             return f"%{flags}s" % text
         word, arguments = arguments[:8], arguments[8:]
+        if kind == "a":
+            return hexadecimal(*struct.unpack("<d", word))
         if kind in "eEfFgG":
             return f"%{flags}{kind}" % struct.unpack("<d", word)
         size = 8 if kind == "p" else {None: 4, "hh": 1, "h": 2}.get(length, 8)

@@ -51,7 +51,9 @@ def _unpack(targets: list[ast.expr], value: Any) -> list[Any]:
     if star is not None and (count := len(items) - len(targets) + 1) >= 0:
         items[star : star + count] = [tuple(items[star : star + count])]
     if len(items) != len(targets):
-        raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} variables")
+        wrong = "too many" if len(items) > len(targets) else "not enough"
+        least = len(targets) if star is None else f"at least {len(targets) - 1}"
+        raise ValueError(f"{wrong} values to unpack (expected {least}, got {len(items)})")  # As Python words it.
     return items
 
 

@@ -8,6 +8,7 @@ from tritium.language.context import builtin
 from tritium.language.library.reductions import _elementwise_min, positions, xor_sum
 from tritium.language.ops.arithmetic import compare, maximum, minimum, where
 from tritium.language.ops.conversion import cast, constant, to_tensor
+from tritium.language.ops.debugging import StaticAssertionError
 from tritium.language.ops.folds import reduce
 from tritium.language.ops.shapes import reshape
 from tritium.language.ops.slicing import extract_slice, insert_slice
@@ -121,7 +122,8 @@ def topk(x: tensor, k: int, dim: int | None = None, descending: bool = True) -> 
     """
     count = static_int(k, "the k of tl.topk")
     if not 1 <= count <= _length(x, dim):
-        raise ValueError(f"tl.topk cannot take {count} of {_length(x, dim)} elements")
+        # The autotuner then skips a block that is too small.
+        raise StaticAssertionError(f"tl.topk cannot take {count} of {_length(x, dim)} elements")
     return _first(x, count, dim, bool(descending))
 
 

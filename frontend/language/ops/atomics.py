@@ -7,12 +7,13 @@ from typing import Any
 
 from tritium.ir.core import Region
 from tritium.ir.tile import scf, tt
-from tritium.language.context import current, emit_all
+from tritium.language.context import builtin, current, emit_all
 from tritium.language.ops.arithmetic import compare, where
-from tritium.language.ops.conversion import cast, convert, result, to_mask, to_tensor
+from tritium.language.ops.conversion import cast, constant, convert, result, to_mask, to_tensor
+from tritium.language.ops.folds import reduce
 from tritium.language.ops.memory import check_written_once, pointee, spread_pointer
 from tritium.language.types import dtype, get_int_dtype, int1, int64, pointer_type
-from tritium.language.values import Operand, ir_type, method, one_of, tensor
+from tritium.language.values import Operand, method, one_of, tensor
 
 _ORDERINGS = ("acquire", "release", "acq_rel", "relaxed")
 _NANOSECONDS_PER_ATTEMPT = 200  # A round trip to the L2 cache of a GPU.
@@ -196,6 +197,11 @@ def atomic_store(
     _update("xchg", pointer, val, mask, *_ordering(sem, scope, ("release", "relaxed")))
 
 
+@builtin
+def _either(a: tensor, b: tensor) -> tensor:
+    return a | b
+
+
 @method
 def atomic_poll(
     pointer: tensor,
@@ -204,13 +210,13 @@ def atomic_poll(
     scope: str | None = None,
     timeout_ns: Operand | None = None,
 ) -> tensor:
-    """Reads one integer until it has a value, and gives whether it did in time.
+    """Reads integers until each has had a value, and gives which of them did in time.
 
     The program that writes the value must be running too, which on a GPU holds only for a grid that fits at once.
 
     Args:
-        pointer: One pointer, to a writable integer of 16 bits or more.
-        expected_value: What to wait for.
+        pointer: One pointer or a tensor of them, to writable integers of 16 bits or more.
+        expected_value: What to wait for. It is broadcast to the pointers.
         sem: "acquire", the default, or "relaxed".
         scope: As in `atomic_add`.
         timeout_ns: None waits for ever. No clock is read: each 200 ns allows one more attempt.
@@ -222,21 +228,23 @@ def atomic_poll(
         (int1: True, int1: False)
     """
     element = pointee("atomic_poll", pointer)
-    if pointer.shape or not element.is_int() or element.int_bitwidth < 16:
-        raise TypeError(f"tl.atomic_poll needs one pointer to an integer of 16 bits or more, but got {pointer.type}")
+    if not element.is_int() or element.int_bitwidth < 16:
+        raise TypeError(f"tl.atomic_poll needs pointers to integers of 16 bits or more, but got {pointer.type}")
     sem, scope = _ordering(sem, scope, ("acquire", "relaxed"))
     timeout = to_tensor(0 if timeout_ns is None else timeout_ns)
     if timeout.shape or not timeout.dtype.is_int() or (timeout.constant or 0) < 0:
         raise ValueError(f"timeout_ns must be one integer that is not negative, but is {timeout_ns!r}")
-    expected, builder = convert(expected_value, element), current().builder
+    pointer, builder = spread_pointer(pointer, to_tensor(expected_value)), current().builder
+    expected, none = convert(expected_value, element, pointer.shape), constant(False, int1, pointer.shape)
     # Targets share no clock, so the timeout is a number of attempts, each of which takes at least this long.
     attempts = cast(timeout, int64) // _NANOSECONDS_PER_ATTEMPT
-    counter = ir_type(int64)
-    with builder.inside(Region([counter])) as attempt:
-        left = tensor(attempt.args[0], int64)
-        seen = compare("eq", atomic_cas(pointer, expected, expected, sem, scope), expected)
-        again = ~seen if timeout_ns is None else ~seen & (left > 0)
+    state = [attempts.handle.type, none.handle.type]
+    with builder.inside(Region(state)) as attempt:
+        left, seen = tensor(attempt.args[0], int64), tensor(attempt.args[1], none.type)
+        seen |= compare("eq", atomic_cas(pointer, expected, expected, sem, scope), expected)
+        waits = reduce(~seen, None, _either) if pointer.shape else ~seen
+        again = waits if timeout_ns is None else waits & (left > 0)
         emit_all(scf.Condition(again.handle, [left.handle, seen.handle]))
-    with builder.inside(Region([counter, ir_type(int1)])) as retry:
-        emit_all(scf.Yield([(tensor(retry.args[0], int64) - 1).handle]))
-    return tensor(emit_all(scf.While([attempts.handle], attempt, retry))[1], int1)
+    with builder.inside(Region(state)) as retry:
+        emit_all(scf.Yield([(tensor(retry.args[0], int64) - 1).handle, retry.args[1]]))
+    return tensor(emit_all(scf.While([attempts.handle, none.handle], attempt, retry))[1], none.type)

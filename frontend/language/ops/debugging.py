@@ -67,7 +67,7 @@ def device_print(prefix: str, *args: Operand, hex: bool = False) -> None:
     Args:
         prefix: A compile-time string.
         *args: Tensors or numbers.
-        hex: Show their bits in hexadecimal.
+        hex: Show the bits of integers in hexadecimal, and floats exactly, as in `0x1.8p+1`.
 
     Example:
         >>> tl.device_print("i", tl.arange(5, 7))

@@ -335,7 +335,7 @@ REFUSED = {
     "for k in range(n):\n    pass\nelse:\n    pass": "cannot have an `else`",
     "for k in i:\n    pass": "cannot be unpacked or iterated",
     "y, z = n": "cannot be unpacked or iterated",
-    "y, z = (n,)": "cannot unpack",
+    "y, z = (n,)": "not enough values",
     "t = (n, n)\nt[0] = 1": "only variables can be assigned",
     "(n, n)[n]": "needs a compile-time integer",
     "i.shape = 4": "only variables can be assigned",
@@ -355,7 +355,7 @@ REFUSED_SINCE = {
     "tl.atomic_or(p, 1.0)": "does not support",
     "tl.atomic_store(q + i, ij)": "needs the shape 16x16",
     "tl.atomic_load(q, sem='release')": "must be one of",
-    "tl.atomic_poll(p, 1)": "needs one pointer to an integer",
+    "tl.atomic_poll(p, 1)": "needs pointers to integers",
     "tl.atomic_poll(q, 1, timeout_ns=-1)": "not negative",
     "tl.atomic_poll(q, 1, timeout_ns=1.5)": "one integer",
     "tl.fdiv(x, x, ieee_rounding=True, approx=True)": "cannot be both",
@@ -365,7 +365,7 @@ REFUSED_SINCE = {
     "tl.squeeze(x, 0)": "a dimension of size 1",
     "tl.map_elementwise(add, x, x, pack=0)": "a multiple of pack",
     "tl.inline_asm_elementwise('', '=r,r', [i], tl.int32, True, 0)": "at least 1",
-    "y, z = n, n, n": "cannot unpack",
+    "y, z = n, n, n": "too many values",
     "tl.aggregate_replace(n, x=1)": "expects an aggregate",
 }
 """The same, where Triton 3.6 lacks the check or the function, or crashes."""

@@ -166,6 +166,8 @@ def test_pruning():
     tuned = tritium.autotune(BLOCKS, [], {**pruning, "top_k": 1})(increment)
     tuned[cover](np.zeros(8), np.zeros(8), 8)
     assert tuned.best_config is BLOCKS[2]
+    of_the_rest = tritium.autotune(BLOCKS, [], {**pruning, "top_k": 0.7})(increment)
+    assert len(of_the_rest.warmup(np.zeros(8), np.zeros(8), 8, grid=(1,))) == 1
     with pytest.raises(tritium.TritonError, match="No valid autotuner configs"):
         tritium.autotune(BLOCKS, [], {"early_config_prune": lambda *_, **__: []})(increment)[cover](None, None, 8)
 

@@ -23,11 +23,11 @@ def _formatted(thread: Thread, operand: core.Value, is_signed: bool, hex: bool) 
     wide, length = (I64, "ll") if element.bits == 64 else (I32, "")
     if isinstance(element, core.PointerType):
         return "0x%llx", [value.bitcast(I64) for value in values]
+    if isinstance(element, core.FloatType):
+        return "%a" if hex else "%f", [thread.cast("fpext", value, F64) for value in widened(thread, operand)]
     if hex:
         digits = (element.bits + 3) // 4
         return f"0x%0{digits}{length}x", [value.bitcast(integer(element.bits)).zext(wide) for value in values]
-    if isinstance(element, core.FloatType):
-        return "%f", [thread.cast("fpext", value, F64) for value in widened(thread, operand)]
     if is_signed and values[0].type is not I1:
         return f"%{length}d", [value.sext(wide) for value in values]
     return f"%{length}u", [value.zext(wide) for value in values]

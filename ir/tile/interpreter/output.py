@@ -29,10 +29,10 @@ def visible(x: Array, type: Type, is_signed: bool) -> Array:
 def _texts(x: Array, type: Type, is_signed: bool, hex: bool) -> list[str]:
     if isinstance(type.element, PointerType):
         return [f"{address:#x}" for address in np.ravel(address_of(x)).tolist()]
+    if isinstance(type.element, FloatType):
+        return list(map(numerics.hexadecimal if hex else "{:f}".format, np.ravel(numerics.decode(x, type)).tolist()))
     if hex:
         return [f"0x{bits:0{type.bits // 4}x}" for bits in numerics.unsigned(x).ravel().tolist()]
-    if isinstance(type.element, FloatType):
-        return [f"{number:f}" for number in np.ravel(numerics.decode(x, type)).tolist()]
     return [str(int(number)) for number in np.ravel(visible(x, type, is_signed)).tolist()]
 
 

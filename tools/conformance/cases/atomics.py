@@ -159,6 +159,20 @@ def _relay(values, tickets, turn):
     tl.atomic_store(turn, ticket + 1, sem="release")
 
 
+@triton.jit
+def _poll_each(flags, out, SIZE: tl.constexpr):
+    index = tl.arange(0, SIZE)
+    tl.store(out + index, tl.atomic_poll(flags + index, index % 3, timeout_ns=500))
+    tl.atomic_poll(flags + index * 0, 1)
+
+
+@case("atomics", size=(4, 6, 256))
+def poll_a_block(device, size):
+    out = blank("int32", (size,))
+    device.launch(_poll_each, 1, np.ones(size, "int32"), out, size)
+    assert_same(out, (np.arange(size) % 3 == 1).astype("int32"))
+
+
 @case("atomics")
 def poll(device):
     values = blank("int32", (5, 128))

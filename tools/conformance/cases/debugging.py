@@ -95,6 +95,13 @@ def print_scalars_and_text(device):
     check_print(device, "'no operands'", x, ["pid (0, 0, 0) no operands"])
 
 
+@case("print", dtype=("float16", "float32", "float64"))
+def print_floats_exactly(device, dtype):
+    texts = ["0x1p+0", "-0x1.8p+1", "-0x0p+0", "0x1.004p-3"]
+    x = np.array([float.fromhex(text) for text in texts], dtype)
+    check_print(device, "'x', x, hex=True", x, [f"pid (0, 0, 0) idx ({i}) x: {text}" for i, text in enumerate(texts)])
+
+
 def failure_text(device, *launch, **options):
     """All that a launch which must fail has raised and printed."""
     lines = []

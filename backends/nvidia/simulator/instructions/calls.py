@@ -14,6 +14,7 @@ from tritium.backends.nvidia.simulator.instructions.access import locate
 from tritium.backends.nvidia.simulator.operands import Mask, Operands, Slot, elements
 from tritium.backends.nvidia.simulator.parser import Function
 from tritium.backends.simulator import IllegalInstruction, Trap
+from tritium.ir.tile.numerics import hexadecimal
 
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(hh|h|ll|l|z|)(.)", re.DOTALL)
 _MOST_PRINTF_ARGUMENTS = 32
@@ -104,13 +105,15 @@ def _printf(batch: WarpBatch, thread: int, format: int, arguments: int) -> None:
         if kind == "%":
             return "%"
         taken += 1
-        if kind not in "diuxXocspfFeEgG" or taken > _MOST_PRINTF_ARGUMENTS:
+        if kind not in "diuxXocspafFeEgG" or taken > _MOST_PRINTF_ARGUMENTS:
             raise IllegalInstruction(f"printf cannot take {conversion[0]!r} as conversion number {taken}")
-        size = 8 if length in ("l", "ll", "z") or kind in "spfFeEgG" else 4
+        size = 8 if length in ("l", "ll", "z") or kind in "spafFeEgG" else 4
         arguments += -arguments % size
         memory, addresses = locate(batch, "", np.array([arguments]), threads)
         data = batch.block.load(memory, addresses, size, threads).tobytes()
         arguments += size
+        if kind == "a":
+            return hexadecimal(*struct.unpack("<d", data))
         if kind in "fFeEgG":
             return f"%{flags}{kind}" % struct.unpack("<d", data)
         value = int.from_bytes(data[: {"hh": 1, "h": 2}.get(length, size)], "little", signed=kind in "di")

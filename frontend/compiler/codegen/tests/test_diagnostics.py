@@ -78,7 +78,7 @@ MISTAKES = {
     "x = tl.arange(0, 4)[4]": ("outside a dimension of size 4", None),
     "x = tl.arange(0, 4)[:n]": ("a bound of a slice must be known", "tl.constexpr"),
     "x = tl.extract_slice(tl.arange(0, 4), [2], [4])": ("leaves dimension 0", None),
-    "a, b = n, n, n": ("cannot unpack 3 values into 2", None),
+    "a, b = n, n, n": ("too many values to unpack", None),
     "if tl.arange(0, 4) > 1:\n    pass": ("a condition must be a single value", "tl.where"),
     "if n > 0:\n    x = 1\ntl.store(p, x)": ("x is not defined on every path", "before the `if`"),
     "x = n.to(tl.uint8) if n > 0 else -1": ("uint8 in one branch, and -1 in the other", "same type"),

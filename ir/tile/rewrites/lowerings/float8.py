@@ -91,7 +91,7 @@ def _compute_wider(op: Op) -> None:
             op.replace_with(build.convert_float(b, value, result))
     elif isinstance(op, tt.Dot):
         op.a, op.b = _widened(b, op.a, f16), _widened(b, op.b, f16)
-    elif isinstance(op, tt.Print) and not op.hex:
+    elif isinstance(op, tt.Print):
         op.map_operands(lambda value: _widened(b, value, f32))
     elif isinstance(op, arith.Uniform | arith.Compare | arith.Cast) and not isinstance(op, tt.Bitcast):
         value = b(op.clone({x: _widened(b, x, f32) for x in op.operands}))
