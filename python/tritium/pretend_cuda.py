@@ -158,5 +158,6 @@ def describe_device() -> None:
         for name in functions.keys() & vars(module):
             _replace(module, name, functools.partial(functions.get, name))
     torch._C._cuda_getCurrentRawStream = _giving(0)  # Libraries that launch by `CompiledKernel.run` pass it on.
-    _replace(torch.version, "cuda", functools.partial(_version, True, "12.8"))
-    _replace(torch.version, "hip", functools.partial(_version, False, "7.0"))
+    # torchvision refuses to load unless it hears the release that torch was built for.
+    _replace(torch.version, "cuda", functools.partial(_version, True, torch.version.cuda or "12.8"))
+    _replace(torch.version, "hip", functools.partial(_version, False, torch.version.hip or "7.0"))

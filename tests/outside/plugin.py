@@ -1,6 +1,5 @@
 """The pytest plugin of every outside run. It makes `triton` Tritium, samples the cases, and logs each outcome."""
 
-import collections
 import dataclasses
 import functools
 import gc
@@ -98,7 +97,7 @@ def pytest_collection_modifyitems(items):
     """Takes every function's first case, then every function's second, so that a run that is cut short is a sample."""
     if settings.failed_in:
         items[:] = [item for item in items if {item.nodeid, whole_file(item.nodeid)} & _to_repeat()]
-    by_function = collections.defaultdict(list)
+    by_function = {item.nodeid.partition("[")[0]: [] for item in items}  # Some tests count on their file's order.
     for item in sorted(items, key=_preference):
         by_function[item.nodeid.partition("[")[0]].append(item)
     done = {case["id"] for case in read_log(settings.resume)[1]} if settings.resume else ()

@@ -52,6 +52,7 @@ platforms = importlib.import_module("vllm.platforms")
 platforms.builtin_platform_plugins = {"cuda": lambda: "vllm.platforms.cuda.CudaPlatform"}
 if importlib.util.find_spec(_EXTENSION) is None:
     _stand_in_for_the_extension()
+vars(torch.accelerator).setdefault("empty_host_cache", lambda: None)  # vLLM pins a later torch than 2.11.
 if settings.on_cpu:  # torch's dispatcher, and the operators that it calls, know where pretended tensors are.
     platforms.current_platform.dispatch_key = "CPU"
     importlib.import_module("vllm.utils.torch_utils").PIN_MEMORY = False
