@@ -11,6 +11,7 @@ from tritium.backends.nvidia.options import NvidiaOptions
 from tritium.backends.nvidia.passes.deferred_stores import defer_stores
 from tritium.backends.nvidia.passes.estimate import Plan
 from tritium.backends.nvidia.passes.issuer import look_ahead
+from tritium.backends.nvidia.passes.kept_operands import keep_operands
 from tritium.backends.nvidia.passes.multicast import multicast
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.pairs import pair_products
@@ -110,6 +111,7 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
         prefetch_to_cache(module)
     if options.overlap:
         overlap_products(module)
+        keep_operands(module)
     schedule_wgmma(module)
     copy_operands(module)
     fence_proxies(module)

@@ -37,8 +37,18 @@ def _first_descriptor(
     """With the low word of the descriptor of this warpgroup's part."""
     operand = SharedOperand(ttg.buffer_type(buffer), depth)
     steps = [operand.bytes_to(step[2 - depth], 0) ^ operand.bytes_to(0, 0) for step in op.groups]
-    start = thread.scalar(buffer).bitcast(I32) + thread.linear(thread.uniform(thread.id >> 7), steps)
-    return operand, low_word(start, operand.leading_bytes)
+    ring, slot = _place_of(buffer)
+    start = thread.scalar(ring).bitcast(I32) + thread.linear(thread.uniform(thread.id >> 7), steps)
+    low = low_word(start, operand.leading_bytes)
+    return operand, low + thread.scalar(slot) * (ttg.buffer_type(ring).slot_bytes >> 4) if slot else low
+
+
+def _place_of(buffer: core.Value) -> tuple[core.Value, core.Value | None]:
+    """A ring and a slot of it. The ring's descriptor is made outside the loop, which leaves one addition inside."""
+    op = buffer.op
+    while isinstance(op, ttg.Reinterpret):
+        op = op.buffer.op
+    return (op.buffer, op.slot) if isinstance(op, ttg.Slot) else (buffer, None)
 
 
 def _most_columns(thread: NvidiaThread) -> int:
@@ -155,7 +165,7 @@ def wgmma(op: nvg.Wgmma, thread: NvidiaThread) -> Registers:
 def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
     """The results pass through the assembly, so that LLVM keeps their users behind it.
 
-    ptxas moves a wait up to the start of its basic block, above the arithmetic that was meant to overlap.
+    ptxas moves a wait up to the start of its basic block, above the loads that were meant to overlap.
     """
     held = [word for value in op.held if value.type.shape for word in as_operand(thread, thread[value])]
     registers = [register for value in op.values for register in thread[value]]

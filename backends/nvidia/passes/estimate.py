@@ -16,7 +16,7 @@ from tritium.backends.nvidia.passes.scaled_mma import is_scaled_mma
 from tritium.backends.nvidia.passes.scales import stored_factors, stored_operands
 from tritium.backends.nvidia.passes.staged_stores import PIECE_BYTES, bytes_with_staging
 from tritium.backends.nvidia.passes.tensor_dots import WARPS, tensor_dots
-from tritium.backends.nvidia.passes.wgmma import ROWS, form_of, is_readable
+from tritium.backends.nvidia.passes.wgmma import ROWS, form_of, is_readable, reads_left_from_shared
 from tritium.ir.core import Module, Op, Region, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.dots import (
@@ -200,7 +200,7 @@ class _Dots(Pressure):
             self._stage(a, True, dot)
             return True
         self._stage(b, is_readable(b, 0), dot)
-        if in_shared := is_readable(a, 1) or is_invariant(dot.a, dot):
+        if in_shared := reads_left_from_shared(dot):
             self._stage(a, is_readable(a, 1), dot)
         return not in_shared
 

@@ -106,7 +106,6 @@ class _Waits:
         b = Builder.before(before)
         after = [product.result for product in done if product.result not in values]
         wait = b.insert(nvg.WgmmaWait(values=values, held=held, after=after))
-        wait.pinned = _follows_arithmetic(wait)
         for value, finished in zip(values, wait.results, strict=True):
             value.replace_with(finished, where=lambda user: user is not wait)
         for release in [release for release in self._releases if not self._is_read(release.channel)]:
@@ -189,16 +188,6 @@ def _is_light(op: Op) -> bool:
     """Whether `op` gives no more than a row or a column, and waits for no other thread."""
     is_free = op.is_pure and not (op.is_terminator or isinstance(op, ttg.ConvertLayout)) or isinstance(op, tt.Load)
     return is_free and all(sum(size > 1 for size in result.type.shape) <= 1 for result in op.results)
-
-
-def _follows_arithmetic(wait: Op) -> bool:
-    """Whether tensors are computed between the last product's start and `wait`."""
-    op = wait.previous
-    while op is not None and not isinstance(op, nvg.Wgmma):
-        if op.is_elementwise and op.results and op.results[0].type.shape:
-            return True
-        op = op.previous
-    return False
 
 
 def _is_in_ring(operand: Value) -> bool:

@@ -85,8 +85,15 @@ def _in_shared(value: Value, depth_dim: int) -> Value:
     return operand.stage_as_loaded() if is_readable(operand, depth_dim) else stage(value, depth_dim)
 
 
+def reads_left_from_shared(dot: tt.Dot) -> bool:
+    """Also if it is another product's left operand, transposed: that has to pass through shared memory anyway."""
+    source = dot.a.op.src if isinstance(dot.a.op, tt.Trans) else None
+    is_turned = source and any(isinstance(user, tt.Dot | nvg.Wgmma) and user.a is source for user in source.users)
+    return is_readable(Operand(dot.a), 1) or is_invariant(dot.a, dot) or bool(is_turned)
+
+
 def _replace(dot: tt.Dot, groups: int) -> None:
-    in_shared = is_readable(Operand(dot.a), 1) or is_invariant(dot.a, dot)
+    in_shared = reads_left_from_shared(dot)
     dot = dot if in_shared else paired(dot, 0)
     a = _in_shared(dot.a, 1) if in_shared else dot.a
     is_fp8 = dot.a.type.bits == 8 and dot.c.type.element is f32
