@@ -80,7 +80,7 @@ class WgmmaWait(ttg.Wait, name="nvg.wgmma_wait"):
     held: Sequence[Value] = ()
     after: Sequence[Value] = ()
     pinned: bool = False
-    """It must stay behind the arithmetic that comes before it."""
+    """It must stay behind all that comes before it. Inside a loop, ptxas's own choice of a place is the faster one."""
 
     @property
     def awaited(self) -> Sequence[Value]:
@@ -190,7 +190,7 @@ class TmaStore(TileAccess, name="nvg.tma_store"):
     """Each warp sends its part of `value` piece by piece, through its own slots of `staging`.
 
     With `ordered`, the program's earlier stores of this kind finish first. With `first` and `stop`, only that range of
-    pieces is sent. Nothing is, if `condition` is false.
+    pieces is sent. Nothing is, if `condition` is false. With `adds`, each element is added atomically to what is there.
     """
 
     own_effects = Effect.WRITE | Effect.OTHER
@@ -200,6 +200,7 @@ class TmaStore(TileAccess, name="nvg.tma_store"):
     first: Value | None = None
     stop: Value | None = None
     condition: Value | None = None
+    adds: bool = False
 
 
 class TmaDrain(ttg.Stall, name="nvg.tma_drain"):

@@ -136,6 +136,47 @@ def backward_queries(
 
 
 @triton.jit
+def backward_at_once(
+    dq, dk, dv, q, k, v, dout, log_sums, deltas, head_stride, stride, length, scale,
+    DIM: tl.constexpr, BLOCK: tl.constexpr, STEP: tl.constexpr,
+):  # fmt: skip
+    """As `backward_keys`, but each program also adds its share to the float32 `dq`, so the scores are computed once."""
+    head = tl.program_id(1)
+    base = head.to(tl.int64) * head_stride
+    feature = tl.arange(0, DIM)[None, :]
+    own = base + (tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))[:, None] * stride + feature
+    key = tl.load(k + own)
+    value = tl.load(v + own)
+    dkey = tl.zeros([BLOCK, DIM], tl.float32)
+    dvalue = tl.zeros([BLOCK, DIM], tl.float32)
+    for first in range(0, length, STEP):
+        row = first + tl.arange(0, STEP)
+        theirs = base + row[:, None] * stride + feature
+        query = tl.load(q + theirs)
+        gradient = tl.load(dout + theirs)
+        log_sum = tl.load(log_sums + head * length + row)
+        weight = tl.exp2(tl.dot(key, tl.trans(query)) * (scale * LOG2_E) - log_sum[None, :])
+        dvalue = tl.dot(weight.to(gradient.dtype), gradient, dvalue)
+        dweight = tl.dot(value, tl.trans(gradient))
+        dscore = (weight * (dweight - tl.load(deltas + head * length + row)[None, :])).to(query.dtype)
+        dkey = tl.dot(dscore, query, dkey)
+        tl.atomic_add(dq + theirs, tl.dot(tl.trans(dscore), key), sem="relaxed")
+    tl.store(dk + own, dkey * scale)
+    tl.store(dv + own, dvalue)
+
+
+@triton.jit
+def clear(out, BLOCK: tl.constexpr):
+    tl.store(out + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 0.0)
+
+
+@triton.jit
+def rescale(out, source, scale, BLOCK: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + index, tl.load(source + index) * scale)
+
+
+@triton.jit
 def decode(
     out, q, key_pages, value_pages, page_table, lengths, table_stride, kv_heads, scale,
     SHARING: tl.constexpr, PAGE: tl.constexpr, DIM: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_N: tl.constexpr,

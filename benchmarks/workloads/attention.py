@@ -125,6 +125,23 @@ class AttentionBackward(Attention):
         return 2.5 * super().work()
 
 
+class AttentionBackwardAtOnce(AttentionBackward):
+    """Five products in place of seven, as torch's own kernels have, for the price of atomic sums."""
+
+    def tensors(self):
+        return {**super().tensors(), "dq_sum": Tensor(self.shape, "float32")}
+
+    def launches(self, config):
+        deltas, keys, _ = super().launches(config)
+        elements, block = (math.prod(self.shape) // 2048,), {"BLOCK": 2048}
+        return [
+            deltas,
+            Launch("attention.clear", elements, ["dq_sum"], block),
+            Launch("attention.backward_at_once", keys.grid, ["dq_sum", *keys.arguments], keys.keywords),
+            Launch("attention.rescale", elements, ["dq", "dq_sum", self.dim**-0.5], block),
+        ]
+
+
 @dataclass(frozen=True)
 class PagedDecode(Workload):
     batch: int

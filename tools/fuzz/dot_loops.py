@@ -150,7 +150,11 @@ def _chain(tile: Tile) -> None:
             writer.line(f"{total} = tl.dot({score}{narrow}, {value}, {scaled})")
             if backward:
                 change = f"tl.clamp(tl.dot({gradient}, {value}.T) - {score}, -40, 40)"
-                writer.line(f"{second} = tl.dot({change}{narrow}, {key}.T, {second})")
+                change = writer.temporary("t", change + narrow)
+                writer.line(f"{second} = tl.dot({change}, {key}.T, {second})")
+                if step.chance("turned", 0.3):
+                    turned = f"tl.clamp(tl.dot({change}.T, {query}), -40, 40)"
+                    writer.line(f"{second} += tl.sum({turned}, 0)[None, :]")
     writer.line(f"{total} += {weights}[:, None] - {peak}[:, None]")
     if backward:
         writer.variables.append(
@@ -209,11 +213,16 @@ def _write_result(tile: Tile, goal: Goal) -> None:
         value = f"({value} + {expression(writer, node / 'addend', goal, 2)})"
     dtype = node.pick("stored", [goal.dtype, "bfloat16"][: 1 + goal.is_float])
     result = Matrix(writer, node / "result", dtype, tile.batch, axes, output=True)
-    if result.is_initialised:
+    adds = dtype == "float32" and "atomics" in writer.capabilities and node.chance("added", 0.25)
+    if result.is_initialised and not adds:
         value = f"({value} + tl.load({result.pointers(axes)}{result.mask(axes)}))"
     value += f".to({type_name(dtype)})"
     if result.describable and node.chance("by descriptor", 0.2):
-        writer.line(f"{result.descriptor(axes)}.store({result.corner(axes)}, {value}{'.T' * (result.minor == 0)})")
+        access = f"{result.descriptor(axes)}.{'atomic_add' if adds else 'store'}"
+        writer.line(f"{access}({result.corner(axes)}, {value}{'.T' * (result.minor == 0)})")
+    elif adds:
+        order = node.pick("order", ["relaxed", "acq_rel"])
+        writer.line(f"tl.atomic_add({result.pointers(axes)}, {value}{result.mask(axes)}, sem='{order}')")
     else:
         writer.line(f"tl.store({result.pointers(axes)}, {value}{result.mask(axes)})")
 

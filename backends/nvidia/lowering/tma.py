@@ -146,7 +146,8 @@ def store(op: nvg.TmaStore, thread: CopyingThread) -> None:
         position = _position(
             op, thread, [first + step for first, step in zip(corner, coordinates(shape, origin), strict=True)]
         )
-        text = f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [$1, {operands(2, rank)}], [$0];"
+        name = f"cp{'.reduce' * op.adds}.async.bulk.tensor.{rank}d.global.shared::cta{'.add' * op.adds}.bulk_group"
+        text = f"{name} [$1, {operands(2, rank)}], [$0];"
         thread.ptx(text, (), [buffer, map, *position], when=elect(thread) & is_owner)
         thread.ptx("cp.async.bulk.commit_group;")
 

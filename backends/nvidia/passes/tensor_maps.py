@@ -36,6 +36,8 @@ _INDEX_BITS = 30
 _BEYOND = 1 << _INDEX_BITS
 """An index that lies outside every array."""
 
+DescriptorWrite = tt.DescriptorStore | tt.DescriptorReduce
+
 
 @dataclass
 class MappedTile:
@@ -70,7 +72,7 @@ def moved_by(b: Builder, elements: Value, itemsize: int) -> list[Value]:
     return [build.with_constant(b, arith.AndI, build.resize(b, index, i32), 2**_INDEX_BITS - 1) for index in shifted]
 
 
-def map_pointers(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> MappedTile | str:
+def map_pointers(op: tt.Access, analysis: AccessAnalysis) -> MappedTile | str:
     """Where the tile of `op` lies in a tensor map, or the reason why there is none."""
     tile = op.data_type
     widths = ttg.AccessFacts.of(op).vector_widths
@@ -175,7 +177,7 @@ def _as_index(b: Builder, offset: Value) -> Value:
     return build.resize(b, build.with_constant(b, arith.MaxSI, _at_most(b, offset, _BEYOND), -_BEYOND), i32)
 
 
-def map_descriptor(op: tt.DescriptorLoad | tt.DescriptorStore, analysis: AccessAnalysis) -> MappedTile | str:
+def map_descriptor(op: tt.DescriptorLoad | DescriptorWrite, analysis: AccessAnalysis) -> MappedTile | str:
     made, tile = op.desc.op, op.block
     if not isinstance(made, tt.MakeTensorDesc):
         return "its descriptor is chosen at run time"
@@ -187,14 +189,14 @@ def map_descriptor(op: tt.DescriptorLoad | tt.DescriptorStore, analysis: AccessA
     known = [size for size in sizes if size is not None and size.is_exact]
     if base.owner is not analysis.function.body or len(known) < len(sizes):
         return "its base, shape or strides are not known at launch"
-    moved = op.value.type if isinstance(op, tt.DescriptorStore) else op.result.type
+    moved = op.value.type if isinstance(op, DescriptorWrite) else op.result.type
     if tile.rank > MAX_RANK - 2 * bool(offsets) or not _can_copy(tile.shape, tile.element) or moved.shape != tile.shape:
         return "its shape does not suit the copy engine"
     # The engine traps on either of these.
     aligned = guards_for_multiple(op.indices[-1], ALIGNMENT // tile.itemsize, analysis.facts, analysis.ranges)
     if aligned is None:
         return "its first column may not lie at a multiple of 16 bytes"
-    signs = [analysis.ranges.non_negative(index) for index in op.indices if isinstance(op, tt.DescriptorStore)]
+    signs = [analysis.ranges.non_negative(index) for index in op.indices if isinstance(op, DescriptorWrite)]
     if None in signs:
         return "its offsets may be negative"
     terms = [size.low for size in known]

@@ -3,8 +3,8 @@
     %t = tt.load %pointers, %mask      =>      %m = nvg.tensor_map {array = 0}
                                                %t = nvg.tma_load %m [%indices]
 
-The engine's accesses are not ordered with the threads' own, so a load must be of memory that the kernel leaves alone,
-and a store must be to an argument that only such stores touch.
+The engine's accesses are not ordered with the threads' own, so a load must be of memory that the kernel leaves alone
+until its epilogue, and a store or an atomic sum must be to an argument that only the engine touches.
 """
 
 from __future__ import annotations
@@ -17,12 +17,13 @@ from tritium.backends.nvidia.passes.gather import can_gather, tables_of
 from tritium.backends.nvidia.passes.scales import stored_operands
 from tritium.backends.nvidia.passes.tensor_maps import (
     ALIGNMENT,
+    DescriptorWrite,
     MappedTile,
     map_descriptor,
     map_pointers,
 )
 from tritium.backends.nvidia.passes.wgmma import ROWS
-from tritium.ir.core import Builder, Effect, Module, Op, Region, Remark, Value, register_pass
+from tritium.ir.core import Builder, Effect, Module, Op, Region, Remark, Value, bf16, f16, f32, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.annotate import annotate, annotate_accesses
 from tritium.ir.gpu.accesses.masks import apply_other, fills_with_zeros
@@ -82,15 +83,19 @@ def use_tma(module: Module, num_stages: int = 3, speculate: bool = True) -> None
 def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict[Op, MappedTile]:
     """Also marks the loads that are to be gathered."""
     kernel = analysis.function
-    ops, refused, writes = list(kernel.body.walk()), set[Op](), Writes(kernel.body)
+    ops, refused = list(kernel.body.walk()), set[Op]()
+    # The consumers have received every tile before they get to what follows the last of these.
+    takers = [op for op in ops if isinstance(op, tt.Dot | tt.DescriptorLoad)]
+    dots = [op for op in takers if isinstance(op, tt.Dot)]
+    writes = Writes(kernel.body, until=kernel.body.holder_of(takers[-1]) if dots else None)
 
     def find(op: Op) -> MappedTile | None:
-        if isinstance(op, tt.DescriptorLoad | tt.DescriptorStore):
+        if isinstance(op, tt.DescriptorLoad | DescriptorWrite):
             mapped = map_descriptor(op, analysis)
         else:
-            assert isinstance(op, tt.Load | tt.Store)
+            assert isinstance(op, tt.Access)
             mapped = map_pointers(op, analysis)
-        if not isinstance(mapped, str) and op.results:
+        if not isinstance(mapped, str) and not op.effects & Effect.WRITE:
             if not writes.spare(op):
                 mapped = "the kernel may change what it reads"
             elif not producer_can_compute(mapped.inputs, op, kernel):
@@ -105,7 +110,6 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
         return {op: mapped for op in candidates if (mapped := find(op))}
 
     loads = found([op for op in ops if isinstance(op, tt.Load) and _is_large(op.result) and _feeds_dot(op.result)])
-    dots = [op for op in ops if isinstance(op, tt.Dot)]
     sources = [(dot, Operand(value).source.op) for dot in dots for value in stored_operands(dot)[:2]]
     missed = {op: dot for dot, op in sources if isinstance(op, tt.Load) and op in refused}
     in_loops = [op for op in missed if may_gather and isinstance(op.parent.owner, scf.For)]
@@ -130,14 +134,24 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
     loads |= found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
     if any(map(synchronises, ops)):
         return loads
-    products = [op for op in ops if isinstance(op, tt.Store) and _is_large(op.value) and _comes_from_dot(op.value)]
-    stores = found([op for op in ops if isinstance(op, tt.DescriptorStore) or (loads or gathers) and op in products])
+    stores = [op for op in ops if isinstance(op, tt.Store | tt.DescriptorStore) or _only_adds(op)]
+    products = [op for op in stores if (loads or gathers) and _is_large(_stored(op)) and _comes_from_dot(_stored(op))]
+    sent = found([op for op in stores if isinstance(op, DescriptorWrite) or op in products])
     while True:
-        rest = [op for op in ops if not op.regions and op.effects & (Effect.READ | Effect.WRITE) and op not in stores]
-        safe = {op: mapped for op, mapped in stores.items() if not any(may_alias(op, other) for other in rest)}
-        if len(safe) == len(stores):
-            return loads | stores
-        stores = safe
+        rest = [op for op in ops if not op.regions and op.effects & (Effect.READ | Effect.WRITE) and op not in sent]
+        safe = {op: mapped for op, mapped in sent.items() if not any(may_alias(op, other) for other in rest)}
+        if len(safe) == len(sent):
+            return loads | sent
+        sent = safe
+
+
+def _only_adds(op: Op) -> bool:
+    """Whether `op` is an atomic sum of floats that asks for no more than the engine gives: no old value, no order."""
+    if isinstance(op, tt.AtomicRMW):
+        is_plain = op.kind == "fadd" and op.sem == "relaxed" and op.scope != "sys" and not op.result.users
+    else:
+        is_plain = isinstance(op, tt.DescriptorReduce) and op.kind == "add"
+    return is_plain and _stored(op).type.element in (f16, bf16, f32)
 
 
 def _is_worth_a_producer(body: Region, loads: Iterable[Op], num_stages: int) -> bool:
@@ -184,7 +198,7 @@ def _comes_from_dot(value: Value) -> bool:
 
 
 def _stored(op: Op) -> Value:
-    assert isinstance(op, tt.Store | tt.DescriptorStore)
+    assert isinstance(op, tt.Store | tt.AtomicRMW | DescriptorWrite)
     return op.value
 
 
@@ -204,6 +218,6 @@ def _replace(op: Op, mapped: MappedTile, array: int, ordered: bool) -> None:
         op.result.replace_with(b(tt.Trans(access.result, back)) if is_transposed else access.result)
     else:
         value = b(tt.Trans(_stored(op), mapped.order)) if is_transposed else _stored(op)
-        access = b.insert(nvg.TmaStore(map, indices, value, None, ordered))
-        Remark.add(access, "stored by TMA")
+        access = b.insert(nvg.TmaStore(map, indices, value, None, ordered, adds=_only_adds(op)))
+        Remark.add(access, "added by TMA" if _only_adds(op) else "stored by TMA")
     ttg.AccessFacts.update(access, groups=ttg.AccessFacts.of(op).groups)

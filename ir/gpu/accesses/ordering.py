@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from tritium.ir.core import Effect, Op, Region
 from tritium.ir.gpu import ttg
 from tritium.ir.tile import tt
@@ -25,10 +27,14 @@ def synchronises(op: Op) -> bool:
 
 
 class Writes:
-    """What a region may change in global memory, gathered once for questions about many loads."""
+    """What a region may change in global memory, gathered once for questions about many loads.
 
-    def __init__(self, scope: Region) -> None:
-        leaves = [op for op in scope.walk() if not op.regions]
+    With `until`, one of its ops, the region counts as ending with that one.
+    """
+
+    def __init__(self, scope: Region, until: Op | None = None) -> None:
+        ops = itertools.takewhile(lambda op: until is None or op.previous is not until, scope)
+        leaves = [inner for op in ops for inner in op.walk() if not inner.regions]
         self._synchronises = any(map(synchronises, leaves))
         self._writers = {_groups(op): op for op in leaves if op.effects & Effect.WRITE}.values()
 

@@ -337,6 +337,30 @@ def products_before_and_after_a_loop(device, stages):
 
 
 @triton.jit
+def _shared_gradients(dq, dk, q, k, rows, sem: tl.constexpr):
+    index, own = tl.arange(0, 64), tl.program_id(0) * 128 + tl.arange(0, 128)
+    key, total = tl.load(k + own[:, None] * 64 + index), tl.zeros((128, 64), tl.float32)
+    for first in range(0, rows, 64):
+        theirs, exists = (first + index)[:, None] * 64 + index, (first + index)[:, None] < rows
+        query = tl.load(q + theirs, exists, 0)
+        score = tl.clamp(tl.dot(key, query.T), -4, 4).to(key.dtype)
+        total = tl.dot(score, query, total)
+        tl.atomic_add(dq + theirs, tl.dot(score.T, key), exists, sem=sem)
+    tl.store(dk + own[:, None] * 64 + index, total)
+
+
+@case("dot", "atomics", sem=("relaxed", "acq_rel"), warps=(8, 4), rows=(200, 64))
+def products_that_every_step_adds_to_memory(device, sem, warps, rows):
+    """As attention's backward pass does for the queries, from the transposed left operand of another product."""
+    q, k = whole(device.random, "float16", (rows, 64)), whole(device.random, "float16", (256, 64))
+    dq, dk = np.ones((rows, 64), np.float32), blank("float32", (256, 64))
+    device.launch(_shared_gradients, 2, dq, dk, q, k, rows, sem, num_warps=warps)
+    score = product(k, q.T).clip(-4, 4)
+    assert_same(dq, 1 + product(score.T, k))
+    assert_same(dk, product(score, q))
+
+
+@triton.jit
 def _quantised(c, a, b, b_row, b_column, K, BM: tl.constexpr, BN: tl.constexpr):
     row, column = tl.arange(0, BM)[:, None], tl.arange(0, BN)[None, :]
     total = tl.load(c + row * BN + column)
