@@ -9,6 +9,7 @@ from __future__ import annotations
 from tritium.ir.core import Builder, Module, Op, Value, erase_dead, register_pass
 from tritium.ir.tile import arith, build, tt
 from tritium.ir.tile.access import AccessAnalysis
+from tritium.ir.tile.choices import unmoved
 
 _DIVISIONS = (arith.DivSI, arith.DivUI, arith.ShRSI, arith.ShRUI)
 
@@ -17,15 +18,28 @@ _DIVISIONS = (arith.DivSI, arith.DivUI, arith.ShRSI, arith.ShRUI)
 def deduplicate_loads(module: Module) -> None:
     """Shrinks a load whose addresses repeat in runs, and repeats its result instead."""
     for function in tt.functions(module):
+        loads = [load for load in function.body.find(tt.Load) if load.ptr.type.shape and not load.is_volatile]
         if not any(isinstance(op, _DIVISIONS) and op.result.type.shape for op in function.body.walk()):
+            loads = list(filter(_repeats_one_row, loads))
+        if not loads:
             continue
         analysis = AccessAnalysis(function)
-        loads = [load for load in function.body.find(tt.Load) if load.ptr.type.shape and not load.is_volatile]
         runs = [tuple(map(min, op.ptr.type.shape, *(analysis.facts(v).constancy for v in op.operands))) for op in loads]
         for load, steps in zip(loads, runs, strict=True):
             if max(steps) > 1 and _is_index(load, set()):
                 _load_once(load, steps)
         erase_dead(function.body)
+
+
+def _repeats_one_row(load: tt.Load) -> bool:
+    """As the left operand of a plain product does for one token, if its rows are taken `% M`."""
+    op = load.ptr.op
+    while isinstance(op, tt.AddPtr) and isinstance(op.offset.op, tt.Splat):
+        op = op.ptr.op
+    if not (isinstance(op, tt.Broadcast) and op.src.type.shape[0] == 1 and load.result.type.bits >= 16):
+        return False
+    rights = [dot.b if isinstance(dot, tt.Dot) and dot.a is load.result else None for dot in load.result.users]
+    return all(right and isinstance(unmoved(right).op, tt.Load) for right in rights)
 
 
 def _is_index(user: Op, seen: set[Op]) -> bool:
