@@ -53,6 +53,7 @@ def lower_to_llvm(
         flush_subnormals=flush_subnormals,
     )
     thread.arrays = (nvg.Arrays.find(module) or nvg.Arrays()).maps
+    thread.is_sole_block = info.shared_bytes > chip.shared_for_each(2)
     if wait_at_entry:
         thread.ptx(early_start.WAIT)
     if fold_grid:

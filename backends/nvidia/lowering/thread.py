@@ -41,6 +41,8 @@ class NvidiaThread(PtxThread):
     paired_types = (F16, BF16)
     tensor_memory: Value
     """The address of the block's tensor memory, once it has been reserved."""
+    is_sole_block = False
+    """Whether shared memory leaves no room for a second. ptxas cannot tell, and would spill to make room for more."""
 
     def __init__(
         self,
@@ -76,7 +78,7 @@ class NvidiaThread(PtxThread):
         return self.hidden_parameters[need]
 
     def finish_kernel(self) -> None:
-        limit = f' "nvvm.maxnreg"="{self.maxnreg}"' if self.maxnreg else ""
+        limit = f' "nvvm.maxnreg"="{self.maxnreg}"' if self.maxnreg else ' "nvvm.minctasm"="1"' * self.is_sole_block
         self.finish("ptx_kernel", f'convergent nounwind "nvvm.reqntid"="{self.block_warps * LANES}"{limit}')
 
     def special_register(self, name: str) -> Value:
