@@ -176,12 +176,13 @@ class Backend(ABC, Generic[OptionsT]):
         """False if no device of the target could load it. Its binary is then made only on request."""
         return True
 
-    def spreading_options(self, compilation: Compilation[OptionsT]) -> Mapping[str, Any]:
-        """Options under which this kernel's programs would share idle multiprocessors, and reorder their sums.
+    def spreading_options(self, compilation: Compilation[OptionsT], room: int) -> list[Mapping[str, Any]]:
+        """Sets of options, under each of which this kernel's programs would use idle multiprocessors.
 
-        The autotuner tries them where the last wave of a grid of one or two axes leaves half of the device idle.
+        The autotuner tries them where a grid's last wave is far from full. There are `room` whole multiprocessors for
+        each program. A set that reorders sums must hold `split_sums`.
         """
-        return {}
+        return []
 
     def describe(self, compilation: Compilation[OptionsT], asm: Mapping[str, Any]) -> dict[str, str]:
         """Facts about a whole compiled kernel for `--explain`, such as its registers and its occupancy."""

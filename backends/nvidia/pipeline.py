@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from tritium.backends.nvidia import migration  # noqa: F401  (it registers itself)
 from tritium.backends.nvidia.chips import Chip
 from tritium.backends.nvidia.explicit import pipeline as explicit
@@ -39,6 +41,7 @@ from tritium.ir.gpu.assignment.dots import select_dots
 from tritium.ir.gpu.memory.operand_copies import copy_operands
 from tritium.ir.gpu.scheduling.cache_hints import prefetch_to_cache
 from tritium.ir.gpu.scheduling.clusters import split_programs
+from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
 from tritium.ir.gpu.scheduling.split_sums import note_long_sum, split_sums
 from tritium.ir.tile import tt
@@ -47,6 +50,8 @@ from tritium.ir.tile import tt
 def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
     if ttg.Explicit.find(source):
         return explicit.to_layout_ir(source, chip, options)
+    if options.tile_pieces > 1:  # With less in each stage, more stages must be in flight.
+        options = dataclasses.replace(options, num_stages=2 * options.num_stages)
     has_tiles = any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in source.body.walk())
     tries_tma = has_tiles and chip.has("tma") and options.use_tma and options.maxnreg is None
     module = _analyse(source.clone() if tries_tma else source, chip, options, tries_tma)
@@ -60,6 +65,14 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
     return planner.run()
 
 
+def _is_spread(module: Module) -> bool:
+    return any(isinstance(op, ttg.Piece | ttg.Turns) for op in module.body.walk())
+
+
+def _may_spread(module: Module, options: NvidiaOptions) -> bool:
+    return options.may_spread and not (_is_spread(module) or any(map(may_see_hardware, module.body.walk())))
+
+
 def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool) -> Module:
     """Leaves only accesses through pointers, with their facts, and those of the copy engine."""
     if chip.has("scaled_mma") or (chip.has("tcgen05") and with_tma):
@@ -70,6 +83,8 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
     mark_single_effects(module, vocabulary=VOCABULARY)
     if options.num_ctas > 1:
         split_programs(module, blocks=options.num_ctas)
+    if options.tile_pieces > 1 and _may_spread(module, options):
+        cut_tiles(module, pieces=options.tile_pieces)
     for level in range(options.guess_alignment if options.speculate else 0):
         assume_alignment(module, stores=level > 0)
     if with_tma:
@@ -82,9 +97,9 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
 def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Module:
     pipeline.use_warps(module, warps=plan.warps)
     widen_partial_vectors(module)
-    if options.may_split and not any(map(may_see_hardware, module.body.walk())):
+    if _may_spread(module, options):
         (split_sums if options.split_sums else note_long_sum)(module)
-    if plan.uses_tma and plan.may_persist and options.may_persist and not any(module.body.find(ttg.AddParts)):
+    if plan.uses_tma and plan.may_persist and options.may_persist and not _is_spread(module):
         make_persistent(module)
     if chip.has("warpgroups"):
         select_wgmma(module)

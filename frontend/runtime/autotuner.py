@@ -23,9 +23,9 @@ from tritium.runtime.errors import OutOfResources as OutOfResources
 from tritium.runtime.errors import PTXASError as PTXASError
 from tritium.runtime.jit import JITFunction, KernelInterface
 from tritium.runtime.plan import Plan
-from tritium.runtime.tuning import reordering, trials
+from tritium.runtime.tuning import spreading, trials
 from tritium.runtime.tuning.keys import Key, Keys
-from tritium.runtime.tuning.reordering import Reordered
+from tritium.runtime.tuning.spreading import Spread
 from tritium.runtime.tuning.tuner import Action
 from tritium.runtime.wrappers import QUICK_WAYS, Choices
 from tritium.runtime.wrappers import Heuristics as Heuristics
@@ -108,8 +108,8 @@ class Autotuner(KernelInterface):
         if len(self.configs) > 1:
             key = self._keys.find(self, args, kwargs)
             config = self.cache.get(key) or self._tune(key, args, kwargs)
-            if isinstance(config, Reordered) and not config.suits(kwargs):
-                config = config.fallback
+            if isinstance(config, Spread):
+                config = config.or_fallback(kwargs)
         self.best_config = config
         settings = config.all_kwargs()
         if not kwargs.keys().isdisjoint(settings):
@@ -143,7 +143,7 @@ class Autotuner(KernelInterface):
                 best = configs[0] if len(configs) == 1 else self._choose(key, configs, args, kwargs)
             finally:
                 self.nargs = self._reset = self._driver = self._stopwatch = None
-            self._keys.watch([best, best.fallback] if isinstance(best, Reordered) else [best])
+            self._keys.watch(spreading.with_fallbacks(best))
             if kwargs.get("warmup") and len(configs) > 1:
                 return best  # Nothing was timed.
             self.cache[key], self.bench_time = best, time.perf_counter() - started
@@ -192,8 +192,9 @@ class Autotuner(KernelInterface):
                 ranking.sort(key=lambda index: trials.median(timings[configs[index]]))
         # What was fastest under an earlier release may not fit under this one.
         best = configs[ranking[trials.first_that_fits([plans[index] for index in ranking])]]
-        rival = reordering.winner(timings, best, kwargs)
-        if rival and trials.fits(self._plans(rival, args, kwargs)[-1]):
+        for rival in spreading.winners(timings, best, kwargs):
+            if not trials.fits(self._plans(rival, args, kwargs)[-1]):
+                break
             best = rival
         return self._finish(arguments, best)
 
@@ -248,7 +249,7 @@ class Autotuner(KernelInterface):
                 for config, (plan, *others) in zip(configs, reached, strict=True)
                 if (kernel := kernels[plan]) and not others
             }
-            extra = reordering.propose(timed, timings, {**self.nargs, **rehearsal.kwargs})
+            extra = spreading.propose(timed, timings, {**self.nargs, **rehearsal.kwargs})
             if extra:
                 trials.compile_all(name, [self._plans(config, rehearsal.args, rehearsal.kwargs)[0] for config in extra])
             return timings | {config: bench(config=config) for config in extra}
@@ -407,7 +408,7 @@ def autotune(
     """Times configurations of a kernel at its first launch, and keeps the fastest.
 
     Each device has its own choice, and the trials leave no trace in the arguments. Where a product's grid leaves the
-    device idle, a few configurations are also tried with their sums split.
+    device idle, a few configurations are also tried with their work spread over it.
 
     Args:
         configs: The candidates. One that needs more than the device has, or fails a `static_assert`, is skipped.

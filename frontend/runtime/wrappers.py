@@ -19,7 +19,7 @@ from tritium.launcher.arguments import TensorWrapper
 from tritium.launcher.descriptor import TensorDescriptor
 from tritium.runtime.config import Config
 from tritium.runtime.jit import JITFunction, KernelInterface
-from tritium.runtime.tuning import reordering
+from tritium.runtime.tuning import spreading
 
 if TYPE_CHECKING:
     from tritium.backends import _core
@@ -95,10 +95,10 @@ class Choices:
     ) -> None:
         """Remembers that a call got `config`, which holds while `watches` do."""
         is_known = getattr(type(tuner.fn), "__getitem__", None) in QUICK_WAYS
-        if isinstance(config, reordering.Reordered):
-            watches = [*watches, Watch.result(reordering.is_allowed, reordering.is_allowed())]
-            config = config if config.suits(kwargs) else config.fallback
-        if not is_known or type(config) not in (Config, reordering.Reordered) or config.pre_hook is not None:
+        if isinstance(config, spreading.Spread):
+            watches = [*watches, Watch.result(spreading.may_reorder, spreading.may_reorder())]
+            config = config.or_fallback(kwargs)
+        if not is_known or type(config) not in (Config, spreading.Spread) or config.pre_hook is not None:
             return
         choices, named = self._native(tuner), dict(zip(tuner.arg_names, args, strict=False), **kwargs)
         if all(memo.teach(choices, value, name in tuner.keys) for name, value in named.items()):

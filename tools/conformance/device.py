@@ -35,7 +35,7 @@ CAPABILITIES = {
     "libdevice": "tl.extra.libdevice",
     "inline_ptx": "tl.inline_asm_elementwise with PTX",
     "concurrent_programs": "a program that waits for a later one",
-    "split_sums": "the launch option of that name",
+    "split_sums": "the launch option of that name, and tile_pieces",
     "clusters": "num_ctas above 1",
     "raw_pointers": "casts between pointers and integers, pointers to pointers, and choices between pointers",
 }

@@ -162,6 +162,27 @@ def _chain(tile: Tile) -> None:
         )
 
 
+def _softmax(tile: Tile) -> None:
+    """An online softmax, as `split_sums` merges it. Its powers of two are small and whole, so its sums are exact."""
+    writer, node, total, rows = tile.writer, tile.node, tile.total, tile.rows
+    features = draw_axis(writer, node / "features", {32: 2, 64: 4, 16: 1}, [1])
+    keys = draw_axis(writer, node / "keys", {32: 3, 64: 4, 128: 2}, [2, 5, 9, 17])
+    query = writer.temporary("t", tile.operand("q", (rows, features), 1).load("0"))
+    k, v = tile.operand("k", (features, keys), 1), tile.operand("v", (keys, tile.columns), 0)
+    peak, weights = (writer.temporary("v", f"tl.zeros(({rows.block},), tl.float32)") for _ in range(2))
+    with _steps(writer, node / "loop", keys, ("0", _disguised(writer, node / "end", keys.bound)), [k, v]) as start:
+        score = writer.temporary("t", f"tl.dot({query}, {k.load(start)})")
+        writer.line(f"{score} = tl.clamp(tl.floor({score} * 0.0078125), 0, 5)")
+        higher = writer.temporary("t", f"tl.maximum({peak}, tl.max({score}, 1))")
+        weight = writer.temporary("t", f"tl.exp2({score} - {higher}[:, None])")
+        decay = writer.temporary("t", f"tl.exp2({peak} - {higher})")
+        writer.line(f"{weights} = {weights} * {decay} + tl.sum({weight}, 1)")
+        operands = f"{weight}.to({type_name(tile.dtype)}), {v.load(start)}"
+        writer.line(f"{total} = tl.dot({operands}, {total} * {decay}[:, None])")
+        writer.line(f"{peak} = {higher}")
+    writer.line(f"{total} = ({total} + {weights}[:, None]) * tl.exp2({peak})[:, None]")
+
+
 def _invariant(tile: Tile) -> None:
     """Products with an operand that never changes, each of which is then reduced, perhaps across the warps."""
     writer, node, total, rows, columns = tile.writer, tile.node, tile.total, tile.rows, tile.columns
@@ -248,13 +269,14 @@ def dot_loop(writer: Writer, node: Node, is_huge: bool = False) -> int:
     writer.far_dtype = dtype * is_huge
     writer.has_nans = not (chained or is_huge) and node.chance("NaN", 0.25)
     is_invariant = chained and node.chance("invariant", 0.3)
+    is_softmax = chained and "split_sums" in able and node.chance("softmax", 0.25)
     shape = (rows.block, columns.block)
     goal = Goal("int32", shape) if dtype == "int8" else Goal("float32", shape, 2**22)
     with _places(writer, node, batch, rows, columns) as (batch, rows, columns):
         outer, initial = len(writer.variables), node.weighted("initial", {0: 6, 2: 1})
         total = writer.temporary("v", f"tl.full({shape}, {initial}, {type_name(goal.dtype)})")
         tile = Tile(writer, node, dtype, batch, rows, columns, total, is_large)
-        (_invariant if is_invariant else _chain if chained else _product)(tile)
+        (_softmax if is_softmax else _invariant if is_invariant else _chain if chained else _product)(tile)
         _write_result(tile, goal)
         store_variables(writer, node / "results", writer.variables[outer:])
     return 8 if is_large else rows.block * columns.block // 4096

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tritium.backends import Compilation, folding, launch
 from tritium.backends.nvidia import early_start, lowering, nvg
 from tritium.backends.nvidia.chips import MAX_GRID, TENSOR_MEMORY, Chip, chip_numbered, chip_of, find_chip
-from tritium.backends.nvidia.lowering import channels, explicit, mma, parts, tcgen05, tma, wgmma
+from tritium.backends.nvidia.lowering import channels, explicit, mma, parts, tcgen05, tma, turns, wgmma
 from tritium.backends.nvidia.options import NvidiaOptions
 from tritium.ir.core import Fact, Module, Op, register_pass
 from tritium.ir.core.facts import Output
@@ -15,7 +15,7 @@ from tritium.ir.gpu import ttg
 from tritium.ir.tile import tt
 
 patterns = lowering.patterns + mma.patterns + wgmma.patterns + channels.patterns + tma.patterns
-patterns += tcgen05.patterns + explicit.patterns + parts.patterns
+patterns += tcgen05.patterns + explicit.patterns + turns.patterns + parts.patterns
 Chip.set_scratch(patterns.scratch_bytes)
 
 
@@ -58,8 +58,7 @@ def lower_to_llvm(
         thread.ptx(early_start.WAIT)
     if fold_grid:
         thread.unfold_grid()
-    if any(thread.kernel.body.find(ttg.AddParts)):
-        parts.find_place(thread)
+    turns.hide_pieces(thread)
     Output(lowering.lower(thread)).attach(module)
     HiddenParameters(tuple(thread.hidden_parameters)).attach(module)
 
@@ -93,7 +92,7 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         persistent=is_persistent,
         cluster=(info.blocks, 1, 1),
         attributes={early_start.WAITS: True} if waits else {},
-        device_grid=parts.DEVICE_GRID if any(kernel.body.find(ttg.AddParts)) else (),
+        device_grid=turns.device_grid(kernel),
     )
     if is_folded:
         compilation.launch = folding.folded(compilation.launch, MAX_GRID)

@@ -1,108 +1,131 @@
-"""Gives the programs of a grid's last wave several blocks each, and adds their sums through global memory.
+"""Takes a helper's sums to their owner through a slot of global memory: its registers as they are, and then a flag.
 
-The blocks lie in one row. With room for 8 at once, 10 programs are started as 0 1 2 3 4 5 6 7, 8 8 8 8 9 9 9 9.
-
-Each block stores its registers as they are, and takes a ticket. The barrier and the ticket's release publish the stores
-(PTX ISA, "Release and Acquire Patterns"), and the block with the last ticket reads them all back.
+The barrier and the flag's release publish the stores (PTX ISA, "Release and Acquire Patterns"). The workspace is not
+cleared beforehand, which would take as long as a short kernel. Instead, a raised flag holds 64 arbitrary bits mixed
+with its own address, which nothing else has a reason to leave there, and the owner lowers it again.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 from tritium.backends import launch
 from tritium.backends.nvidia.lowering.ptx import address, operands
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
+from tritium.backends.nvidia.lowering.turns import MOST_PARTS, SLOTS, turn_of
 from tritium.ir.gpu import ttg
 from tritium.ir.llvm import I1, I32, I64, Patterns, Registers, Value
 
 patterns = Patterns()
 
-_MOST_PARTS = 16
-"""The last block reads every part, and with more of them that takes longer than the split saves."""
+_RAISED = 0x5D3A_91C7_E40B_68F2
+_FLAG_BYTES = 128
 _WORDS = 4
 _WORDS_IN_FLIGHT = 64
 
-_PROGRAMS = launch.grid_size(0) * launch.grid_size(1)
-_LAST = _PROGRAMS % launch.resident_clusters()
-"""The programs that are left after the full waves."""
-_PARTS = (launch.resident_clusters() // _LAST.max(1)).min(_MOST_PARTS).max(1)
-_WHOLE = launch.Scalar("i32", _PROGRAMS - _LAST)
-DEVICE_GRID = _WHOLE.value + _LAST * _PARTS, launch.constant(1), launch.constant(1)
 
+class _Slots:
+    """Those of all the launch's helpers, for parts like `tiles`."""
 
-def find_place(thread: NvidiaThread) -> None:
-    """Shows the kernel the launch's grid, with a third axis that counts the blocks of this block's program."""
-    sizes = launch.grid_size(0), launch.grid_size(1), _PARTS
-    columns, rows, most = (thread.hidden_parameter(launch.Scalar("i32", size)) for size in sizes)
-    first = thread.hidden_parameter(_WHOLE)
-    late = thread.program_id(0) - first
-    is_whole = late < 0
-    program = is_whole.select(thread.program_id(0), first + late // most)
-    place = program % columns, program // columns, is_whole.select(0, late % most)
-    thread.assume_place(place, (columns, rows, is_whole.select(1, most)))
+    def __init__(self, thread: NvidiaThread, tiles: list[Registers]) -> None:
+        self.thread, self.tiles = thread, tiles
+        self.words = [self._words_of(tile) for tile in tiles]
+        self.stride = thread.group.warps * thread.lanes * _WORDS * I32.bytes  # between the vectors of one thread
+        self.count = sum(map(len, self.words))
+        self.size = _FLAG_BYTES + self.count // _WORDS * self.stride
+        self.memory = thread.hidden_parameter(launch.Workspace(SLOTS * self.size))
 
+    def _words_of(self, tile: Registers) -> Registers:
+        """Whole vectors of them."""
+        padding = [self.thread.encoded(tile[0].type, 0)] * (-len(tile) % (_WORDS * 32 // tile[0].type.bits))
+        return self.thread.repack([*tile, *padding], I32)
 
-def _workspace(thread: NvidiaThread, size: launch.Expr, zeroed: bool = False) -> Value:
-    """`size` bytes for each program of the last wave, and none if each has only one block."""
-    return thread.hidden_parameter(launch.Workspace((_PARTS > 1) * _LAST * size, zeroed=zeroed))
+    def _flag(self, slot: Value) -> tuple[Value, Value]:
+        """Its address, and what it holds when it is raised."""
+        flag = self.memory + slot.zext(I64) * self.size
+        return flag, self.thread.cast("ptrtoint", flag, I64) ^ _RAISED
 
+    def _vectors(self, slot: Value) -> list[Value]:
+        first = self._flag(slot)[0] + self.thread.id * (_WORDS * I32.bytes)
+        return [first + offset for offset in range(_FLAG_BYTES, self.size, self.stride)]
 
-@patterns.lower(ttg.AddParts, scratch=lambda op: I32.bytes)
-def add_parts(op: ttg.AddParts, thread: NvidiaThread) -> tuple[Registers, ...]:
-    own = [value for tile in op.sums for value in thread[tile]]
-    words = [word for tile in op.sums for word in _to_words(thread, thread[tile])]
-    stride = thread.group.warps * thread.lanes * _WORDS * I32.bytes  # between the vectors of one thread
-    part_bytes = len(words) // _WORDS * stride
-    sums, tickets = _workspace(thread, _PARTS * part_bytes), _workspace(thread, launch.constant(I32.bytes), True)
-    parts = thread.size_of_grid(2)
-    program = (thread.program_id(0) - thread.hidden_parameter(_WHOLE)) // parts  # within the last wave
-
-    def places(part: Value) -> list[Value]:
-        first = sums + (program * parts + part).zext(I64) * part_bytes + thread.id * (_WORDS * I32.bytes)
-        return [first + offset for offset in range(0, part_bytes, stride)]
-
-    def hand_in() -> Value:
-        for index, pointer in enumerate(places(thread.place_in_grid(2))):
+    def fill(self, slot: Value) -> None:
+        thread, words = self.thread, [word for tile in self.words for word in tile]
+        for index, pointer in enumerate(self._vectors(slot)):
             place, base = address(pointer, 0)
             thread.ptx(f"st.global.cg.v4.b32 {place}, {operands(1, 4)};", (), [base, *words[index * _WORDS :][:_WORDS]])
         thread.barrier()
-        with thread.when(thread.id.eq(0)):
-            (ticket,) = thread.ptx("atom.acq_rel.gpu.global.add.u32 $0, [$1], 1;", [I32], [tickets + program * 4])
-            thread.store(ticket, thread.scratch(op))
-        thread.barrier()
-        return (thread.load(I32, thread.scratch(op)) + 1).eq(parts)
+        thread.ptx("st.release.gpu.global.b64 [$0], $1;", (), self._flag(slot), when=thread.id.eq(0))
 
-    def read(part: Value) -> Registers:
-        """Zeros, beyond the last part."""
-        loaded = []
-        for pointer in places(part):
+    def wait(self, first: Value, count: Value) -> None:
+        thread = self.thread
+        with thread.when(thread.id < count):
+            flag, raised = self._flag(first + thread.id)
+            with thread.loop([]) as loop:
+                loop.repeat([], thread.ptx("ld.acquire.gpu.global.b64 $0, [$1];", [I64], [flag])[0].ne(raised))
+            thread.ptx("st.relaxed.gpu.global.b64 [$0], $1;", (), [flag, thread.constant(I64, 0)])
+        thread.barrier()
+
+    def read(self, slot: Value, exists: Value) -> Registers:
+        """Zeros, unless it exists."""
+        thread, loaded, values = self.thread, Registers(), Registers()
+        for pointer in self._vectors(slot):
             place, base = address(pointer, _WORDS)
             text, zeros = f"ld.global.cg.v4.b32 {operands(0, _WORDS)}, {place};", [thread.i32(0)] * _WORDS
-            loaded += thread.ptx(text, (), [base], updated=zeros, when=part.compare("ult", parts))
-        values: Registers = []
-        for tile in (thread[tile] for tile in op.sums):
-            count = len(_to_words(thread, tile))
-            values, loaded = [*values, *thread.repack(loaded[:count], tile[0].type)[: len(tile)]], loaded[count:]
+            loaded += thread.ptx(text, (), [base], updated=zeros, when=exists)
+        for tile, words in zip(self.tiles, self.words, strict=True):
+            values += thread.repack(loaded[: len(words)], tile[0].type)[: len(tile)]
+            del loaded[: len(words)]
         return values
 
-    def collect() -> Registers:
-        at_once = min(_MOST_PARTS, max(1, _WORDS_IN_FLIGHT // len(words)))
-        with thread.loop([thread.i32(0), *(thread.encoded(value.type, 0) for value in own)]) as loop:
-            part, *totals = loop.values
-            for values in [read(part + ahead) for ahead in range(at_once)]:
-                totals = [total + value for total, value in zip(totals, values, strict=True)]
-            loop.repeat([part + at_once, *totals], (part + at_once).compare("ult", parts))
-        return loop.results[1:]
 
-    def meet() -> Registers:
-        is_last = hand_in()
-        return [is_last, *thread.branch(is_last, collect, lambda: own)]
+class _Merge:
+    """Works on one list, of each sum's elements and then the peaks. An element that is broadcast is there only once."""
 
-    is_last, *totals = thread.branch(parts.ne(1), meet, lambda: [thread.constant(I1, 1), *own])
-    count = len(own) // len(op.sums)
-    return [is_last], *(totals[start : start + count] for start in range(0, len(totals), count))
+    def __init__(self, op: ttg.AddParts, thread: NvidiaThread) -> None:
+        self.thread, self.rate = thread, op.rate
+        peaks: Sequence[Value | None] = thread[op.peak] if op.peak else [None] * len(thread[op.sums[0]])
+        self.pairs = [list(zip(thread[tile], peaks, strict=True)) for tile in op.operands[1:]]
+        self.distinct = [list(dict.fromkeys(pairs)) for pairs in self.pairs]
+        self.tiles = [[value for value, _ in pairs] for pairs in self.distinct]
+        self.peaks = self.tiles[-1] if op.peak else []
+
+    def add(self, totals: Registers, part: Registers, exists: Value) -> Registers:
+        thread, count = self.thread, len(totals) - len(self.peaks)
+        if not self.peaks:
+            return [total + value for total, value in zip(totals, part, strict=True)]
+        sides = totals[count:], [exists.select(peak, -math.inf) for peak in part[count:]]
+        highest = thread.map(lambda ours, theirs: (theirs > ours).select(theirs, ours), *sides)
+        ours, theirs = (dict(zip(self.peaks, thread.map(self._decay, side, highest), strict=True)) for side in sides)
+        rows = [peak for pairs in self.distinct[:-1] for _, peak in pairs if peak is not None]
+        return [x * ours[row] + y * theirs[row] for x, y, row in zip(totals, part, rows, strict=False)] + highest
+
+    def _decay(self, peak: Value, highest: Value) -> Value:
+        """They may both be infinite."""
+        return self.thread.flushing_exp2(peak.eq(highest).select(0.0, peak - highest) * self.rate)
+
+    def results(self, totals: Registers) -> tuple[Registers, ...]:
+        found = iter(totals)
+        tables = [{pair: next(found) for pair in pairs} for pairs in self.distinct]
+        return tuple([table[pair] for pair in pairs] for table, pairs in zip(tables, self.pairs, strict=True))
 
 
-def _to_words(thread: NvidiaThread, tile: Registers) -> Registers:
-    """Whole vectors of them."""
-    padding = [thread.encoded(tile[0].type, 0)] * (_WORDS * 32 // tile[0].type.bits - len(tile))
-    return thread.repack([*tile, *padding], I32)
+@patterns.lower(ttg.AddParts)
+def add_parts(op: ttg.AddParts, thread: NvidiaThread) -> tuple[Registers, ...]:
+    turn, merge = turn_of(thread, thread.scalar(op.turn)), _Merge(op, thread)
+    slots, collects = _Slots(thread, merge.tiles), turn.part.eq(0) & (turn.helpers > 0)
+    with thread.when(turn.part > 0):
+        slots.fill(turn.first_slot + turn.part - 1)
+    with thread.when(collects):
+        slots.wait(turn.first_slot, turn.helpers)
+
+    at_once = min(MOST_PARTS, max(1, _WORDS_IN_FLIGHT // slots.count))
+    with thread.loop([thread.i32(0), *(value for tile in merge.tiles for value in tile)], collects) as loop:
+        done, *totals = loop.values
+        present = [thread.constant(I1, 1), *(done + ahead < turn.helpers for ahead in range(1, at_once))]
+        parts = [slots.read(turn.first_slot + done + ahead, exists) for ahead, exists in enumerate(present)]
+        for part, exists in zip(parts, present, strict=True):
+            totals = merge.add(totals, part, exists)
+        loop.repeat([done + at_once, *totals], done + at_once < turn.helpers)
+    return merge.results(loop.results[1:])

@@ -1,4 +1,4 @@
-"""`split_sums` on the simulator, which has a few multiprocessors. The sums are exact in any order."""
+"""`split_sums` on the simulator, which has a few multiprocessors. The products' sums are exact in any order."""
 
 import math
 
@@ -76,8 +76,8 @@ def test_a_loop_that_does_more_than_add_stays_whole():
     assert not launch((1,), "decays")
 
 
-def test_a_grid_with_a_third_axis_runs_whole():
-    launch((1, 1, 2))
+def test_a_grid_may_have_a_third_axis():
+    assert launch((1, 1, 3))
 
 
 @pytest.mark.full
@@ -94,3 +94,62 @@ def test_without_the_option_a_row_has_the_same_bits_in_any_batch():
     for c, programs in ((alone, 1), (among, 3)):
         product[(programs,)](c, a, b, 0, 512, 64, 64, "plain")
     assert alone[:64].any() and alone[:64].tobytes() == among[:64].tobytes()
+
+
+@tritium.jit
+def attend(out, peaks, q, k, v, bias, length, STYLE: tl.constexpr):
+    row, feature = tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :]
+    query, total = tl.load(q + row * 32 + feature), tl.zeros((16, 32), tl.float32)
+    peak, weights = tl.full((16,), float("-inf"), tl.float32), tl.full((16,), 1, tl.float32)
+    for first in range(0, length, 128):
+        token = first + tl.arange(0, 128)
+        score = tl.dot(query, tl.load(k + token[:, None] * 32 + feature).T) + tl.load(bias + token)[None, :]
+        new = tl.maximum(peak, tl.max(score, 1) * 0.5)
+        if STYLE == "guarded":
+            new = tl.where(new > float("-inf"), new, 0.0)
+        weight, decay = tl.exp2(score * 0.5 - new[:, None]), tl.exp2(peak - new)
+        if STYLE == "natural":
+            weight, decay = tl.exp((score * 0.5 - new[:, None]) * 0.25), tl.exp((peak - new) * 0.25)
+        if STYLE == "two bases":
+            decay = tl.exp(peak - new)
+        if STYLE == "squared":
+            weight *= weight
+        weights = weights * decay + tl.sum(weight + 1 if STYLE == "shifted" else weight, 1)
+        scaled = total if STYLE == "stale" else total * decay[:, None]
+        total = tl.dot(weight.to(tl.float16), tl.load(v + token[:, None] * 32 + feature), scaled)
+        peak = new
+    tl.store(out + row * 32 + feature, total / weights[:, None])
+    tl.store(peaks + tl.arange(0, 16), peak)
+
+
+def attention(style, length=2048, masked=slice(0), mask=-np.inf):
+    random, bias = np.random.default_rng(0), np.zeros(2048, np.float32)
+    q, k, v = (random.normal(size=(rows, 32)).astype(np.float16) for rows in (16, 2048, 2048))
+    bias[masked], outs, peaks = mask, np.ones((2, 16, 32), np.float32), np.ones((2, 16), np.float32)
+    for out, peak, is_split in zip(outs, peaks, (False, True), strict=True):
+        kernel = attend[(1,)](out, peak, q, k, v, bias, length, style, split_sums=is_split)
+    assert (peaks[0] == peaks[1]).all() and abs(outs[0] - outs[1]).max() < 2**-10 * abs(v).max()
+    return bool(kernel.launch.workspaces)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"style": "plain"},
+        {"style": "plain", "length": 0},
+        {"style": "plain", "length": 256},
+        {"style": "plain", "masked": slice(100, 1900)},
+        {"style": "plain", "masked": slice(100, 1900), "mask": -1e30},
+        {"style": "natural"},
+        {"style": "guarded", "masked": slice(0, 1900)},
+    ],
+    ids=str,
+)
+def test_an_online_softmax_is_merged(settings):
+    assert attention(**settings)
+
+
+@pytest.mark.parametrize("style", ["two bases", "squared", "shifted", "stale"])
+def test_what_only_looks_like_one_stays_whole(style):
+    arrays = (np.zeros(1, dtype) for dtype in "ffeeef")
+    assert not attend.warmup(*arrays, 2048, style, split_sums=True, grid=(1,)).launch.workspaces

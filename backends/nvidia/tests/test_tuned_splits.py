@@ -1,7 +1,6 @@
 """When the autotuner tries `split_sums`, on the stand-in's 132 multiprocessors, with times that the tests dictate."""
 
 import copy
-import math
 
 import pytest
 
@@ -9,7 +8,7 @@ import tritium
 import tritium.language as tl
 from tritium import Config, knobs
 from tritium.backends.nvidia.tests import stand_in
-from tritium.runtime.tuning import reordering
+from tritium.runtime.tuning import spreading
 
 CONFIGS = [Config({"BLOCK": block}, num_warps=1, num_stages=1) for block in (16, 32)]
 
@@ -42,12 +41,12 @@ def tuner(cuda, times, **settings):
         for _ in range(3):
             tuned[grid](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), 64, **keywords)
         assert not times and len({launch.grid for launch in cuda.launches[-3:]}) == 1
-        return tuned.best_config.kwargs["BLOCK"], math.prod(cuda.launches[-1].grid) > math.prod(grid)
+        return tuned.best_config.kwargs["BLOCK"], cuda.launches[-1].grid != (*grid, 1, 1)
 
     return tuned, launch
 
 
-@pytest.mark.parametrize("splits, chosen", [([9, 3], (32, True)), ([4.9, 9], (16, False))])
+@pytest.mark.parametrize("splits, chosen", [([9, 3], (32, True)), ([4.95, 9], (16, False))])
 def test_a_split_is_chosen_if_it_clearly_wins(cuda, splits, chosen):
     tuned, launch = tuner(cuda, [5, 8, *splits])
     assert launch() == chosen and len(tuned.configs_timings) == 4
@@ -55,7 +54,7 @@ def test_a_split_is_chosen_if_it_clearly_wins(cuda, splits, chosen):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"grid": (67,)}, {"grid": (2650,)}, {"grid": (2, 1, 2)}, {"STEPS": 4}, {"split_sums": False}], ids=str
+    "settings", [{"grid": (126,)}, {"grid": (2650,)}, {"STEPS": 4}, {"split_sums": False}], ids=str
 )
 def test_none_is_tried_that_could_not_gain_or_is_refused(cuda, settings):
     assert tuner(cuda, [5, 8])[1](**settings) == (16, False)
@@ -79,7 +78,7 @@ def test_none_may_be_under_torchs_deterministic_mode():
     torch = pytest.importorskip("torch")
     for is_deterministic in (True, False):
         torch.use_deterministic_algorithms(is_deterministic)
-        assert reordering.is_allowed() != is_deterministic
+        assert spreading.may_reorder() != is_deterministic
 
 
 def test_a_stored_result_has_its_splits(cuda, tmp_path):
@@ -87,3 +86,21 @@ def test_a_stored_result_has_its_splits(cuda, tmp_path):
         knobs.cache.dir = str(tmp_path)
         for times in ([5, 8, 9, 3], []):
             assert tuner(cuda, times, cache_results=True)[1]() == (32, True)
+
+
+def test_a_tile_is_cut_where_its_sums_may_not_be_split(cuda):
+    times = [5, 8, 2, 4, 9, 9]  # Each configuration, and then each one split and cut.
+
+    @tritium.autotune([Config({"N": n}) for n in (64, 128)], [], do_bench=lambda trial, quantiles: times.pop(0))
+    @tritium.jit
+    def tuned(c, a, K, N: tl.constexpr):
+        row, total = tl.arange(0, 16)[:, None] * N, tl.zeros((16, N), tl.float32)
+        for k in range(K):
+            total += tl.dot(tl.load(a + row + k + tl.arange(0, 16)), tl.load(a + row + k + tl.arange(0, N)))
+        tl.store(c + row + tl.arange(0, N), total)
+
+    def blocks(**keywords):
+        tuned[(4,)](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), 64, **keywords)
+        return cuda.launches[-1].grid[0]
+
+    assert [blocks(), blocks(split_sums=False), blocks(split_sums=False, tile_pieces=1)] == [64, 8, 4] and not times

@@ -11,7 +11,7 @@ import pytest
 import tritium
 import tritium.language as tl
 from tritium.runtime import Autotuner
-from tritium.runtime.tuning import reordering
+from tritium.runtime.tuning import spreading
 
 
 def stack():
@@ -103,9 +103,9 @@ def test_a_dropped_tuner_is_freed():
 
 def test_a_choice_that_reorders_sums_gives_way_as_soon_as_it_may_not(monkeypatch):
     kernel, allowed = stack(), [True]
-    monkeypatch.setattr(reordering, "is_allowed", lambda: allowed[0])
+    monkeypatch.setattr(spreading, "may_reorder", lambda: allowed[0])
     launch(kernel, 5)
-    rival = reordering.Reordered(kernel.configs[1], {"TUNED": 7})
+    rival = spreading.Spread(kernel.configs[1], {"TUNED": 7, "split_sums": True})
     rival.fallback = kernel.configs[0]
     kernel.cache.update(dict.fromkeys(kernel.cache, rival))
     for allowed[0], expected in [(True, [7, 35]), (False, [1, 5])] * 2:

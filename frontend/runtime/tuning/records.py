@@ -16,7 +16,7 @@ from tritium.runtime.plan import Plan
 from tritium.runtime.tuning import version1
 from tritium.runtime.tuning.fingerprint import Fingerprint
 from tritium.runtime.tuning.keys import Key
-from tritium.runtime.tuning.reordering import Reordered
+from tritium.runtime.tuning.spreading import Spread
 
 if TYPE_CHECKING:
     from tritium.runtime.tuning.tuner import Tuner
@@ -63,19 +63,19 @@ class Record:
     def _content(self, timings: Mapping[Config, Any]) -> dict[str, Any]:
         listed = [(str(config), timings[config]) for config in self.configs]
         content = {"version": 2, "key": self.key, "kernel": self.plan.function.__name__, "timings": listed}
-        reordered = [
+        spread = [
             (self.configs.index(config.origin), config.options, timing)
             for config, timing in timings.items()
-            if isinstance(config, Reordered)
+            if isinstance(config, Spread)
         ]
-        return content | {"reordered": reordered} if reordered else content
+        return content | {"spread": spread} if spread else content
 
     def _timings(self, stored: Mapping[str, Any]) -> dict[Config, Any] | None:
         if stored.get("key") != self.key or len(stored.get("timings", ())) != len(self.configs):
             return None
         timings = {config: timing for config, (_, timing) in zip(self.configs, stored["timings"], strict=True)}
-        reordered = stored.get("reordered", ())
-        return timings | {Reordered(self.configs[index], options): timing for index, options, timing in reordered}
+        spread = stored.get("spread", ())
+        return timings | {Spread(self.configs[index], options): timing for index, options, timing in spread}
 
     def _inherit(self, arguments: Mapping[str, Any]) -> dict[Config, Any] | None:
         """Takes over a result of version 1. Its key told fewer launches apart, so only the first to ask gets it."""

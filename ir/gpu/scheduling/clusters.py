@@ -23,7 +23,7 @@ from tritium.ir.tile.twins import NoTwin
 MIN_PART = 16
 """A dimension is not cut shorter than the rows of a matrix instruction."""
 
-_WRITES = (tt.Store, tt.AtomicRMW, tt.DescriptorStore)
+Write = tt.Store | tt.AtomicRMW | tt.DescriptorStore
 
 
 @register_pass("split-programs", takes=ttg.Phase.SIMPLE)
@@ -31,10 +31,10 @@ def split_programs(module: Module, blocks: int = 2) -> None:
     """Sets the kernel's `blocks` if the kernel now needs a cluster."""
     module.require(blocks > 0 and blocks.bit_count() == 1, f"needs a power of two of blocks, not {blocks}")
     kernel = tt.kernel_of(module)
-    writes = _independent_writes(kernel)
+    writes = independent_writes(kernel)
     b = Builder.at_start(kernel.body)
     rank = build.with_constant(b, arith.RemUI, b(ttg.ClusterRank()), blocks)  # This tells the analyses its range.
-    parts = _Parts(rank, blocks)
+    parts = BlockParts(rank, blocks)
     whole = [op for op in writes if not parts.cut(op)]
     if len(whole) < len(writes):
         ttg.KernelInfo.update(module, blocks=blocks)
@@ -43,13 +43,11 @@ def split_programs(module: Module, blocks: int = 2) -> None:
     clean_up(module)
 
 
-def _independent_writes(kernel: tt.Func) -> list[Op]:
+def independent_writes(kernel: tt.Func) -> list[Write]:
     """The kernel's writes, if each is done at most once, and to memory that nothing else touches."""
     ops = [op for op in kernel.body.walk() if not op.regions and op.effects and not isinstance(op, tt.Assume)]
-    writes = [op for op in ops if op.effects != Effect.READ]
-    if not all(
-        isinstance(op, _WRITES) and not synchronises(op) and not any(r.users for r in op.results) for op in writes
-    ):
+    writes = [op for op in ops if isinstance(op, Write) and not (synchronises(op) or any(r.users for r in op.results))]
+    if any(op.effects != Effect.READ and op not in writes for op in ops):
         return []
     origins = Origins(kernel)
     for write in writes:
@@ -70,12 +68,11 @@ def _leave_to_first(write: Op, rank: Value) -> None:
         region.insert(scf.Yield())
 
 
-class _Parts(Pieces):
+class BlockParts(Pieces):
     """This block's part of a tensor."""
 
-    def cut(self, write: Op) -> bool:
+    def cut(self, write: Write) -> bool:
         """Cuts along the longest dimension that allows it; of equals, the first."""
-        assert isinstance(write, _WRITES)
         shape = write.value.type.shape
         for dim in sorted(range(len(shape)), key=lambda dim: -shape[dim]):
             if shape[dim] >= MIN_PART * self.count:

@@ -1,42 +1,54 @@
 """Shares a product's inner loop among several blocks, for a grid whose last wave leaves the device idle.
 
-    for k in range(0, K):             for k in this block's part of range(0, K):
-        total += dot(...)      =>         total += dot(...)
-    store(total)                      is_last, total = ttg.add_parts total
-                                      if is_last: store(total)
+                                      for turn in range(ttg.turns):
+    for k in range(0, K):                 for k in this block's part of range(0, K):
+        total += dot(...)      =>             total += dot(...)
+    store(total)                          total = ttg.add_parts total
+                                          if is_owner: store(total)
 
-The blocks of one program lie along the grid's third axis, which the launch must leave free, and whose size the backend
-chooses for each program. Parts are added in a fixed order and without atomics, so a launch gives the same bits every
-time. They are not the bits of the undivided loop.
+The backend chooses which programs are shared, and among which blocks. Parts are added in a fixed order and without
+atomics, so a launch gives the same bits every time. They are not the bits of the undivided loop. The sums may be those
+of an online softmax, as in attention.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from tritium.ir.core import Builder, Effect, Fact, Module, Op, Region, Remark, Value, i64, register_pass
+from tritium.ir.core import Builder, Effect, Fact, Module, Op, Region, Remark, Value, f32, i64, register_pass
 from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
+from tritium.ir.gpu.memory.estimate import bytes_of
+from tritium.ir.gpu.scheduling.cut_tiles import halvings
+from tritium.ir.gpu.scheduling.running_peaks import RunningPeak, find_running_peak
 from tritium.ir.gpu.scheduling.stages import trip_count
 from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.assumptions import assume
 from tritium.ir.tile.access.induction import steps_of
+from tritium.ir.tile.passes.fusion import round_product
 
 _MOST_PROGRAMS = 2**30
 _FEWEST_STEPS = 8
+_LOWEST_PEAK = -(2.0**128 - 2.0**104)
+_LATENCY_BYTES = 64 << 10
+"""What a multiprocessor could have loaded in the time that a message takes to reach another."""
 
 
 @dataclass(frozen=True)
 class LongSum(Fact, key="ttg.long_sum"):
     """On a module: `split_sums` would apply, to a loop that may be long enough to gain."""
 
+    most_pieces: int = 1
+    """That `cut_tiles` might make instead."""
+
 
 def note_long_sum(module: Module) -> None:
-    if (loop := divisible_loop(tt.kernel_of(module))) is not None:
+    if (loop := divisible_loop(kernel := tt.kernel_of(module))) is not None:
         lower, upper, step = map(arith.constant_of, (loop.lower, loop.upper, loop.step))
         if lower is None or upper is None or step is None or upper - lower >= _FEWEST_STEPS * step:
-            LongSum().attach(module)
+            LongSum(1 << len(halvings(kernel))).attach(module)
 
 
 @register_pass("split-sums", takes=ttg.Phase.ANNOTATED)
@@ -45,44 +57,88 @@ def split_sums(module: Module) -> None:
     kernel = tt.kernel_of(module)
     if (loop := divisible_loop(kernel)) is None:
         return
-    assume(module, [grid_size(2).eq(1), grid_size(0) * grid_size(1) <= _MOST_PROGRAMS], "split_sums")
-    for query in kernel.body.find(tt.GridQuery):
-        if query.axis == 2:
-            query.replace_with(arith.constant(Builder.before(query), int(isinstance(query, tt.NumPrograms))))
-    sums, epilogue = [carried for carried in loop.carried if carried.type.shape], _after(loop)
-    _narrow(loop)
-
-    b = Builder.after(loop)
-    partial = [loop.result_of(carried) for carried in sums]
-    meeting = b.insert(ttg.AddParts(partial))
-    Remark.add(meeting, "the loop is shared among blocks, whose sums are added here")
-    is_last, *totals = meeting.results
-    for part, total in zip(partial, totals, strict=True):
-        part.replace_with(total, lambda user: user is not meeting)
-    branch = b.insert(scf.If(is_last, Region(), Region()))
+    assume(module, [grid_size(0) * grid_size(1) * grid_size(2) <= _MOST_PROGRAMS], "split_sums")
+    epilogue, running, turn = _after(loop), find_running_peak(loop), _take_turns(kernel)
+    is_owner = _narrow(loop, turn, running.peak if running else None)
+    branch = Builder.after(loop).insert(scf.If(is_owner, Region(), Region()))
     for op in epilogue:
         branch.then.insert(op)
     for region in branch.regions:
         region.insert(scf.Yield())
+    _add_parts(loop, turn, running, branch)
+    for scores in running.scores if running else ():
+        round_product(scores)  # A part may begin with masked scores so huge that their rounding error overflows.
+
+
+def _tensors(loop: scf.For) -> list[Value]:
+    return [carried for carried in loop.carried if carried.type.shape]
+
+
+def _add_parts(loop: scf.For, turn: Value, running: RunningPeak | None, epilogue: scf.If) -> None:
+    """What has one element for each row is spread over the largest sum's shape, to meet in the same registers."""
+    widest = max(_tensors(loop), key=lambda carried: carried.type.size)
+    shape, rows = widest.type.shape, running.rows[widest] if running else 0
+    carried = sorted(_tensors(loop), key=lambda value: running is not None and value is running.peak)
+    b, own = Builder.before(epilogue), [loop.result_of(value) for value in carried]
+    parts = [
+        x if x.type.shape == shape else build.along(b, build.reshape(b, x, [x.type.size]), rows, shape) for x in own
+    ]
+    meeting = ttg.AddParts(turn, parts[:-1], parts[-1], running.rate) if running else ttg.AddParts(turn, parts)
+    Remark.add(b.insert(meeting), "the loop is shared among blocks, whose sums are added here")
+    b = Builder.at_start(epilogue.then)
+    for part, total in zip(own, meeting.results, strict=True):
+        if part.type.shape != shape and any(map(epilogue.contains, part.users)):
+            total = build.reshape(b, build.reduce(b, total, 1 - rows, arith.MaximumF), part.type.shape)
+        part.replace_with(total, epilogue.contains)
+
+
+def _take_turns(kernel: tt.Func) -> Value:
+    """Puts the kernel in a loop over this block's turns, and gives the index of that."""
+    ops, queries = [op for op in kernel.body if not op.is_terminator], list(kernel.body.find(tt.GridQuery))
+    b = Builder.before(kernel.body.terminator)
+    count, *sizes = b.insert(ttg.Turns()).results
+    turns = b.insert(scf.For.empty(arith.constant(b, 0), count, arith.constant(b, 1)))
+    turns.attrs[scf.NUM_STAGES] = 1
+    ttg.IndependentIterations().attach(turns)
+    with b.inside(turns.body):
+        ids = b.insert(ttg.ProgramOf(turns.index)).results
+        for op in (*ops, scf.Yield()):
+            b.insert(op)
+    for query in queries:
+        query.replace_with((ids if isinstance(query, tt.ProgramId) else sizes)[query.axis])
+    return turns.index
 
 
 def divisible_loop(kernel: tt.Func) -> scf.For | None:
     """The loop that has all the kernel's dots and only adds them up, if nothing is written until it ends."""
     ops = list(kernel.body.walk())
     loop, *others = {op.parent.owner for op in ops if isinstance(op, tt.Dot)} or {kernel}
-    if others or not isinstance(loop, scf.For) or loop.lower.type.bits != 32 or any(map(synchronises, ops)):
+    if others or not isinstance(loop, scf.For) or loop.lower.type.bits != 32:
+        return None
+    if any(synchronises(op) or isinstance(op, tt.Print | tt.Assert) for op in ops):
         return None
     around = [op for op in loop.ancestors() if kernel.contains(op) and op is not kernel]
     if any(not isinstance(op, scf.If) or op.results or _after(op) for op in around):
         return None
     late = {inner for op in _after(loop) for inner in op.walk()}
     for op in (op for op in ops if not op.regions and op.effects and not isinstance(op, tt.Assume)):
-        # A read that another role may make cannot depend on which block comes last.
+        # A read that another role may make cannot depend on which block is the owner.
         if (op.effects == Effect.READ) == (op in late) and not isinstance(op, tt.Load):
             return None
-    shapes = {carried.type.shape for carried in loop.carried} - {()}
-    is_additive = all((_is_sum if value.type.shape else _is_counter)(value, loop) for value in loop.carried)
-    return loop if len(shapes) == 1 and is_additive else None
+    counters = [carried for carried in loop.carried if not carried.type.shape]
+    return loop if all(_is_counter(carried, loop) for carried in counters) and _only_sums(loop) else None
+
+
+def _only_sums(loop: scf.For) -> bool:
+    """Whether the loop's tensors are sums of one shape. With a running peak, others may have one element a row."""
+    tensors = _tensors(loop)
+    if (running := find_running_peak(loop)) is None:
+        return len({value.type.shape for value in tensors}) == 1 and all(_is_sum(value, loop) for value in tensors)
+    tiles = {
+        (value.type.shape, rows) for value, rows in running.rows.items() if value.type.size > running.peak.type.size
+    }
+    is_additive = all(_is_sum(value, loop, decays=True) for value in tensors if value is not running.peak)
+    return is_additive and [len(shape) for shape, _ in tiles] == [2]
 
 
 def _after(op: Op) -> list[Op]:
@@ -90,14 +146,15 @@ def _after(op: Op) -> list[Op]:
     return ops[ops.index(op) + 1 :]
 
 
-def _is_sum(carried: Value, loop: scf.For) -> bool:
-    """Whether the loop does nothing with the value but add to it."""
+def _is_sum(carried: Value, loop: scf.For, decays: bool = False) -> bool:
+    """Whether the loop does nothing with the value but add to it, after one product if it `decays`."""
     value = carried
     while len(users := list(value.users)) == 1 and users[0].operands.count(value) == 1:
         (user,) = users
         if user is loop.body.terminator:
             return loop.yielded[carried.index - 1] is value
-        if not (isinstance(user, arith.AddF | arith.AddI) or isinstance(user, tt.Dot) and user.c is value):
+        adds = isinstance(user, arith.AddF | arith.AddI) or isinstance(user, tt.Dot) and user.c is value
+        if not (isinstance(user, arith.MulF) if decays and value is carried else adds):
             break
         value = user.result
     return False
@@ -109,15 +166,20 @@ def _is_counter(carried: Value, loop: scf.For) -> bool:
     return is_regular and not loop.result_of(carried).users
 
 
-def _narrow(loop: scf.For) -> None:
-    """Leaves this block its share of the iterations. Only the first block's sums keep their initial values."""
+def _handover_steps(loop: scf.For) -> int:
+    """Both a step and a handover are counted by the bytes that they move."""
+    operands = [operand for dot in loop.body.find(tt.Dot) for operand in (dot.a, dot.b)]
+    return (sum(map(bytes_of, _tensors(loop))) + _LATENCY_BYTES) // sum(map(bytes_of, operands))
+
+
+def _narrow(loop: scf.For, turn: Value, peak: Value | None) -> Value:
+    """Leaves this block its part of the iterations, and says if it is the owner.
+
+    A helper's sums start from zero. Its peak starts low but finite, as all of its first scores may be masked.
+    """
     b = Builder.before(loop)
-    part, parts, trips = b(tt.ProgramId(2)), b(tt.NumPrograms(2)), trip_count(b, loop)
-    each, extra = b(arith.DivUI(trips, parts)), b(arith.RemUI(trips, parts))
-    first, end = (
-        b(arith.AddI(b(arith.MulI(number, each)), b(arith.MinUI(number, extra))))
-        for number in (part, build.with_constant(b, arith.AddI, part, 1))
-    )
+    trips = trip_count(b, loop)
+    is_owner, first, end = b.insert(ttg.PartOf(turn, trips, _handover_steps(loop))).results
 
     def bound(iteration: Value) -> Value:
         """The index after the last could overflow."""
@@ -125,9 +187,12 @@ def _narrow(loop: scf.For) -> None:
         return b(arith.Select(b(arith.CmpI("ult", iteration, trips)), index, loop.upper))
 
     def start(carried: Value, init: Value) -> Value:
-        if init.type.shape:
-            zero = arith.constant(b, 0, init.type)
-            return b(arith.Select(build.splat(b, build.compare(b, "eq", part, 0), init.type.shape), init, zero))
+        if shape := init.type.shape:
+            neutral = arith.constant(b, 0, init.type)
+            if carried is peak:
+                lows = (arith.constant(b, low, f32) for low in (_LOWEST_PEAK, -math.inf))
+                neutral = build.splat(b, b(arith.Select(b(arith.CmpI("ult", first, end)), *lows)), shape)
+            return b(arith.Select(build.splat(b, is_owner, shape), init, neutral))
         for sign, amount in steps_of(carried, loop) or ():
             if init.type is not amount.type:  # A pointer moves by the amount's value, whatever its width.
                 amount = build.resize(b, amount, i64)
@@ -138,3 +203,4 @@ def _narrow(loop: scf.For) -> None:
 
     loop.inits = [start(carried, init) for carried, init in zip(loop.carried, loop.inits, strict=True)]
     loop.lower, loop.upper = bound(first), bound(end)
+    return is_owner

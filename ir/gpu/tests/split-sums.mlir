@@ -1,7 +1,9 @@
 // RUN: triton-opt --split-sums %s | filecheck %s
 
-// CHECK: %[[PART:.*]] = tt.get_program_id z
-// CHECK: tt.get_num_programs z
+// CHECK: ttg.turns
+// CHECK: scf.for
+// CHECK: ttg.program_of
+// CHECK: ttg.part_of
 // CHECK: %[[START:.*]] = arith.select %{{.*}}, %c, %{{.*}} : tensor<16x16xi1>
 // CHECK: %total = scf.for {{.*}} iter_args(%sum = %[[START]])
 // CHECK: = ttg.add_parts {{.*}}%total

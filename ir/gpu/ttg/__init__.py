@@ -37,7 +37,7 @@ from tritium.ir.gpu.ttg.explicit import (
 from tritium.ir.gpu.ttg.facts import AccessFacts, Allocation, IndependentIterations, OncePerElement, PinnedLayout
 from tritium.ir.gpu.ttg.kernel import KernelInfo, Phase
 from tritium.ir.gpu.ttg.lives import Life, lives, outside_loops
-from tritium.ir.gpu.ttg.parts import AddParts
+from tritium.ir.gpu.ttg.parts import AddParts, PartOf, Piece, ProgramOf, Turns
 from tritium.ir.gpu.ttg.roles import ClusterRank, Role, Specialize, role_of
 from tritium.ir.gpu.ttg.tensors import ConvertLayout, MatrixProduct, Mma
 from tritium.ir.gpu.ttg.tile_constraints import constraints_of
@@ -48,8 +48,9 @@ __all__ = [
     "ClusterBarrier", "ClusterRank", "Constrained", "Constraints", "ConvertLayout", "Explicit", "Fill", "Finish",
     "IndependentIterations", "KeepAlive", "KernelInfo", "Life", "LocalAlloc", "LocalAtomic", "LocalDealloc",
     "LocalGather", "LocalLoad", "LocalScatter", "LocalStore", "MatrixProduct", "MayLag", "Meet", "Mma",
-    "OncePerElement", "OperandLayouts", "OrderedByHand", "PASSING", "Phase", "PinnedLayout", "PrefetchCache",
-    "Reinterpret", "Remote", "Role", "Scattered", "Signal", "Slice", "Slot", "Specialize", "Stall", "Start", "Transfer",
-    "View", "Wait", "Watch", "Worker", "aliases_of", "allocations_of", "buffer_type", "buffer_users", "constraints_of",
-    "lives", "may_write", "outside_loops", "positions", "role_of", "started_since",
+    "OncePerElement", "OperandLayouts", "OrderedByHand", "PASSING", "PartOf", "Phase", "Piece", "PinnedLayout",
+    "PrefetchCache", "ProgramOf", "Reinterpret", "Remote", "Role", "Scattered", "Signal", "Slice", "Slot", "Specialize",
+    "Stall", "Start", "Transfer", "Turns", "View", "Wait", "Watch", "Worker", "aliases_of", "allocations_of",
+    "buffer_type", "buffer_users", "constraints_of", "lives", "may_write", "outside_loops", "positions", "role_of",
+    "started_since",
 ]  # fmt: skip

@@ -46,12 +46,12 @@ def _attention(
     tl.store(out + own, total / weight_sum[:, None], row[:, None] < queries)
 
 
-def check_attention(device, lengths, dim, tile, causal, dtype="float16", transposed=False):
+def check_attention(device, lengths, dim, tile, causal, dtype="float16", transposed=False, **options):
     (queries, keys), (bm, bn, warps, stages) = lengths, tile
     q, k, v = (sample(device.random, dtype, (2, length, dim)) for length in (queries, keys, keys))
     out = blank(dtype, q.shape)
     arguments = (out, q, k, v, queries, keys, dim**-0.5, causal, transposed, dim, bm, bn)
-    device.launch(_attention, (triton.cdiv(queries, bm), 2), *arguments, num_warps=warps, num_stages=stages)
+    device.launch(_attention, (triton.cdiv(queries, bm), 2), *arguments, num_warps=warps, num_stages=stages, **options)
     q, k, v = (x.astype("float64") for x in (q, k, v))
     weight = np.exp(q @ k.swapaxes(1, 2) * dim**-0.5) * (np.tri(queries, keys) if causal else 1)
     weight /= weight.sum(-1, keepdims=True)
@@ -67,3 +67,14 @@ def ragged(device, tile, lengths, causal):
 @case("dot", dim=(96, 128, 80, 16, 192), dtype=("bfloat16", "float16"), tile=TILES[1:2] + TILES[:1])
 def head_sizes(device, dim, dtype, tile):
     check_attention(device, (100, 160), dim, tile, False, dtype)
+
+
+@case(
+    "dot",
+    "split_sums",
+    tile=(TILES[3], TILES[1], TILES[5]),
+    lengths=((9, 700), (150, 203), (16, 40)),
+    causal=(False, True),
+)
+def split_sums(device, tile, lengths, causal):
+    check_attention(device, lengths, 64, tile, causal, split_sums=True)

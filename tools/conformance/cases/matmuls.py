@@ -392,3 +392,31 @@ def weights_of_eight_bits(device, dtype, weights, tile, major):
 @case("dot", "split_sums", tile=TILES, style=("masked", "wrapped", "backward", "blocks"), depth=(1040, 48, 0))
 def split_sums(device, tile, style, depth):
     check_matmul(device, (tile[0] + 16, tile[1], depth), tile, style, split_sums=True)
+
+
+@case("dot", "split_sums", tile=TILES, style=("masked", "wrapped", "blocks"), pieces=(4, 2))
+def tile_pieces(device, tile, style, pieces):
+    check_matmul(device, (tile[0] + 16, tile[1] + 48, 208), tile, style, tile_pieces=pieces)
+
+
+@triton.jit
+def _linear(c, x, w, M, BM: tl.constexpr):
+    row = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
+    column, inner = tl.program_id(1) * 128 + tl.arange(0, 128)[None, :], tl.arange(0, 64)
+    total = tl.zeros((BM, 128), tl.float32)
+    for k in range(0, 256, 64):
+        tokens = tl.load(x + row % M * 256 + k + inner[None, :])
+        total = tl.dot(tokens, tl.load(w + column * 256 + k + inner[:, None]), total)
+    tl.store(c + row * tl.num_programs(1) * 128 + column, total, row < M)
+
+
+@case("dot", "split_sums", rows=(16, 128))
+def a_row_keeps_its_bits_in_a_cut_tile_and_alone(device, rows):
+    x, w = device.random.normal(size=(2, 256, 256)).astype("float16")
+    whole, cut, alone = (blank("float32", (2 * rows, 256)) for _ in range(3))
+    device.launch(_linear, (2, 2), whole, x, w, 2 * rows, rows)
+    device.launch(_linear, (2, 2), cut, x, w, 2 * rows, rows, tile_pieces=4)
+    device.launch(_linear, (1, 2), alone, x, w, 1, rows)
+    assert np.isfinite(whole).all()
+    assert_same(cut, whole)
+    assert_same(alone[0], whole[0])

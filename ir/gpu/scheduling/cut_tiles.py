@@ -1,0 +1,64 @@
+"""Cuts a product's tile into pieces, and gives each its own block, for a grid that leaves most of the device idle.
+
+    column = arange(0, 128)                          column = ttg.piece * 64 + arange(0, 64)
+    for k: total += dot(a, load(b + column))   =>    for k: total += dot(a, load(b + column))
+    store(c + column, total)                         store(c + column, total)
+
+Each element is still summed by one block, in the same order and by the same kind of instruction, so it keeps its bits.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from tritium.ir.core import Builder, Module, register_pass
+from tritium.ir.expressions import grid_size
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.scheduling.clusters import BlockParts, Write, independent_writes
+from tritium.ir.tile import arith, build, tt
+from tritium.ir.tile.access.assumptions import assume
+from tritium.ir.tile.choices import unmoved
+from tritium.ir.tile.pipeline import clean_up
+from tritium.ir.tile.twins import NoTwin
+
+_SMALLEST = 64, 32
+"""With fewer rows a dot gets another instruction, and with fewer columns little less to load."""
+_MOST_PROGRAMS = 2**20
+
+
+def halvings(kernel: tt.Func) -> list[int]:
+    """The dimensions along which the tile may be halved, one after the other. Each time it is the longer."""
+    dots = list(kernel.body.find(tt.Dot))
+    operands = [unmoved(operand) for dot in dots for operand in (dot.a, dot.b)]
+    is_plain = all(x.type.bits == 16 and isinstance(x.op, tt.Load | tt.DescriptorLoad) for x in operands)
+    if not is_plain or [len(shape) for shape in {dot.c.type.shape for dot in dots}] != [2]:
+        return []
+    # A reduction would add in another order, and a transposed result would have its rows cut for its columns.
+    transposes = (op for op in kernel.body.find(tt.Trans) if unmoved(op.src) not in operands)
+    if any(kernel.body.find(tt.Fold)) or any(transposes) or any(map(tt.Extents.find, dots)):
+        return []
+    shape = dots[0].c.type.shape
+    steps = [(size >> n, dim) for dim, size in enumerate(shape) for n in range(8) if size >> n > _SMALLEST[dim]]
+    return [dim for _, dim in sorted(steps, reverse=True)]
+
+
+@register_pass("cut-tiles", takes=ttg.Phase.SIMPLE)
+def cut_tiles(module: Module, pieces: int = 2) -> None:
+    """Makes at most so many pieces, if the kernel's one write is the store of its product's tile."""
+    kernel = tt.kernel_of(module)
+    dims, writes = halvings(kernel)[: pieces.bit_length() - 1], independent_writes(kernel)
+    if not dims or len(writes) != 1:
+        return
+    b, (write,) = Builder.at_start(kernel.body), writes
+    if write.value.type.shape != next(kernel.body.find(tt.Dot)).c.type.shape:
+        return
+    piece = b.insert(ttg.Piece(1))
+    shifted = [build.with_constant(b, arith.ShRUI, piece.result, position) for position in range(len(dims))]
+    with contextlib.suppress(NoTwin):
+        for dim, bit in zip(dims, [build.with_constant(b, arith.RemUI, x, 2) for x in shifted], strict=True):
+            half = BlockParts(bit, 2).narrowed(write, dim)
+            assert isinstance(half, Write)
+            write.erase()
+            write, piece.count = half, 2 * piece.count
+    assume(module, [grid_size(0) <= _MOST_PROGRAMS], "tile_pieces", 1)
+    clean_up(module)
