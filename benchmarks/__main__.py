@@ -37,6 +37,7 @@ def _arguments() -> argparse.Namespace:
     add(
         "--try", dest="extra", type=_experiment, action="append", default=[], help="add a column, NAME:OPTION=VALUE,..."
     )
+    add("--tuned", action="store_true", help="add a column that Tritium's autotuner chooses, with its own plans")
     add("--configs", nargs="+", type=int, help="only these configurations, by number")
     add("--every-config", action="store_true", help="print each configuration's speed, not only the best")
     add("--no-overheads", action="store_true", help="skip the launch and start-up times")
@@ -68,6 +69,7 @@ def main() -> bool:
     workloads = WORKLOADS[args.size or ("small" if args.once else "gpu" if on_gpu else "cpu")]
     names = args.sides or (["tritium"] if args.once else ["tritium", *["triton"] * on_gpu, "torch"])
     sides = [Side(name, name if name in COMPILERS else None) for name in names] + args.extra
+    sides += [Side("tuned", "tritium", is_tuned=True)] * args.tuned
     chosen = {name: workloads[name] for name in select(workloads, args.workloads)}
     harness = Harness(chosen, sides, args.device, args.jobs, args.configs, args.limit)
     CONTEXT.set_forkserver_preload(["benchmarks.startup"])

@@ -40,17 +40,18 @@ class Harness:
 
     def variants(self, name: str) -> Iterator[Variant]:
         for side in self.sides:
-            if side.compiler is None:
+            if side.compiler is None or side.is_tuned:
                 yield Variant(side)
         for config in range(len(self.workloads[name].configs())):
             for side in self.sides:
                 possible = side.compiler == "tritium" or (side.compiler and name not in TRITIUM_ONLY)
-                if possible and (self.configs is None or config in self.configs):
+                if possible and not side.is_tuned and (self.configs is None or config in self.configs):
                     yield Variant(side, config)
 
     def kernels(self, name: str, variant: Variant) -> dict[str, Launch]:
         workload = self.workloads[name]
-        launches = workload.launches(workload.configs()[variant.config]) if variant.side.compiler else []
+        is_known = variant.side.compiler and not variant.side.is_tuned
+        launches = workload.launches(workload.configs()[variant.config]) if is_known else []
         return {_identity(variant.side, launch, workload.tensors()): launch for launch in launches}
 
     def compile_all(self) -> None:
@@ -136,7 +137,7 @@ class Harness:
                 save(results)
             phases["check and time"] = time.perf_counter() - start - sum(phases.values())
             if overheads:
-                plain = [side for side in self.sides if not side.options]
+                plain = [side for side in self.sides if not (side.options or side.is_tuned)]
                 launch = worker.call(measure.launch_overhead, plain, self.device, timeout=SETUP_LIMIT)
                 if isinstance(launch, Failure):
                     print(f"launch overhead: {launch.summary}", file=sys.stderr)

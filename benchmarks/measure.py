@@ -28,6 +28,8 @@ class Side:
     name: str
     compiler: str | None
     options: tuple[tuple[str, Any], ...] = ()
+    is_tuned: bool = False
+    """Whether the compiler's own autotuner chooses among the configurations. Otherwise each is timed."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def _runner(problem: TorchProblem, variant: Variant) -> Callable[[], Any] | None
     side = variant.side
     if side.compiler is None:
         return problem.library()
+    if side.is_tuned:
+        return problem.tuned_runner(side.compiler)
     return problem.runner(side.compiler, problem.workload.configs()[variant.config], **dict(side.options))
 
 
@@ -91,9 +95,14 @@ def check(workload: Workload, variant: Variant, device: str) -> dict:
         return {}
     problem.poison()
     try:
-        return {"error": problem.check(run())}
+        error = problem.check(run())
     except AssertionError as wrong:
         return {"failure": f"wrong result: {wrong}"}
+    if not variant.side.is_tuned:
+        return {"error": error}
+    tuner = problem.tuners[variant.side.compiler]
+    index = [vars(config) for config in tuner.configs].index(vars(tuner.best_config))
+    return {"error": error, "index": index, "config": tuner.best_config.all_kwargs()}
 
 
 class _HostEvent:

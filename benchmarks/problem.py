@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
@@ -15,6 +16,7 @@ from benchmarks.workloads.base import Config, Given, Normal, Results, Tensor, Wo
 
 ELEMENT_SLACK = 8
 """How far one element's error may pass the tolerance, which bounds the average."""
+_OPTIONS = ("num_warps", "num_stages")
 
 
 class Problem:
@@ -25,6 +27,7 @@ class Problem:
     def __init__(self, workload: Workload, seed: int = 0) -> None:
         self.workload = workload
         self.tensors = workload.tensors()
+        self.tuners: dict[str | None, Any] = {}
         self.random = np.random.default_rng(seed)
         self.arrays = {name: self._empty(tensor) for name, tensor in self.tensors.items()}
         for name, tensor in self.tensors.items():
@@ -54,6 +57,28 @@ class Problem:
         def run() -> None:
             for call, arguments, keywords in calls:
                 call(*arguments, **keywords)
+
+        return run
+
+    def tuned_runner(self, compiler: str) -> Callable[[], None]:
+        """The same through `autotune` with its defaults, for a workload of one launch that only the grid varies in."""
+        configs, triton = self.workload.configs(), importlib.import_module(compiler)
+        (launch,) = self.workload.launches(configs[0])
+        if compiler not in self.tuners:
+            candidates = [
+                triton.Config(
+                    {name: value for name, value in config.items() if name not in _OPTIONS},
+                    **{name: value for name, value in config.items() if name in _OPTIONS},
+                )
+                for config in configs
+            ]
+            self.tuners[compiler] = triton.autotune(candidates, key=[])(load_kernel(compiler, launch.kernel))
+        call = self.tuners[compiler][lambda meta: self.workload.launches(meta)[0].grid]
+        arguments = bind(compiler, launch, self.arrays)
+        keywords = {name: value for name, value in launch.keywords.items() if name not in configs[0]}
+
+        def run() -> None:
+            call(*arguments, **keywords)
 
         return run
 

@@ -46,14 +46,14 @@ def _cell(workload: Results, variant: Results | None) -> str:
         return "-"
     spilled = any(kernel.get("spills") for kernel in variant["kernels"])
     rate = workload["work"] / variant["seconds"]
-    return (
-        f"{rate:.{0 if rate >= 100 else 2}f}" + (f" [{variant['index']}]" if "index" in variant else "") + "*" * spilled
-    )
+    config = f" [{variant['index']}{'s' * ('split_sums' in variant['config'])}]" if "index" in variant else ""
+    return f"{rate:.{0 if rate >= 100 else 2}f}{config}{'*' * spilled}"
 
 
 def _table(results: Results) -> Iterator[str]:
     sides = results["sides"]
-    pairs = [(side, "triton") for side in sides if side not in ("triton", "torch")] + [("tritium", "torch")]
+    pairs = [(side, "triton") for side in sides if side not in ("triton", "torch")]
+    pairs += [("tritium", "torch"), ("tuned", "torch")]
     ratios = {f"{side}/{baseline}": found for side, baseline in pairs if (found := speedups(results, side, baseline))}
     rows = [["", "", *sides, *ratios]]
     for name, workload in results["workloads"].items():
@@ -67,7 +67,7 @@ def _table(results: Results) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
         yield "  ".join([name.ljust(widths[0]), *(cell.rjust(w) for cell, w in zip(cells, widths[1:], strict=True))])
-    yield "[n] is the best configuration; * marks register spills"
+    yield "[n] is the best configuration, and [ns] that with its sums split; * marks register spills"
 
 
 def _every_config(results: Results) -> Iterator[str]:

@@ -85,6 +85,7 @@ _LAYERS: dict[str, Workload] = {
     **{f"gradient_{n}x{n}x{k}": WeightGradient(n, n, k) for n, k in ((768, 32768), (3072, 3072), (4096, 8192))},
     **{f"attention_{dim}": Attention(4, 2048 // dim, 4096, dim) for dim in (64, 128, 256)},
     "attention_backward_at_once": AttentionBackwardAtOnce(4, 16, 4096),
+    **{f"decode_{batch}x{longest}": PagedDecode(batch, 8, longest) for batch, longest in ((1, 32768), (4, 8192))},
 }
 
 WORKLOADS: dict[str, dict[str, Workload]] = {
