@@ -5,7 +5,7 @@ python -m benchmarks.amd_code 'matmul*' --arch gfx950
 python -m benchmarks.amd_code --aiter ../aiter      # the kernels of ROCm/aiter, with its own configurations
 
 Each cell is Tritium's figure, then upstream's. Both get the first configuration that upstream fits in LDS, with the two
-stages that are usual on AMD. Where one compiler has unrolled the main loop, the other's figures are for as many
+stages that are usual on AMD. Where a compiler has unrolled the main loop, both figures are for the same number of
 iterations. Where one has no main loop, the whole kernels are compared.
 """
 
@@ -95,6 +95,14 @@ def _in_flight(instructions: list[str]) -> int:
     return most
 
 
+def _copies(loop: list[str], main: list[str]) -> int:
+    """How many times `main` repeats the products and loads of `loop`; 0 if it is no such repetition."""
+    if not _products(loop):
+        return loop is main
+    copies = _products(main) // _products(loop)
+    return copies * ((_products(main), _loaded(main)) == (copies * _products(loop), copies * _loaded(loop)))
+
+
 class Listing:
     """The names of a kernel's instructions.
 
@@ -114,6 +122,8 @@ class Listing:
             innermost += [label] * ("Inner Loop Header" in notes)
         working = [loops[label] for label in innermost if _products(loops[label]) or _loaded(loops[label])]
         self.loop = max(working, key=lambda loop: (_products(loop), _loaded(loop), len(loop)), default=[])
+        self.copies, self.rolled = max(((_copies(loop, self.loop), loop) for loop in working), default=(1, []))
+        """If it is unrolled and another loop does the iterations that are left over: how often, and that loop."""
 
     def measure(self, iterations: int) -> Code:
         """Of the main loop, or with no iterations of the whole kernel."""
@@ -136,7 +146,9 @@ def measure(own_assembly: str, peer_assembly: str) -> tuple[Code, Code]:
     own, peer = Listing(own_assembly), Listing(peer_assembly)
     if not (own.loop and peer.loop):
         return own.measure(0), peer.measure(0)
-    return own.measure(_iterations(own.loop, peer.loop)), peer.measure(_iterations(peer.loop, own.loop))
+    mine, theirs = own.copies * _iterations(peer.rolled, own.rolled), peer.copies * _iterations(own.rolled, peer.rolled)
+    both = math.lcm(mine, theirs)
+    return own.measure(both // mine), peer.measure(both // theirs)
 
 
 def compare(workload: Workload, arch: str) -> Iterator[tuple[str, Code, Code]]:

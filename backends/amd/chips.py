@@ -85,6 +85,7 @@ def _family(
     family: str, names: str, lds_kib: int, banks: int, fp8: str | None, copies: tuple[int, ...], *features: Feature
 ) -> list[Chip]:
     shared: dict[str, Any] = {"lanes": 64 if family.startswith("CDNA") else 32, "shared_bytes": lds_kib << 10}
+    shared["conversions_synchronise"] = True
     return [
         Chip(name, family, banks, fp8, frozenset(features), copies, target=f"hip:{name}", **shared)
         for name in names.split()

@@ -65,7 +65,7 @@ class AmdBackend(Backend[AmdOptions]):
         libraries = [f"{path}@{os.stat(path).st_mtime_ns}" for path in rocm.device_libraries()]
         # The keys of version 1's tuning results have this text, so a later switch shows only when it is changed.
         chosen = zip(("buffers", "direct copies", "ping-pong"), self.default_options().values(), strict=True)
-        return ",".join(libraries + [f"no {name}" for name, is_on in chosen if not is_on])
+        return ",".join(libraries + [f"no {name}" for name, is_on in chosen if is_on is False])
 
     def describe(self, compilation: Compilation[AmdOptions], asm: Mapping[str, Any]) -> dict[str, str]:
         from tritium.backends.amd.toolchain import is_oversized

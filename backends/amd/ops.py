@@ -20,6 +20,13 @@ class ReadOnly(Fact, key="amdg.read_only"):
     """The barriers of this loop need not order global memory."""
 
 
+@dataclass(frozen=True)
+class KnownSlot(Fact, key="amdg.known_slot"):
+    """The number that a `ttg.slot` is always given. Its operand still shows which wait it follows."""
+
+    number: int
+
+
 class BufferAccess(Op, ttg.Constrained):
     """An access at `offsets` bytes into the descriptor of the kernel argument `base`, where `mask` holds.
 

@@ -21,10 +21,10 @@ class AmdOptions(Options):
     buffer_accesses: bool = True
     plain_pointers: int = 0
     """A bit for each parameter that gets no buffer descriptor. A launch sets it by itself if a storage is too large."""
-    direct_copies: bool = True
-    """On CDNA 4, a loop's operands go straight to LDS."""
+    direct_copies: bool | None = None
+    """A loop's operands go straight to LDS. By default they do on CDNA 4, which moves 16 bytes a lane that way."""
     ping_pong: bool = True
-    """The two waves of a SIMD take turns at a large product whose operands are copied so."""
+    """The two waves of a SIMD take turns at a large product."""
     fold_grid: bool = False
     """Numbers the workgroups in rows. A launch turns this on by itself if its grid is larger than HIP allows."""
     schedule_hint: str = "none"
@@ -64,7 +64,7 @@ class amd_knobs(knobs.base_knobs):
     device_library_path = knobs.text("HIP_DEVICE_LIB_PATH")
     libhip_path = knobs.text("TRITON_LIBHIP_PATH")
     use_buffer_ops = knobs.flag("AMDGCN_USE_BUFFER_OPS", True, compiled=True)  # the default of `buffer_accesses`
-    use_async_copy = knobs.flag("TRITON_HIP_USE_ASYNC_COPY", True, compiled=True)  # of `direct_copies`
+    use_async_copy = knobs.choice("TRITON_HIP_USE_ASYNC_COPY", compiled=True)  # of `direct_copies`
     use_block_pingpong = knobs.flag("TRITON_HIP_USE_BLOCK_PINGPONG", True, compiled=True)  # of `ping_pong`
     dump_amdgcn = knobs.flag("AMDGCN_ENABLE_DUMP")
     use_buffer_atomics = knobs.idle("AMDGCN_USE_BUFFER_ATOMICS", True)

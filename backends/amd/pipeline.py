@@ -29,6 +29,7 @@ from tritium.ir.gpu.pipeline import place_in_shared, simplify, use_warps
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
 from tritium.ir.llvm.thread import lower
 from tritium.ir.tile import tt
+from tritium.ir.tile.clock import Clock
 
 
 def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
@@ -40,15 +41,20 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     chip, size = chip_named(str(options.arch)), options.matrix_instr_nonkdim
     passes.select_scaled_dots(module, arch=chip.name, warps=options.num_warps, matrix_instr_nonkdim=size)
     passes.divide_unsigned(module)
-    passes.fold_fills(module)
     simplify(module, target=chip.target, warps=options.num_warps, speculate=options.speculate)
     mark_single_effects(module, vocabulary=VOCABULARY)
     annotate_accesses(module, speculate=options.speculate)
     return AmdPlanner(module, options, lambda plan: _build(module.clone(), options, plan)).run()
 
 
+def _is_scalar(module: Module) -> bool:
+    """Whether further waves would only repeat the first, and have it wait for them at barriers."""
+    ops = list(module.body.walk())
+    return not any(isinstance(op, tt.Opaque | Clock) or any(result.type.shape for result in op.results) for op in ops)
+
+
 def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
-    use_warps(module, warps=options.num_warps)
+    use_warps(module, warps=1 if _is_scalar(module) else options.num_warps)
     passes.choose_instructions(module, matrix_instr_nonkdim=options.matrix_instr_nonkdim, kpack=options.kpack)
     select_dots(module, stage_operands=plan.stages > 0)
     if plan.stages:
@@ -70,9 +76,10 @@ def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
     passes.place_operands(module)
     passes.mark_read_only_loops(module)
     passes.buffer_loops(module, num_stages=options.num_stages, stage_limit=plan.stages)
-    place_in_shared(module)
+    place_in_shared(module, once_allocated=passes.separate_scratch)
     if options.ping_pong:
         passes.take_turns(module)
+    passes.unroll_steady_states(module, waves_per_eu=options.waves_per_eu)
     if options.buffer_accesses:
         passes.use_buffers(module, plain_pointers=options.plain_pointers)
     return module

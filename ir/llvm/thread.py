@@ -44,6 +44,8 @@ class Thread(Emitter, ABC):
     """The float types in which one instruction works on two elements."""
     has_paired_extrema: bool = False
     """Whether that goes for minima and maxima too."""
+    has_paired_sums: bool = False
+    """Whether a reduction should add two elements at a time, in those types."""
 
     def __init__(
         self, unit: Unit, kernel: tt.Func, patterns: Patterns, lanes: int, num_warps: int, block_warps: int = 0
@@ -294,6 +296,10 @@ class Thread(Emitter, ABC):
     def uniform(self, word: Value) -> Value:
         """An i32 that is equal in all lanes, in a form from which the assembler can tell."""
         return word
+
+    def hidden(self, value: Value) -> Value:
+        """The same integer, which a vendor may keep LLVM from folding into anything else."""
+        return value
 
     def block_rank(self) -> Value:
         """This block's number among those that share a program, an i32."""

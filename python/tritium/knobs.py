@@ -136,6 +136,11 @@ def flag(key: str, default: bool = False, *, compiled: bool = False) -> Knob[boo
     return Knob(key, _truth, lambda: default, compiled)
 
 
+def choice(key: str, *, compiled: bool = False) -> Knob[bool | None]:
+    """A flag that leaves the choice to Tritium until it is set."""
+    return Knob(key, _truth, lambda: None, compiled)
+
+
 def text(key: str, parse: Callable[[str], str | None] = str, *, compiled: bool = False) -> Knob[str | None]:
     return Knob(key, parse, lambda: None, compiled)
 

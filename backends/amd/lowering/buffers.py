@@ -71,4 +71,6 @@ def store(op: BufferStore, thread: AmdThread) -> None:
 
 @patterns.lower(Advance)
 def advance(op: Advance, thread: AmdThread) -> Registers:
-    return [thread.hidden(thread.scalar(op.src))]
+    """The iterations of an unrolled loop share what is hidden. It takes the bias along, which then costs nothing."""
+    base, constant = thread.scalar(op.src).split()
+    return [thread.hidden(base + BUFFER_BIAS) + (constant - BUFFER_BIAS)]

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from tritium.backends.amd.lowering import waits
 from tritium.backends.amd.lowering.buffers import vectors
 from tritium.backends.amd.lowering.thread import AmdThread
-from tritium.backends.amd.ops import BufferCopy, DirectCopy, Stagger, Turn, copied_bits
+from tritium.backends.amd.ops import BufferCopy, DirectCopy, KnownSlot, Stagger, Turn, copied_bits
 from tritium.ir.core import Op, Region
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import apply, log2, span
 from tritium.ir.llvm.conversion.memory import masks_of
-from tritium.ir.llvm.patterns import DECLINE, Decline, Patterns, Registers
+from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.types import GLOBAL, I1, I16, I32
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
@@ -24,6 +24,7 @@ from tritium.ir.tile import scf, tt
 patterns = Patterns()
 
 _ZEROS = "@tritium_zeros"
+_REACH = 1 << 16
 
 
 def _targets(op: DirectCopy | BufferCopy, thread: AmdThread) -> Iterator[Value]:
@@ -45,13 +46,15 @@ def _width(op: DirectCopy | BufferCopy, thread: AmdThread) -> Value:
 
 
 @patterns.lower(ttg.Slot)
-def far_slot(op: ttg.Slot, thread: AmdThread) -> Registers | Decline:
-    """An instruction's offset has 16 bits. A start beyond that stays with the slot's number, and is added once."""
-    ring, type = thread.scalar(op.buffer), ttg.buffer_type(op.buffer)
-    base, start = ring.split()
-    if start + type.slot_bytes <= 1 << 16:
-        return DECLINE
-    return [base + thread.hidden(thread.scalar(op.slot) * type.slot_bytes + start)]
+def slot(op: ttg.Slot, thread: AmdThread) -> Registers:
+    """An instruction's offset has 16 bits. What lies beyond stays with the slot's number, and is added once."""
+    type, known = ttg.buffer_type(op.buffer), KnownSlot.find(op)
+    base, start = thread.scalar(op.buffer).split()
+    moving = thread.scalar(op.slot) * type.slot_bytes
+    if known:
+        moving, start = thread.i32(0), start + known.number * type.slot_bytes
+    near = start % _REACH if start % _REACH + type.slot_bytes <= _REACH else 0
+    return [base + (moving if near == start else thread.hidden(moving + (start - near))) + near]
 
 
 @patterns.lower(BufferCopy)

@@ -8,14 +8,15 @@ from tritium import knobs
 from tritium.backends.amd.chips import Chip
 from tritium.backends.amd.lowering import conversions, lanes, library, printing, waits
 from tritium.backends.amd.matrix import fp8_formats, instructions
-from tritium.backends.amd.ops import BufferAccess, ReadOnly
+from tritium.backends.amd.ops import BufferAccess, BufferLoad, ReadOnly
 from tritium.backends.amd.options import AmdOptions
 from tritium.backends.amd.scaled import ScaledMma
 from tritium.backends.amd.toolchain import OVERSIZED, OVERSIZED_REGISTERS, TRIPLE, machine_for
 from tritium.ir import core
 from tritium.ir.core import Location, Op
+from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.gpu.size import largest_tile
-from tritium.ir.gpu.ttg import Fill, Mma
+from tritium.ir.gpu.ttg import Fill, KernelInfo, Mma
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.portable import PortableThread
 from tritium.ir.llvm.types import BF16, F16, F32, I32, I64, Type, pointer, vector
@@ -24,6 +25,9 @@ from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
 
 _LDS = pointer(3, 32)
+_SIMDS, _MOST_WAVES = 4, 8
+"""Of a compute unit, and of each of those, on CDNA."""
+_LARGE_LOAD = 32  # registers
 _RELEASING = ("release", "acq_rel")
 _UNUSED_INPUTS = (
     "dispatch-ptr", "dispatch-id", "queue-ptr", "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action",
@@ -43,6 +47,7 @@ def _scopes(unit: Unit) -> tuple[str, str]:
 
 class AmdThread(PortableThread):
     sync_scopes = {"cta": "workgroup", "gpu": "agent"}
+    has_paired_sums = True
 
     def __init__(self, kernel: tt.Func, patterns: Patterns, chip: Chip, options: AmdOptions) -> None:
         self.chip, self.options = chip, options
@@ -76,6 +81,8 @@ class AmdThread(PortableThread):
         attributes = {"amdgpu-flat-work-group-size": f"{threads},{threads}", "uniform-work-group-size": "true"}
         if options.waves_per_eu:
             attributes["amdgpu-waves-per-eu"] = f"{options.waves_per_eu},{options.waves_per_eu}"
+        elif self.chip.is_cdna and (waves := self._useful_waves()) < _MOST_WAVES:
+            attributes["amdgpu-waves-per-eu"] = f"{max(1, self.block_warps // _SIMDS)},{waves}"
         if self.chip.has("unified_registers") and (self.block_warps > 4 or options.waves_per_eu > 1):
             # Two waves on a SIMD have 256 registers each, which can all be of the kind that every instruction takes.
             attributes["amdgpu-agpr-alloc"] = "0"
@@ -92,13 +99,24 @@ class AmdThread(PortableThread):
         words += [f'"amdgpu-no-{x}"' for x in unused]
         self.finish("amdgpu_kernel", " ".join(["nounwind", *words]))
 
+    def _useful_waves(self) -> int:
+        """Of a SIMD. To save registers for more, LLVM would wait for each load before it starts the next.
+
+        It cannot see how many dynamic LDS has room for. And a few waves that load large tiles keep memory busy.
+        """
+        workgroups = self.chip.shared_bytes // max(1, KernelInfo.around(self.kernel).shared_bytes)
+        waves = -(-max(1, workgroups) * self.block_warps // _SIMDS)
+        tiles = (op.result for op in self.kernel.body.walk() if isinstance(op, tt.Load | BufferLoad))
+        is_large = any(Pressure().of(tile) >= _LARGE_LOAD for tile in tiles)
+        return min(waves, _MOST_WAVES // 2) if is_large else waves
+
     def shared_address(self, offset: int) -> Value:
         """All of LDS is dynamic, so it starts at zero. LLVM would learn that too late to drop the addition."""
         return self.encoded(_LDS, 0) + offset
 
-    def hidden(self, word: Value) -> Value:
-        """The same i32, which LLVM folds into nothing else. Outside a pixel shader, `softwqm` is a mere copy."""
-        return self.call("llvm.amdgcn.softwqm.i32", I32, word, pure=True)
+    def hidden(self, value: Value) -> Value:
+        """Outside a pixel shader, `softwqm` is a mere copy."""
+        return self.call("llvm.amdgcn.softwqm.i32", I32, value, pure=True) if value.type is I32 else value
 
     def thread_in_block(self) -> Value:
         return self.call("llvm.amdgcn.workitem.id.x", I32, pure=True)

@@ -4,7 +4,6 @@ from tritium.backends.amd.passes.buffers import use_buffers
 from tritium.backends.amd.passes.copies import copy_operands
 from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.divisions import divide_unsigned
-from tritium.backends.amd.passes.fills import fold_fills
 from tritium.backends.amd.passes.instructions import choose_instructions
 from tritium.backends.amd.passes.lookups import prefetch_lookups
 from tritium.backends.amd.passes.loop_order import buffer_loops, mark_read_only_loops, reread_operands, schedule_loops
@@ -15,6 +14,8 @@ from tritium.backends.amd.passes.operands import (
     stage_computed_operands,
 )
 from tritium.backends.amd.passes.scaled import select_scaled_dots, stage_scaled_operands
+from tritium.backends.amd.passes.scratch import separate_scratch
+from tritium.backends.amd.passes.steady import unroll_steady_states
 from tritium.backends.amd.passes.turns import take_turns
 
 __all__ = [
@@ -23,7 +24,6 @@ __all__ = [
     "choose_instructions",
     "copy_operands",
     "divide_unsigned",
-    "fold_fills",
     "load_operands_in_patches",
     "mark_read_only_loops",
     "place_operands",
@@ -31,9 +31,11 @@ __all__ = [
     "reread_operands",
     "schedule_loops",
     "select_scaled_dots",
+    "separate_scratch",
     "stage_both_ways",
     "stage_computed_operands",
     "stage_scaled_operands",
     "take_turns",
+    "unroll_steady_states",
     "use_buffers",
 ]

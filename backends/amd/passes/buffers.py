@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from tritium.backends.amd.ops import BUFFER_BIAS, BUFFER_LIMIT, Advance, BufferCopy, BufferLoad, BufferStore, DirectCopy
-from tritium.backends.amd.passes.distances import wide_arguments
+from tritium.backends.amd.passes.distances import arguments_of
 from tritium.ir import expressions
 from tritium.ir.core import Builder, Module, Op, PointerType, Value, erase_dead, i32, register_pass
 from tritium.ir.expressions import Expr, storage_bytes
@@ -24,6 +24,8 @@ from tritium.ir.tile.access.assumptions import assume
 
 _MOVES = (tt.Splat, tt.Broadcast, tt.ExpandDims, tt.Reshape, tt.Trans, tt.Bitcast, ttg.ConvertLayout, arith.Select)
 _CONTROL = (scf.For, scf.While, scf.Yield, scf.Condition)
+_NEAR_BYTES = 1 << 26
+"""A 32-bit argument is often a size that exceeds a small storage. As a distance, one up to this stays in reach."""
 
 
 @register_pass("amd-use-buffers", takes=ttg.Phase.ORDERED)
@@ -35,19 +37,20 @@ def use_buffers(module: Module, plain_pointers: int = 0) -> None:
     for argument in kernel.body.args:
         if isinstance(argument.type, PointerType) and argument.users and not plain_pointers >> argument.index & 1:
             family = _family(argument, groups)
-            strides = wide_arguments(value.op.offset for value in family if isinstance(value.op, tt.AddPtr))
-            if strides is not None and _is_closed(family, argument, groups):
+            strides = arguments_of(value.op.offset for value in family if isinstance(value.op, tt.AddPtr))
+            if strides is not None and _is_closed(family, argument, groups) and _gains(family):
                 _convert(argument, family, ops)
                 assume(module, _reaches(argument, strides), "plain_pointers", plain_pointers | 1 << argument.index)
     erase_dead(kernel.body)
 
 
 def _reaches(base: Value, strides: Iterable[Value]) -> Iterator[Expr]:
-    """A descriptor reaches the whole storage, and no 64-bit argument is so large as to lead out of it."""
+    """A descriptor reaches the whole storage, and no argument is so large as to lead far out of it."""
     yield storage_bytes(base.index) <= BUFFER_LIMIT
-    elements = storage_bytes(base.index) // tt.pointee_of(base.type).itemsize
-    for index in sorted(stride.index for stride in strides):
-        yield (expressions.argument(index) <= elements) & (0 - elements <= expressions.argument(index))
+    itemsize = tt.pointee_of(base.type).itemsize
+    for stride in sorted(strides, key=lambda stride: stride.index):
+        most = storage_bytes(base.index).max(_NEAR_BYTES * (stride.type.bits < 64)) // itemsize
+        yield (expressions.argument(stride.index) <= most) & (0 - most <= expressions.argument(stride.index))
 
 
 def _is_pointer(value: Value) -> bool:
@@ -88,6 +91,12 @@ def _is_closed(family: set[Value], argument: Value, groups: list[tuple[Value, ..
     )
 
 
+def _gains(family: set[Value]) -> bool:
+    """A table that is only read, in scalars and without masks, does not. LLVM can load those into scalar registers."""
+    accesses = (user for value in family for user in value.users if isinstance(user, tt.Load | tt.Store | DirectCopy))
+    return any(not isinstance(op, tt.Load) or op.mask or op.ptr.type.shape for op in accesses)
+
+
 def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
     users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
     strides = {op: op.pointee.itemsize for op in users if isinstance(op, tt.AddPtr)}
@@ -98,6 +107,8 @@ def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
         b = Builder.before(op)
         if isinstance(op, tt.AddPtr):
             op.replace_with(b(arith.AddI(op.ptr, _in_bytes(b, op.offset, strides[op]))))
+        elif isinstance(op, tt.Splat) and isinstance(op.src.region.owner, scf.For):
+            op.src = b(Advance(op.src))
         elif isinstance(op, tt.Bitcast):
             op.replace_with(op.src)
         elif isinstance(op, tt.Load):

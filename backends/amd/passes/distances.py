@@ -1,35 +1,36 @@
-"""Tells a 64-bit offset that stays in its argument's storage from one that may be the distance to another tensor."""
+"""Tells an offset that stays in its argument's storage from one that may be the distance to another tensor."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tritium.ir.core import Value, i64
+from tritium.ir.core import IntType, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.tile import flow, tt
 
 
-def wide_arguments(offsets: Iterable[Value]) -> set[Value] | None:
-    """The 64-bit arguments that the offsets are computed from, which a launch can check. None if that is not enough.
+def arguments_of(offsets: Iterable[Value]) -> set[Value] | None:
+    """The arguments that the offsets are computed from, which a launch can check. None if that is not enough.
 
-    A 32-bit number, such as a page table's entry, is taken for an index. One of 64 bits from memory may be a distance,
-    in any unit.
+    A number from memory that has 32 bits, or is cut to them, is taken for an index, such as a page table's entry. One
+    of 64 bits may be a distance, in any unit.
     """
-    arguments, seen, pending = set(), set(), list(offsets)
+    arguments, seen, pending = set(), set(), [(offset, True) for offset in offsets]
     while pending:
-        value = pending.pop()
-        if value in seen or value.type.bits != 64:
+        value, is_wide = entry = pending.pop()
+        if entry in seen or value.type.bits < 32:
             continue
-        seen.add(value)
-        op = value.op
+        seen.add(entry)
+        op, is_wide, sources = value.op, is_wide and value.type.bits == 64, list[Value]()
         if slot := flow.slot_of(value):
-            pending += slot.sources
+            sources += slot.sources
         elif op is None and not isinstance(value.region.owner, tt.Func):  # A loop's counter.
-            pending += flow.controls(value.region.owner)
-        elif op is None and value.type is i64:
+            sources += flow.controls(value.region.owner)
+        elif op is None and isinstance(value.type, IntType):
             arguments.add(value)
-        elif op is None or not op.is_pure or isinstance(op, tt.PtrToInt | tt.Opaque | ttg.LocalLoad):
+        elif op is not None and op.is_pure and not isinstance(op, tt.PtrToInt | tt.Opaque | ttg.LocalLoad):
+            sources += op.operands
+        elif is_wide or isinstance(op, tt.PtrToInt):
             return None
-        else:
-            pending += op.operands
+        pending += [(source, is_wide) for source in sources]
     return arguments

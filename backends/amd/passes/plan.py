@@ -43,7 +43,8 @@ class AmdPlanner(Planner[Plan]):
                     self._readers.setdefault(operand.source, []).append(dot)
         self._reductions = list(module.body.find(tt.Reduce))
         # Narrower copies take four times as many instructions as loads into registers do.
-        copies = options.direct_copies and VECTOR_BYTES in chip_of(module).direct_copy_bytes
+        widths = chip_of(module).direct_copy_bytes
+        copies = VECTOR_BYTES in widths if options.direct_copies is None else bool(options.direct_copies and widths)
         most = max(2, most_stages(module, options.num_stages))
         self._ranked = [Plan(stages, True, copies) for stages in range(most, 1, -1)]
         self._ranked += [Plan(2, True)] * copies + [Plan(2, False), Plan(1, False), Plan(0, False)]

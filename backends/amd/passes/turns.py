@@ -11,6 +11,8 @@ of the slot before by then too, so the other may fill that again. With one produ
         multiply                     multiply
                                  if early: barrier
 
+Tiles that the threads store in a ring themselves have no wait, and the barriers alone order them in the same way.
+
 In attention, one turn is the softmax, and the other runs from the second product to the next iteration's first:
 
                                  wait and barrier;  if late: barrier
@@ -39,22 +41,25 @@ _LEAST_TILE = 256 * 128
 """A smaller product would not last as long as the other wave's turn."""
 _TENSOR_SHARE = 0.8
 _COPYING = (ttg.AsyncCopy, ttg.AsyncCommit)
+_STORING = (tt.Barrier, ttg.LocalStore)
 
 
 @register_pass("amd-take-turns", takes=ttg.Phase.ORDERED)
 def take_turns(module: Module) -> None:
     """Staggers the waves in each loop of one or two large products, if a wait a turn early leaves copies in flight."""
-    if ttg.KernelInfo.of(module).warps != WARPS:
+    if ttg.KernelInfo.of(module).warps != WARPS or not chip_of(module).is_cdna:
         return
     for loop in module.body.find(scf.For):
         waits = [op for op in loop.body if isinstance(op, ttg.AsyncWait)]
         products = [op for op in loop.body if isinstance(op, ttg.MatrixProduct)]
-        if len(waits) != 1 or not 1 <= len(products) <= min(2, waits[0].pending) or not _suits(loop, products, module):
+        is_copied = len(waits) == 1 and 1 <= len(products) <= min(2, waits[0].pending)
+        is_stored = not waits and len(products) == 1 and _stores_in_rings(loop)
+        if not (is_copied or is_stored) or not _suits(loop, products, _STORING if is_stored else _COPYING, module):
             continue
         before = Builder.before(loop)
         if len(products) == 1:
-            before.insert(ttg.AsyncWait(pending=waits[0].pending))
-            Builder.before(products[0]).insert(ttg.AsyncWait(pending=waits[0].pending))
+            for b in (before, Builder.before(products[0])) if is_copied else ():
+                b.insert(ttg.AsyncWait(pending=waits[0].pending))
             Builder.before(loop.body.terminator).insert(Turn(multiplies=False))
         else:
             _wait_after(products[0], waits[0], loop)
@@ -80,11 +85,19 @@ def _wait_after(product: Op, wait: ttg.AsyncWait, loop: scf.For) -> None:
     wait.replace_with(oldest)
 
 
-def _suits(loop: scf.For, products: Sequence[Op], module: Module) -> bool:
+def _stores_in_rings(loop: scf.For) -> bool:
+    """Whether the loop's one barrier comes first, so that all it stores is for later iterations."""
+    barrier, *others = [op for op in loop.body if op.effects] or [None]
+    is_only = isinstance(barrier, tt.Barrier) and not any(isinstance(op, tt.Barrier) for op in others)
+    stores = [op for op in others if isinstance(op, ttg.LocalStore)]
+    return is_only and bool(stores) and all(isinstance(op.buffer.op, ttg.Slot) for op in stores)
+
+
+def _suits(loop: scf.For, products: Sequence[Op], filling: tuple[type[Op], ...], module: Module) -> bool:
     """Nothing else may need the waves to be together, and the whole of the last operands must fit in registers."""
     ops = list(loop.body)
     first, rest = ops[: ops.index(products[-1])], ops[ops.index(products[-1]) :]
-    is_plain = all(isinstance(op, (ttg.AsyncWait, ttg.LocalLoad, tt.Load, *_COPYING)) or not op.effects for op in first)
+    is_plain = all(isinstance(op, (ttg.AsyncWait, ttg.LocalLoad, tt.Load, *filling)) or not op.effects for op in first)
     is_plain &= not any(op.effects & ~Effect.READ for op in rest)
     is_plain &= not any(op.regions and not isinstance(op, tt.Reduce) or ttg.Allocation.find(op) for op in ops)
     fits = Pressure().of(*products[-1].operands) <= _TENSOR_SHARE * chip_of(module).registers(WARPS)

@@ -53,6 +53,21 @@ def test_pointers_that_may_lead_elsewhere_stay_pointers(simulate):
     assert set(out) == {3} and "global_load" in assembly and "buffer_store" in assembly
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_32_bit_distance_leads_to_another_tensor(simulate, step):
+    @tritium.jit
+    def both(x, out, distance, other):
+        i = tl.program_id(0) * 64 + tl.arange(0, 64)
+        tl.store(out + i, tl.load(x + tl.program_id(0) * distance + i % 64))
+
+    simulate("gfx942")
+    memory, out = mmap.mmap(-1, 2**32 + 256), np.zeros(128, np.int32)
+    near, far = [np.frombuffer(memory, np.int32, 64, start) for start in (0, 2**32)][::step]
+    near[:], far[:] = 1, 2
+    both[(2,)](near, out, step * 2**30, far)
+    np.testing.assert_array_equal(out, np.repeat([1, 2], 64))
+
+
 @tritium.jit
 def gather(table, cache, out, stride, other=None):
     i = tl.arange(0, 2048)

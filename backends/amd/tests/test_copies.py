@@ -50,8 +50,15 @@ def on_gfx950(simulate):
 def test_one_wait_and_one_barrier(stages, buffers):
     loop = loop_of(multiply((64, 64, 64), num_stages=stages, buffer_accesses=buffers))
     copies = len(re.findall(r"offen lds" if buffers else r"global_load_lds", loop))
-    assert re.findall(r"vmcnt\((\d+)\)", loop) == [str(copies * (stages - 2))]
-    assert copies == 4 and loop.count("s_barrier") == 1 and "ds_write" not in loop and "ds_read_b64_tr_b16" in loop
+    assert re.findall(r"vmcnt\((\d+)\)", loop) == [str(4 * (stages - 2))] * stages  # It goes once round the ring.
+    assert copies == 4 * loop.count("s_barrier") == 4 * stages
+    assert "ds_write" not in loop and "ds_read_b64_tr_b16" in loop
+
+
+def test_an_older_chip_copies_on_request(simulate):
+    simulate("gfx942")
+    loop = loop_of(multiply((32, 32, 32), flip=(False, True), direct_copies=True))
+    assert re.search("buffer_load_dword .* lds", loop) and "ds_write" not in loop
 
 
 def test_a_wait_that_is_one_too_lax_is_reported(monkeypatch):
@@ -87,6 +94,13 @@ def test_the_halves_of_the_waves_take_turns(depth):
     assembly = multiply((256, 128, 32), depth=depth, num_stages=3, num_warps=8)
     turns = re.split(r"s_setprio \d", loop_of(assembly))
     assert [("v_mfma" in turn, "ds_read" in turn or " lds" in turn) for turn in turns[:2]] == [(0, 1), (1, 0)]
+
+
+@pytest.mark.parametrize("depth", [176, *(pytest.param(depth, marks=pytest.mark.full) for depth in (0, 16, 112))])
+def test_they_take_turns_with_tiles_that_they_store(simulate, depth):
+    simulate("gfx942")
+    turns = re.split(r"s_setprio \d", loop_of(multiply((256, 128, 32), depth=depth, num_stages=3, num_warps=8)))
+    assert [("v_mfma" in turn, "ds_" in turn or "buffer_load" in turn) for turn in turns[:2]] == [(0, 1), (1, 0)]
 
 
 @tritium.jit

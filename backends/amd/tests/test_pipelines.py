@@ -9,6 +9,7 @@ import tritium
 import tritium.language as tl
 from tritium.backends.amd.chips import CHIPS
 from tritium.backends.amd.tests.test_copies import loop_of
+from tritium.backends.amd.tests.test_copies import multiply as multiply_ragged
 from tritium.backends.amd.tests.test_copies import product as ragged_product
 from tritium.backends.amd.tests.test_matrix import multiply
 from tritium.ir.gpu import ttg
@@ -81,10 +82,31 @@ def test_a_tile_that_is_both_summed_and_multiplied_transposed_fits(simulate):
     np.testing.assert_array_equal(sums, x.sum(0))
 
 
+@pytest.mark.parametrize("arch, stages", [("gfx942", 2), ("gfx950", 3)])
+def test_every_count_of_iterations_round_an_unrolled_loop(simulate, arch, stages):
+    simulate(arch)
+    for depth in range(0, 9 * 32, 32):
+        loop = loop_of(multiply_ragged((32, 32, 32), depth=depth + 16, num_stages=stages, num_warps=1))
+    assert loop.count("v_mfma") == stages * (4 if arch == "gfx942" else 2) and "s_cselect" not in loop
+
+
+def test_a_kernel_of_scalars_needs_no_barriers(simulate):
+    @tritium.jit
+    def count(keys, totals, n):
+        for i in range(n):
+            total = totals + tl.load(keys + i)
+            tl.store(total, tl.load(total) + 1)
+
+    simulate("gfx942")
+    keys, totals = np.array([2, 0, 2, 2, 1], np.int32), np.zeros(3, np.int32)
+    assert "s_barrier" not in count[(1,)](keys, totals, 5).asm["amdgcn"]
+    assert totals.tolist() == [1, 1, 3]
+
+
 def sweep():
     sides, dtypes = (16, 64, 128, 256), (np.int8, np.float16, np.float32)
     every = itertools.product(("gfx942", "gfx950"), sides, sides, (64, 128, 256), dtypes, (4, 8), (1, 2, 3))
-    return [case for case in every if (case[1] + case[2]) * case[3] * np.dtype(case[4]).itemsize >= 32 << 10][::5]
+    return [case for case in every if (case[1] + case[2]) * case[3] * np.dtype(case[4]).itemsize >= 32 << 10]
 
 
 @pytest.mark.full
@@ -111,6 +133,7 @@ def test_no_load_waits_for_a_page_table_within_its_iteration(simulate, arch, pag
     simulate(arch)
     table, out = np.array([2, 0, 3][: pages or 1], np.int32), np.ones((32, 32), np.float32)
     cache = np.random.default_rng(0).integers(-3, 4, (4, 32, 32)).astype(np.float16)
-    loop = loop_of(paged[(1,)](table, cache, out, pages, num_warps=1).asm["amdgcn"])
+    assembly = paged[(1,)](table, cache, out, pages, num_warps=1).asm["amdgcn"]
+    loop = loop_of(assembly[assembly.rindex("Inner Loop Header") :])  # The one that is not unrolled.
     np.testing.assert_array_equal(out, (cache @ cache.mT)[table[:pages]].sum(0))
     assert "vmcnt" not in loop[loop.index("buffer_load") : loop.rindex("buffer_load")]

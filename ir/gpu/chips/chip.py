@@ -34,6 +34,8 @@ class Chip:
     """What a thread may spend on loading early in a loop without dots, before fewer resident blocks cost more."""
     splits_computed_operands: bool = False
     """Whether warps should each compute their own columns of a right operand, though each then reads all the left."""
+    conversions_synchronise: bool = False
+    """Whether a change of layout through shared memory has a barrier of all warps, even if each keeps to itself."""
 
     def __post_init__(self) -> None:
         _CHIPS[self.target] = self

@@ -18,7 +18,7 @@ def allocate_shared(module: Module) -> None:
     """Gives each op that needs memory its `Allocation`, and the kernel their total in each space."""
     chip, lives, totals = ttg.KernelInfo.of(module).chip, _all_lives(module), {}
     for space in dict.fromkeys(life.space for life in lives):
-        placed, capacity = _place(life for life in lives if life.space == space), chip.capacity(space)
+        placed, capacity = place(life for life in lives if life.space == space), chip.capacity(space)
         for offset, life in placed:
             ttg.Allocation(offset, life.size).attach(life.op)
             # The planner, and then the launch, deal with too much shared memory.
@@ -45,14 +45,14 @@ def _all_lives(module: Module) -> list[ttg.Life]:
 
 
 def total_bytes(lives: Iterable[ttg.Life]) -> int:
-    return _end(_place(lives))
+    return _end(place(lives))
 
 
 def _end(placed: list[tuple[int, ttg.Life]]) -> int:
     return max((offset + life.size for offset, life in placed), default=0)
 
 
-def _place(lives: Iterable[ttg.Life]) -> list[tuple[int, ttg.Life]]:
+def place(lives: Iterable[ttg.Life]) -> list[tuple[int, ttg.Life]]:
     """Each takes the lowest offset that is free throughout its life: first the most aligned, then the longest-lived."""
     placed: list[tuple[int, ttg.Life]] = []
     for life in sorted(lives, key=lambda life: (-life.alignment, life.first - life.last, -life.size)):

@@ -97,7 +97,8 @@ class _Ordering:
 
     def _has_barrier(self, op: Op) -> bool:
         """With scratch space, some ops have a barrier of their own between writing and reading it."""
-        if isinstance(op, _SYNCHRONISED_INSIDE):
+        is_exchange = isinstance(op, ttg.ConvertLayout) and ttg.KernelInfo.around(op).chip.conversions_synchronise
+        if is_exchange or isinstance(op, _SYNCHRONISED_INSIDE):
             return self._barrier is tt.Barrier and ttg.Allocation.find(op) is not None
         if isinstance(op, ttg.AsyncWait):
             return self._barrier is tt.Barrier and bool(op.tokens)

@@ -72,7 +72,8 @@ def counted_loop(op: scf.For, thread: Thread) -> tuple[Registers, ...]:
         if step.constant == 1 or upper.ones + step.ones <= largest:
             again = (index + step).compare(less, upper)
         else:  # the last step may overflow, so stop at an index from which it would reach the end
-            again = index.compare(less, (upper - lower).compare("ugt", step).select(upper - step, lower))
+            last = (upper - lower).compare("ugt", step).select(thread.hidden(upper - step), lower)
+            again = index.compare(less, last)
         loop.repeat([index + step, *yielded], again)
     return carried.restore(loop.results[1:])
 

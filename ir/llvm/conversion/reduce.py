@@ -120,12 +120,27 @@ def _narrow_extrema(op: tt.Reduce, combine: Combiner, axis: int) -> tuple[list[R
     values = thread[widening.src]
     if values[0].type not in thread.paired_types or values[0].type.bits != 16 or len(values) < 4:
         return None
-    bit = packing_order(layout)[0]
+    halves, left = _in_pairs(combine, values, layout, axis)
+    return [thread.convert_floats(halves, float_type(widening.src), float_type(widening.result), "rtne")], left
+
+
+def _paired_sums(op: tt.Reduce, combine: Combiner, axis: int) -> tuple[list[Registers], Layout] | None:
+    thread, values = combine.thread, combine.thread[op.srcs[0]]
+    if not (thread.has_paired_sums and combine.kind is arith.AddF and values[0].type in thread.paired_types):
+        return None
+    if len(values) < 4:
+        return None
+    halves, left = _in_pairs(combine, values, op.srcs[0].type.layout, axis)
+    return [halves], left
+
+
+def _in_pairs(combine: Combiner, values: Registers, layout: Layout, axis: int) -> tuple[Registers, Layout]:
+    """Reduces neighbours side by side, over all of a thread's registers but the bit that tells them apart."""
+    thread, bit = combine.thread, packing_order(layout)[0]
     pairs, left = without(layout, bit), without(layout, axis & sum(layout.registers) & ~bit)
     packed = [thread.pack([values[low], values[high]]) for low, high in layout.groups([bit])]
     reduced = _over_registers(combine, items_of([packed], pairs), pairs, axis)
-    halves = [thread.unpack(reduced[index & ~bit][0])[bool(index & bit)] for index in left.indices]
-    return [thread.convert_floats(halves, float_type(widening.src), float_type(widening.result), "rtne")], left
+    return [thread.unpack(reduced[index & ~bit][0])[bool(index & bit)] for index in left.indices], left
 
 
 @patterns.lower(tt.Reduce, scratch=_scratch)
@@ -136,7 +151,8 @@ def reduce(op: tt.Reduce, thread: Thread) -> tuple[Registers, ...]:
         items = _over_registers(combine, items_of(tiles, layout), layout, plan.axis)
         return _over_lanes(combine, items, layout, plan.axis, trades)
 
-    tiles, source = _narrow_extrema(op, combine, plan.axis) or ([thread[value] for value in op.srcs], source)
+    started = _narrow_extrema(op, combine, plan.axis) or _paired_sums(op, combine, plan.axis)
+    tiles, source = started or ([thread[value] for value in op.srcs], source)
     partial = tiles_of(within_warps(tiles, source, plan.trades), plan.partial)
     if plan.partial.warps == plan.gathered.warps and ttg.Allocation.find(op):
         thread.barrier()  # Scratch space promises a full one, which an exchange within warps lacks.

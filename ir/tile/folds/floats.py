@@ -93,3 +93,9 @@ def from_integer(op: arith.Cast, b: Builder) -> Outcome:
     if (op.src.type.element is i1 and is_signed) or (number < 0 and not is_signed):
         return None
     return constant(b, rounded(float(number), op.result_type), op.result_type)
+
+
+@rules.on(arith.FPToSI, arith.FPToUI)
+def zero_to_integer(op: arith.Cast, b: Builder) -> Outcome:
+    """As in a load of integers with `other=0.0`."""
+    return constant(b, 0, op.result_type) if arith.constant_of(op.src) == 0 else None

@@ -85,3 +85,13 @@ tt.func public @hints(%p: !tt.ptr<i32>, %flag: i1, %x: i32) -> i32 {
   %even = tt.bitcast %sum {tt.divisibility = dense<2> : tensor<1xi32>} : i32 -> i32
   tt.return %even : i32
 }
+
+// CHECK-LABEL: @integers_filled_with_a_float_zero
+// CHECK-NEXT: tt.load %p, %mask :
+tt.func public @integers_filled_with_a_float_zero(%p: tensor<8x!tt.ptr<i8>>, %mask: tensor<8xi1>) {
+  %zero = arith.constant dense<0.0> : tensor<8xf32>
+  %fill = arith.fptoui %zero : tensor<8xf32> to tensor<8xi8>
+  %x = tt.load %p, %mask, %fill : tensor<8x!tt.ptr<i8>>
+  tt.store %p, %x : tensor<8x!tt.ptr<i8>>
+  tt.return
+}
