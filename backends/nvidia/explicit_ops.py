@@ -186,6 +186,23 @@ class TensorCoreProduct(tcgen05.Product, ttg.Signal, name="nvg.tensor_core_produ
     def blocks(self) -> int:
         return 1 + self.is_paired
 
+    def verify(self) -> None:
+        super().verify()
+        a, total, (_, columns) = ttg.buffer_type(self.a), ttg.buffer_type(self.total), self.instruction_shape
+        least = total.placement.shape[1] if self.is_paired else 8
+        self.require(columns >= least, f"needs an accumulator in blocks of at least {least} columns")
+        if a.space == total.space:
+            is_aligned = _lanes_of(a) == _lanes_of(total) and None not in _lanes_of(a)[1]
+            self.require(is_aligned, "needs each row of its left operand in its result's lane")
+            is_whole = tcgen05.columns_in_line(a) * a.scalar.itemsize >= tcgen05.DEPTH_BYTES
+            self.require(is_whole, f"needs a left operand in blocks of at least {tcgen05.DEPTH_BYTES} bytes")
+
+
+def _lanes_of(type: ttg.BufferType) -> tuple[int, list[int | None]]:
+    """The first lane, and the rows that each bit of a lane steps over, or None if it steps over columns."""
+    first, width = tcgen05.place_of(type.placement.origin * type.scalar.itemsize).lane, type.placement.shape[1]
+    return first, [None if bit % width else bit // width for bit in tcgen05.lane_bits(type)]
+
 
 class ScalesCopy(tcgen05.TmemCopy, ttg.Signal, name="nvg.scales_copy"):
     pass

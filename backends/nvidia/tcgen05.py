@@ -42,7 +42,7 @@ def place_of(offset: int) -> Place:
     return Place(offset // COLUMN_BYTES, offset // WORD_BYTES % LANES, offset % WORD_BYTES)
 
 
-def _ordered(shape: Shape, bits: Sequence[int]) -> SharedLayout:
+def ordered(shape: Shape, bits: Sequence[int]) -> SharedLayout:
     """The layout whose offsets have these index bits, from the lowest up. A 0 leaves a gap."""
     return SharedLayout(shape, tuple(1 << bits.index(bit) for bit in bits_of(shape[0] * shape[1] - 1)))
 
@@ -57,20 +57,20 @@ def tile_type(shape: Shape, element: Type, slots: int = 1, *, rows: int = LANES,
     narrow, used = log2(WORD_BYTES // element.itemsize), log2(min(rows, shape[0]))
     word, across = (across[:narrow], across[narrow:]) if packed else ([0] * narrow, across)
     lanes = down[:used] if 1 << used == LANES else [*down[:4], 0, *down[4:used]]
-    return ttg.BufferType(element, _ordered(shape, [*word, *lanes, *across, *down[used:]]), slots, TENSOR_MEMORY)
+    return ttg.BufferType(element, ordered(shape, [*word, *lanes, *across, *down[used:]]), slots, TENSOR_MEMORY)
 
 
 def scales_type(shape: Shape, element: Type) -> ttg.BufferType:
     """For the scales of a multiple of 128 rows, four or more of each. Each quarter of the lanes has a copy."""
     down, across = dim_bits(shape, 0), dim_bits(shape, 1)
-    placement = _ordered(shape, [*across[:2], *down[:5], 0, 0, *down[5:], *across[2:]])
+    placement = ordered(shape, [*across[:2], *down[:5], 0, 0, *down[5:], *across[2:]])
     return ttg.BufferType(element, placement, 1, TENSOR_MEMORY)
 
 
 def shared_scales(shape: Shape) -> SharedLayout:
     """How such scales lie in shared memory for `nvg.tmem_copy`: four of each of 128 rows make 32 lines of 16 bytes."""
     down, across = dim_bits(shape, 0), dim_bits(shape, 1)
-    return _ordered(shape, [*across[:2], *down[5:7], *down[:5], *across[2:], *down[7:]])
+    return ordered(shape, [*across[:2], *down[5:7], *down[:5], *across[2:], *down[7:]])
 
 
 def places_of(buffer: ttg.BufferType) -> dict[int, Place]:
@@ -83,6 +83,13 @@ def lane_bits(buffer: ttg.BufferType) -> list[int]:
     """The index bit behind each bit of the lane, or 0."""
     bits = {place.lane: bit for bit, place in places_of(buffer).items()}
     return [bits.get(lane, 0) for lane in bits_of(LANES - 1)]
+
+
+def columns_in_line(buffer: ttg.BufferType) -> int:
+    """How many elements of a row lie one after another, in one lane."""
+    places = places_of(buffer)
+    steps = [places[bit].column * WORD_BYTES + places[bit].byte for bit in dim_bits(buffer.placement.shape, 1)]
+    return 1 << next((n for n, step in enumerate(steps) if not step or step != steps[0] << n), len(steps))
 
 
 def access_layout(buffer: ttg.BufferType, warps: int, keeps_rows: bool = False) -> Layout:
@@ -185,10 +192,14 @@ class TmemCopy(Issued, name="nvg.tmem_copy"):
 
     def verify(self) -> None:
         source, target = ttg.buffer_type(self.source), ttg.buffer_type(self.target)
-        shape = source.placement.shape
-        self.require(len(shape) == 2 and shape[0] >= LANES and shape[1] >= 4, "needs 128 rows of four scales, or more")
-        self.require(source is ttg.BufferType(source.scalar, shared_scales(shape)), "needs scales in shared memory")
-        self.require(target is scales_type(shape, source.scalar), "needs room for its scales in tensor memory")
+        is_alike = source.tile is target.tile and (source.space, target.space) == (SHARED_MEMORY, TENSOR_MEMORY)
+        self.require(is_alike and source.scalar.itemsize == 1, "needs scales in shared memory, and room for them")
+        # An instruction takes 32 lines of 16 bytes, each to four columns of a lane.
+        places, offsets = places_of(target).values(), source.placement.offsets
+        wanted = [16 * lane + WORD_BYTES * column + byte if column < 4 else 0 for column, lane, byte in places]
+        self.require(sum(wanted) == 32 * 16 - 1, "needs at least 512 scales, with four or more of each row")
+        is_lined_up = [offset % 512 for offset in offsets] == wanted and not source.placement.padding
+        self.require(is_lined_up and not source.placement.origin % 512, "needs a line of 16 bytes for each lane")
 
 
 class Product(Issued, name="nvg.tcgen05_mma"):
@@ -208,6 +219,13 @@ class Product(Issued, name="nvg.tcgen05_mma"):
     @property
     def blocks(self) -> int:
         return blocks_of(self)
+
+    @property
+    def instruction_shape(self) -> tuple[int, int]:
+        """One block's rows, and the columns. With 64 rows, a pair has half of those in the upper half of the lanes."""
+        total = ttg.buffer_type(self.total)
+        rows = LANES if lane_bits(total) == list(dim_bits(total.placement.shape, 0)[:7]) else 64
+        return rows, min(columns_in_line(total) << (rows == 64 and self.blocks > 1), MOST_COLUMNS)
 
     def verify(self) -> None:
         a, b, total = (ttg.buffer_type(value) for value in (self.a, self.b, self.total))

@@ -55,15 +55,22 @@ def test_a_product_of_gathered_rows(simulate, copies):
 
 
 @gluon.jit
-def reinterpreted():
-    tile = blackwell.allocate_tensor_memory(gl.float32, [256, 64], blackwell.TensorMemoryLayout([128, 32], 1))
-    tile.reinterpret(shape=[128, 128])
+def reinterpreted(out, ROWS_COUNT: gl.constexpr, block: gl.constexpr):
+    numbers = offsets(ROWS_COUNT, 4096 // ROWS_COUNT, ROWS)
+    tile = blackwell.allocate_tensor_memory(gl.int32, numbers.shape, blackwell.TensorMemoryLayout(block, 1), numbers)
+    words = tile.reinterpret(shape=[128, 32], layout=blackwell.TensorMemoryLayout([128, 32], 1))
+    gl.store(out + offsets(128, 32, ROWS), words.load(ROWS))
 
 
-def test_blocks_that_triton_puts_elsewhere_are_not_reinterpreted(simulate):
+@pytest.mark.parametrize(
+    "rows, block, sides, order",
+    [(256, (128, 8), (2, 128, 2, 8), (1, 2, 0, 3)), (64, (64, 16), (4, 16, 2, 2, 16), (0, 3, 1, 2, 4))],
+)
+def test_blocks_lie_where_triton_puts_them(simulate, rows, block, sides, order):
     simulate("cuda:100")
-    with pytest.raises(CompileError, match="cannot reinterpret"):
-        reinterpreted[(1,)]()
+    out = np.zeros(4096, np.int32)
+    reinterpreted[(1,)](out, rows, block)
+    np.testing.assert_array_equal(out, np.arange(4096).reshape(sides).transpose(order).ravel())
 
 
 @gluon.jit
@@ -72,7 +79,7 @@ def fetch(a, b, x, y, full, empty):
         mbarrier.wait(empty, step + 1)
         mbarrier.expect(full, x.nbytes_per_cta + y.nbytes_per_cta)
         tma.async_load(a, [0, 32 * step], full, x)
-        tma.async_load(b, [32 * step, 0], full, y)
+        tma.async_load(b, [32 * step, 0], full, y, multicast=True)
 
 
 @gluon.jit
@@ -82,7 +89,7 @@ def multiply(c, x, y, full, empty, layout: gl.constexpr):
     total = blackwell.allocate_tensor_memory(gl.float32, places.shape, layout, gl.load(places))
     for step in range(2):
         mbarrier.wait(full, step)
-        blackwell.tcgen05_mma(x, y, total, mbarriers=[empty])
+        blackwell.tcgen05_mma(x, y, total, multicast=True, mbarriers=[empty])
         mbarrier.wait(empty, step)
     gl.store(places, total.load(held))
 
@@ -92,23 +99,25 @@ def in_a_cluster(a, b, c, layout: gl.constexpr):
     x, y = (gl.allocate_shared_memory(gl.float16, desc.block_shape, desc.layout) for desc in (a, b))
     full, empty = mbarrier.allocate_mbarrier(two_ctas=layout.two_ctas), mbarrier.allocate_mbarrier()
     mbarrier.init(full, 1)
-    mbarrier.init(empty, 1)
+    mbarrier.init(empty, blackwell.tcgen05_mma_barrier_count([x, y], True, layout.two_ctas))
     gl.warp_specialize([(multiply, (c, x, y, full, empty, layout)), (fetch, (a, b, x, y, full, empty))], [1])
     mbarrier.invalidate(full)
 
 
-@pytest.mark.parametrize("is_paired", [True, pytest.param(False, marks=pytest.mark.full)])
-def test_a_product_over_two_blocks(simulate, is_paired):
+@pytest.mark.parametrize(
+    "is_paired, rows", [(True, 64), *(pytest.param(x, 128, marks=pytest.mark.full) for x in (True, False))]
+)
+def test_a_product_over_two_blocks(simulate, is_paired, rows):
     simulate("cuda:100")
-    a, b, c = operands(256, 64, 64)
+    a, b, c = operands(2 * rows, 64, 64)
     expected = a @ b + c
-    left = TensorDescriptor.from_tensor(a, [256, 32], gl.NVMMASharedLayout(64, 16, cga_layout=[[1, 0]]))
+    left = TensorDescriptor.from_tensor(a, [2 * rows, 32], gl.NVMMASharedLayout(64, 16, cga_layout=[[1, 0]]))
     right = TensorDescriptor.from_tensor(b, [32, 64], gl.NVMMASharedLayout(64, 16, cga_layout=[[0, int(is_paired)]]))
-    layout = blackwell.TensorMemoryLayout([128, 64], 1, [[1, 0]], is_paired)
+    layout = blackwell.TensorMemoryLayout([rows, 64], 1, [[1, 0]], is_paired)
     assert in_a_cluster[(1,)](left, right, c, layout, num_ctas=2).asm["cubin"]
     np.testing.assert_array_equal(c, expected)
     with pytest.raises(CompileError, match="split over the blocks"):
-        in_a_cluster[(1,)](left, right, c, blackwell.TensorMemoryLayout([128, 64], 1, [[0, 1]]), num_ctas=2)
+        in_a_cluster[(1,)](left, right, c, blackwell.TensorMemoryLayout([64, 64], 1, [[0, 1]]), num_ctas=2)
 
 
 @gluon.jit

@@ -164,9 +164,10 @@ def as_issuer(op: core.Op, thread: NvidiaThread) -> Iterator[None]:
 @patterns.lower(tcgen05.TmemCopy)
 def copy(op: tcgen05.TmemCopy, thread: NvidiaThread) -> None:
     """Each instruction takes 32 lines of 16 bytes, which come in groups of eight, to every quarter of the lanes."""
-    rows, count = ttg.buffer_type(op.source).placement.shape
+    target = ttg.buffer_type(op.target)
     lines, high = ["{ .reg .b32 low; .reg .b64 source;"], 8 | TCGEN05
-    for row, first in itertools.product(range(0, rows, tcgen05.LANES), range(0, count, 4)):
+    for origin in span(bit for bit, place in tcgen05.places_of(target).items() if place.column >= 4):
+        row, first = divmod(origin, target.placement.shape[1])
         lines += [
             f"add.s32 low, $1, {_offset(op.source, row, first) // 16}; mov.b64 source, {{low, {high}}};",
             f"tcgen05.cp.{group_qualifier(op)}.32x128b.warpx4 [$0+{step_to(op.target, row, first)}], source;",
@@ -199,7 +200,7 @@ def _form(op: tcgen05.Product, thread: NvidiaThread) -> tuple[str, int, int]:
 def product(op: tcgen05.Product, thread: NvidiaThread) -> None:
     a_type, total = ttg.buffer_type(op.a), ttg.buffer_type(op.total)
     (rows, columns), depth = total.placement.shape, op.depth or a_type.placement.shape[1]
-    m, n = 128 if tcgen05.lane_bits(total)[4] else 64, min(columns, tcgen05.MOST_COLUMNS)
+    m, n = op.instruction_shape
     a = None if a_type.space == TENSOR_MEMORY else SharedOperand(a_type, 1, TCGEN05)
     b, (kind, bits, scales) = SharedOperand(ttg.buffer_type(op.b), 0, TCGEN05), _form(op, thread)
     bits |= bool(a and a.is_transposed) << 15 | b.is_transposed << 16

@@ -23,7 +23,7 @@ from tritium.ir.gpu import ttg
 from tritium.language import types
 from tritium.language.context import builtin, current, emit, emit_all
 from tritium.language.gluon import absent
-from tritium.language.gluon.buffers import shared_memory_descriptor, shared_tile
+from tritium.language.gluon.buffers import buffer_descriptor, shared_memory_descriptor, shared_tile
 from tritium.language.ops import arithmetic, elementary
 from tritium.language.values import Operand, as_sequence, ir_type, one_of, tensor
 
@@ -113,9 +113,9 @@ def tcgen05_mma(
 
 def _in_bytes(buffer: Any, format: str, is_mixed: bool) -> Any:
     """Beside fp8, the tensor cores take e2m1 with gaps, which makes a byte for each."""
-    is_padded = isinstance(buffer, shared_memory_descriptor) and getattr(buffer.layout, "fp4_padded", False)
+    is_padded = isinstance(buffer, buffer_descriptor) and getattr(buffer.layout, "fp4_padded", False)
     if is_padded != (is_mixed and format == "e2m1"):
-        raise CompileError("an operand needs fp4_padded shared memory if, and only if, it is e2m1 and the other is not")
+        raise CompileError("an operand needs fp4_padded if, and only if, it is e2m1 and the other is not")
     if not is_padded:
         return buffer
     layout, shape = buffer.layout.with_padding(buffer.shape)
@@ -179,7 +179,8 @@ def tcgen05_copy(src: shared_memory_descriptor, dst: tensor_memory_descriptor) -
     if isinstance(dst.layout, TensorMemoryScalesLayout):
         _issue(ops.ScalesCopy(source, target), "tcgen05_copy", src, dst)
         return
-    if (dst.layout.block[0], dst.layout.col_stride) != (128, 1) or src.own_shape[1] * src.dtype.itemsize < 32:
+    width = tcgen05.columns_in_line(ttg.buffer_type(target)) * dst.dtype.itemsize
+    if (dst.layout.block[0], dst.layout.col_stride) != (128, 1) or dst.layout.fp4_padded or width < 32:
         raise CompileError("tcgen05_copy needs blocks of 128 rows of at least 32 bytes, with col_stride=1")
     require_readable(src, 1, 128, "tcgen05_copy", transposable=())
     emit_all(ops.MatrixCopy(source, target))

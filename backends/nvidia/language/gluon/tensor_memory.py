@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tritium.backends.nvidia import tcgen05
+from tritium.backends.nvidia.chips import TENSOR_MEMORY
 from tritium.backends.nvidia.language.gluon.features import require, when
 from tritium.ir.core import CompileError
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.layouts import Shape, SharedLayout, apply, bits_of, coordinates, flatten
+from tritium.ir.gpu.layouts import Shape, SharedLayout, apply, bits_of, coordinates, dim_bits, flatten, log2
 from tritium.language import standard, types
 from tritium.language.constants import PropagateNan, unwrap
 from tritium.language.context import builtin, current, emit_all
@@ -39,6 +41,10 @@ class TensorMemoryLayout(NamedLayout):
         self.require(len(self.block) == 2 and self.block[0] in (64, 128), f"needs 64 or 128 rows, not {self.block}")
         self.require_powers("col_stride")
 
+    def with_padding(self, shape: Shape) -> tuple[TensorMemoryLayout, Shape]:
+        """The layout and the shape of a tile that has a byte for each number of `fp4_padded`."""
+        return replace(self, block=[self.block[0], 2 * self.block[1]], fp4_padded=False), (shape[0], 2 * shape[1])
+
 
 @dataclass(frozen=True, eq=False)
 class TensorMemoryScalesLayout(NamedLayout):
@@ -58,18 +64,40 @@ def _in_ir(element: types.dtype, shape: tuple[int, ...], layout: Any) -> ttg.Buf
 
 
 def _of_one_block(element: types.dtype, tile: Shape, slots: int, layout: Any) -> ttg.BufferType:
-    if getattr(layout, "fp4_padded", False) or getattr(layout, "two_ctas", False) and layout.block[0] != 128:
-        raise CompileError("Tritium compiles no tensor memory that is padded for fp4, or has two_ctas and 64 rows")
-    if isinstance(layout, TensorMemoryScalesLayout):
-        if element.itemsize != 1:
-            raise CompileError(f"a scale has 8 bits, so it cannot be {element}")
-        whole = tcgen05.scales_type((max(tile[0], tcgen05.LANES), max(tile[1], 4)), ir_type(element))
-        return ttg.BufferType(whole.scalar, whole.placement.part((0, 0), tile), slots, whole.space)
-    if element.itemsize > 4 or layout.col_stride not in (1, 4 // element.itemsize):
+    """Programs reinterpret tensor memory, so each element lies where it does under Triton."""
+    order = _scale_bits if isinstance(layout, TensorMemoryScalesLayout) else _matrix_bits
+    return ttg.BufferType(ir_type(element), tcgen05.ordered(tile, order(element, tile, layout)), slots, TENSOR_MEMORY)
+
+
+def _filled(bits: Sequence[int], count: int) -> list[int]:
+    return [*bits, *[0] * count][:count]
+
+
+def _scale_bits(element: types.dtype, tile: Shape, layout: TensorMemoryScalesLayout) -> list[int]:
+    """A word has four scales of a row. Each quarter of the lanes has a copy of all."""
+    if element.itemsize != 1:
+        raise CompileError(f"a scale has 8 bits, so it cannot be {element}")
+    down, across = dim_bits(tile, 0), dim_bits(tile, 1)
+    return [*_filled(across, 2), *_filled(down[:5], 7), *(down[5:] or [0]), *across[2:]]
+
+
+def _matrix_bits(element: types.dtype, tile: Shape, layout: TensorMemoryLayout) -> list[int]:
+    """The index bits of a word, of the lane and of the column (PTX ISA, "Data Path Layout Organization")."""
+    rows, narrow, stride = layout.block[0], log2(4 // min(element.itemsize, 4)), layout.col_stride << layout.fp4_padded
+    if element.itemsize > 4 or layout.col_stride not in (1, 1 << narrow) or layout.fp4_padded and narrow != 2:
         raise CompileError(f"{layout} does not fit {element}: a word holds either one element, or all that it can")
-    if tile[0] < layout.block[0] or layout.col_stride == 1 and tile[1] * element.itemsize < 4:
-        raise layout.misfit(tile, f"needs at least {layout.block[0]} rows of a word")
-    return tcgen05.tile_type(tile, ir_type(element), slots, rows=layout.block[0], packed=layout.col_stride == 1)
+    down, across, width = dim_bits(tile, 0), dim_bits(tile, 1), log2(min(layout.block[1], tile[1]))
+    own, blocks = [*[0] * log2(stride), *across[:width]], [*down[log2(rows) :], *across[width:]]
+    is_folded = rows == 64 and layout.two_ctas
+    if tile[0] < rows or len(own) < narrow + is_folded:
+        raise layout.misfit(tile, f"needs at least {rows} rows of {'two words' if is_folded else 'a word'}")
+    if rows == tcgen05.LANES:
+        lanes = list(down[:7])
+    elif is_folded:
+        lanes = [*down[:6], own.pop()]
+    else:  # Two blocks take the two halves of each warp's lanes.
+        lanes = [*down[:4], blocks.pop(0) if blocks else 0, *down[4:6]]
+    return [*own[:narrow], *lanes, *own[narrow:], *blocks]
 
 
 class tensor_memory_descriptor_type(buffer_type):
@@ -87,6 +115,8 @@ class tensor_memory_descriptor_type(buffer_type):
             raise ValueError(f"instr_variant must be one of {', '.join(_VARIANTS)}, but got {instr_variant!r}")
         if warps < 4:
             raise CompileError(f"each warp reaches a quarter of tensor memory, so this needs 4 or more, not {warps}")
+        if getattr(self.layout, "fp4_padded", False):
+            raise CompileError("padded fp4 is only for products", hint="reinterpret it, with a byte for each number")
         layout = tcgen05.access_layout(self.in_ir, warps)
         half = split_over_blocks(self.shape[-2:], self.layout.cga_layout)[0][1] // 2
         registers = list(layout.registers)
@@ -97,15 +127,6 @@ class tensor_memory_descriptor_type(buffer_type):
                 layout, registers = replace(layout, lanes=lanes, warps=warps_), [*{*registers, half} - {other}]
             registers.sort(key=lambda bit: (bit == half, bit))
         return DistributedLinearLayout.of(replace(layout, registers=tuple(registers)))
-
-
-def _is_in_another_order(type: tensor_memory_descriptor_type) -> bool:
-    """Triton interleaves blocks of 64 rows, and counts blocks down the rows first. Here, a row is in one piece."""
-    if not isinstance(type.layout, TensorMemoryLayout):
-        return False
-    (rows, columns), block = split_over_blocks(type.shape[-2:], type.layout.cga_layout)[0], type.layout.block
-    several = rows > block[0], columns > block[1]
-    return any(several) if block[0] == 64 else all(several)
 
 
 class tensor_memory_descriptor(buffer_descriptor):
@@ -166,14 +187,7 @@ class tensor_memory_descriptor(buffer_descriptor):
     def reinterpret(self, dtype: Any = None, shape: Any = None, layout: Any = None) -> Self:
         """The same words as another buffer. What is not given stays."""
         sizes = shape or self.shape
-        new = tensor_memory_descriptor_type(dtype or self.dtype, sizes, layout or self.layout, sizes)
-        for type in (self.type, new) if (self.shape, self.layout) != (new.shape, new.layout) else ():
-            if _is_in_another_order(type):
-                hint = "give it a layout whose block has all of its columns, and with 64 rows all of its rows"
-                raise CompileError(
-                    f"Tritium orders the blocks of {type} in its own way, so it cannot reinterpret", hint=hint
-                )
-        return self._as(new)
+        return self._as(tensor_memory_descriptor_type(dtype or self.dtype, sizes, layout or self.layout, sizes))
 
     _reinterpret = reinterpret
 

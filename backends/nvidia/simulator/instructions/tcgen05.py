@@ -113,10 +113,14 @@ def _shared_operand(owner: Program, descriptor: int, rows: int, operand: _Operan
 
 
 def _tensor_operand(owner: Program, address: int, lanes: Array, operand: _Operand, operation: Operation) -> Array:
-    if operand.is_transposed or (operand.type.name in fragments.NARROW_BITS and not operand.is_packed):
-        raise IllegalInstruction("the simulator knows no operand in tensor memory that is transposed or padded")
+    """Unless they are packed, each narrow element has a byte, in which e2m1 starts at bit 2 ("Packing formats")."""
+    if operand.is_transposed:
+        raise IllegalInstruction("an operand in tensor memory cannot be transposed")
     data = np.ascontiguousarray(owner.unit(TensorMemory).read(address, lanes, DEPTH_BYTES // 4, operation))
-    return fragments.numbers(fragments.unpack_bits(data.view(np.uint8), 4) if operand.is_packed else data, operand.type)
+    if bits := fragments.NARROW_BITS.get(operand.type.name):
+        data = data.view(np.uint8)
+        data = fragments.unpack_bits(data, 4) if operand.is_packed else data >> 6 - bits & (1 << bits) - 1
+    return fragments.numbers(data, operand.type)
 
 
 def _scales(owner: Program, address: int, rows: int, bytes: slice, type: Type, operation: Operation) -> Array:
