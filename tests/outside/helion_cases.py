@@ -4,14 +4,18 @@ import contextlib
 import runpy
 from pathlib import Path
 
-import helion
 import pytest
 import torch
 import triton
-from helion.autotuner import RandomSearch
+from torch._inductor.runtime import triton_compat
 from torch.nn.functional import scaled_dot_product_attention
 
 from .plugin import settings
+
+vars(triton_compat).setdefault("IntelGPUError", type("IntelGPUError", (Exception,), {}))  # torch 2.11 has none.
+
+import helion  # noqa: E402
+from helion.autotuner import RandomSearch  # noqa: E402
 
 CASES = {
     "matmul": (torch.matmul, [(64, 96), (96, 128)]),
