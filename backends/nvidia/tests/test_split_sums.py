@@ -56,6 +56,16 @@ def test_only_the_last_wave_is_shared(grid):
     assert launch(grid, depth=160)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("programs", [1, 5, 8, 17, 30])
+def test_long_and_short_parts_on_a_larger_device(monkeypatch, programs):
+    monkeypatch.setattr("tritium.backends.nvidia.simulator.driver.MULTIPROCESSORS", 22)
+    monkeypatch.setattr("tritium.ir.gpu.scheduling.split_sums._LATENCY_BYTES", 0)
+    with tritium.knobs.compilation.scope():
+        tritium.knobs.compilation.always_compile = True
+        assert launch((programs,), depth=512, tile=(16, 16), num_warps=1, num_stages=1)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
