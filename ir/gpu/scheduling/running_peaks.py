@@ -74,7 +74,8 @@ def _update_of(carried: Value, loop: scf.For) -> list[Op]:
         kept, other = last.operands[1:] if test.predicate == "ogt" else last.operands[:0:-1]
         is_guard = test.predicate in ("ogt", "oeq") and arith.constant_of(test.rhs) == -numbers.inf
         if is_guard and arith.constant_of(other) == 0 and test.lhs is kept and len(kept.users) == 2:
-            last, guard = kept.op if len(test.result.users) == 1 else None, [test, last]
+            guard = [test, last]
+            last = kept.op if len(test.result.users) == 1 else None
     return [last, *guard] if isinstance(last, arith.MaxNumF) and carried in last.operands else []
 
 
