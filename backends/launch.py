@@ -187,13 +187,21 @@ class Launch:
     def workspaces(self) -> list[Workspace]:
         return [need for need in self.parameters if isinstance(need, Workspace)]
 
-    def place_workspaces(self, arguments: Sequence[Number], grid: Grid, resident: int = 1) -> list[tuple[int, int]]:
-        """The offset and size of each in one allocation, which is aligned for them all."""
-        places, end = [], 0
+    @property
+    def workspace_offsets(self) -> list[Expr]:
+        """Where each lies in one allocation, which is aligned for them all."""
+        offsets, end = [], constant(0)
         for need in self.workspaces:
-            places.append((end + -end % need.alignment, need.size.evaluate(arguments, grid, resident=resident)))
-            end = sum(places[-1])
-        return places
+            offsets.append((end + (need.alignment - 1)) // need.alignment * need.alignment)
+            end = offsets[-1] + need.size
+        return offsets
+
+    def place_workspaces(self, arguments: Sequence[Number], grid: Grid, resident: int = 1) -> list[tuple[int, int]]:
+        """The offset and size of each in one launch."""
+        return [
+            (start.evaluate(arguments, grid, resident=resident), need.size.evaluate(arguments, grid, resident=resident))
+            for start, need in zip(self.workspace_offsets, self.workspaces, strict=True)
+        ]
 
 
 def _persistent_clusters(programs: Expr) -> Expr:

@@ -29,7 +29,7 @@ struct Launch {
   };
 
   struct Workspace {
-    Index bytes;
+    Index start, bytes;  // in the allocation that all share; each starts after the one before it
     size_t alignment;
     bool is_zeroed;
   };

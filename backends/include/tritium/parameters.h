@@ -134,18 +134,14 @@ class Parameters {
   // They share one allocation, since a user's allocator may answer every call with the same memory.
   template <class Allocate>
   void write_workspaces(const Value* values, Allocate&& allocate, char* packed, uint64_t stream) const {
-    size_t total = 0, alignment = 1;
-    for (const auto& [workspace, offset] : workspaces_) {
-      total = aligned(total, workspace.alignment) + values[workspace.bytes].number;
-      alignment = std::max<size_t>(alignment, workspace.alignment);
-    }
-    uint64_t memory = total ? allocate(total, alignment) : 0;
+    const Launch::Workspace& last = workspaces_.back().first;
+    size_t total = values[last.start].number + values[last.bytes].number;
+    uint64_t first = total ? allocate(total, workspace_alignment_) : 0;
     for (const auto& [workspace, offset] : workspaces_) {
       size_t bytes = values[workspace.bytes].number;
-      memory = aligned(memory, workspace.alignment);
+      uint64_t memory = first + values[workspace.start].number;
       if (workspace.is_zeroed && bytes) DeviceError::check(program_.zero(program_.device, memory, bytes, stream));
       detail::write(memory, packed + offset);
-      memory += bytes;
     }
   }
 
@@ -182,7 +178,8 @@ class Parameters {
     if (workspace.is_zeroed && program_.launch && !program_.zero)
       throw std::invalid_argument("this device cannot zero a workspace");
     workspaces_.push_back({workspace, place(sizeof(uint64_t), sizeof(uint64_t))});
-    inputs_.push_back(workspace.bytes);
+    inputs_.insert(inputs_.end(), {workspace.start, workspace.bytes});
+    workspace_alignment_ = std::max(workspace_alignment_, workspace.alignment);
   }
 
   static void write_real(Type type, double value, void* to) {
@@ -209,7 +206,7 @@ class Parameters {
   std::vector<std::unique_ptr<detail::MapCache>> caches_;
   std::vector<Launch::Index> inputs_;
   std::vector<size_t> offsets_;
-  size_t size_ = 0;
+  size_t size_ = 0, workspace_alignment_ = 1;
 };
 
 }  // namespace tritium

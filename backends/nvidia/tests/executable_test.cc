@@ -50,7 +50,7 @@ Launch fast_launch() {
   auto x = all.add(Op::Argument, 1, 64), rows = all.add(Op::Argument, 2, 32), programs = all.add(Op::Grid, 0);
   TensorMapFormat format{"f16", 2, {16, 64}, 128, false, {}};
   launch.parameters.push_back(Launch::TensorMap{format, x, {rows, constant(64)}, {constant(128)}});
-  launch.parameters.push_back(Launch::Workspace{all.add(Op::Mul, programs, constant(4)), 16, true});
+  launch.parameters.push_back(Launch::Workspace{constant(0), all.add(Op::Mul, programs, constant(4)), 16, true});
   launch.guards = {all.add(Op::Eq, all.add(Op::Rem, rows, constant(16)), constant(0))};
   launch.apart = {{0, 1}};
   launch.blocks[0] = all.add(Op::Min, programs, all.add(Op::Resident));

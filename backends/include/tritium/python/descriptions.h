@@ -28,6 +28,7 @@ class LaunchReader {
  public:
   LaunchReader(py::handle launch, py::handle argument_types) {
     for (py::handle type : argument_types) argument_bits_.push_back(bits_of(type.cast<std::string>()));
+    for (py::handle offset : launch.attr("workspace_offsets")) workspace_starts_.push_back(add(offset));
     for (py::handle parameter : launch.attr("parameters")) launch_.parameters.push_back(read_parameter(parameter));
     for (py::handle guard : launch.attr("guards")) launch_.guards.push_back(add(guard.attr("condition")));
     for (py::handle pair : launch.attr("apart")) {
@@ -71,8 +72,8 @@ class LaunchReader {
   Launch::Parameter read_parameter(py::handle parameter) {
     if (py::hasattr(parameter, "box")) return read_map(parameter);
     if (py::hasattr(parameter, "zeroed")) {
-      return Launch::Workspace{add(parameter.attr("size")), parameter.attr("alignment").cast<size_t>(),
-                               parameter.attr("zeroed").cast<bool>()};
+      return Launch::Workspace{workspace_starts_.at(workspace_count_++), add(parameter.attr("size")),
+                               parameter.attr("alignment").cast<size_t>(), parameter.attr("zeroed").cast<bool>()};
     }
     auto type = parameter.attr("type").cast<std::string>();
     size_t bytes = (bits_of(type) + 7) / 8;
@@ -105,6 +106,8 @@ class LaunchReader {
   }
 
   Launch launch_;
+  std::vector<Launch::Index> workspace_starts_;
+  size_t workspace_count_ = 0;
   std::vector<int> argument_bits_;
 };
 
