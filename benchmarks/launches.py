@@ -55,17 +55,25 @@ def _mark(out: Any) -> None:
 
 
 _ADD, _GATHER = "add[(1,)](out, x, y, 64, BLOCK=64)", "gather[(1,)](out, sources, strides, 0.5, BLOCK=64)"
+_TUNED = "tuned[lambda meta: (cdiv(64, meta['BLOCK']),)](out, x, y, n=64)"
+
+
+def _tuned_add() -> Any:
+    configs = [tritium.Config({}, num_warps=warps, num_stages=stages) for warps in (4, 8) for stages in (2, 3)]
+    sized = tritium.heuristics({"BLOCK": lambda named: tritium.next_power_of_2(named["n"])})(_add)
+    return tritium.autotune(configs, ["n"], do_bench=lambda launch, quantiles: [1.0] * 3)(sized)
 
 
 def _report(place: str, rounds: int) -> None:
     out, *tensors = (torch.ones(64) for _ in range(13))
     names = {"add": _add, "gather": _gather, "mark": _mark, "out": out, "x": tensors[0], "y": tensors[1]}
-    names |= {"sources": tuple(tensors), "strides": (64,) * 24}
+    names |= {"sources": tuple(tensors), "strides": (64,) * 24, "tuned": _tuned_add(), "cdiv": tritium.cdiv}
     cases = {
         "1 argument": ("mark[(1,)](out)", {}),
         "5 arguments": (_ADD, {}),
         "5, in place": (_ADD, {"out": tensors[0]}),
         "5, NumPy": (_ADD, {name: names[name].numpy() for name in ("out", "x", "y")}),
+        "5, wrapped": (_TUNED, {}),
         "39 arguments": (_GATHER, {}),
         "39, one storage": (_GATHER, dict(zip(("out", "sources"), _interleaved(), strict=True))),
     }

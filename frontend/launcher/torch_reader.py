@@ -10,6 +10,7 @@ from typing import Any
 # Functions of torch's stable C interface, and `bool at::native::is_neg(const Tensor&)`, which that lacks.
 _GETTERS = ("dtype", "dim", "sizes", "strides", "storage_size", "storage_offset")
 _FUNCTIONS = [*(f"aoti_torch_get_{name}" for name in _GETTERS), "_ZN2at6native6is_negERKNS_6TensorE"]
+_FUNCTIONS += ["aoti_torch_get_device_type", "aoti_torch_get_device_index"]
 # A tensor's Python object starts with an `at::Tensor`, or in older releases with a flag and then one.
 _OFFSETS = object.__basicsize__, object.__basicsize__ + 8
 

@@ -173,9 +173,10 @@ class Dispatcher {
     if (count > parameters_.size() || slot_count > kMostSlots) return false;
     std::fill(std::copy_n(args, count, slots), slots + slot_count, nullptr);
     for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
-      PyObject* index = PyDict_GetItemWithError(slots_, PyTuple_GET_ITEM(keywords, i));
-      if (!index || PyLong_AsSize_t(index) < count) return false;
-      slots[PyLong_AsSize_t(index)] = args[count + i];
+      PyObject* found = PyDict_GetItemWithError(slots_, PyTuple_GET_ITEM(keywords, i));
+      size_t index = found ? PyLong_AsSize_t(found) : 0;
+      if (!found || index < count) return false;
+      slots[index] = args[count + i];
     }
     for (size_t index = 0; index < parameters_.size(); ++index) {
       const Parameter& parameter = parameters_[index];
@@ -189,7 +190,7 @@ class Dispatcher {
   }
 
   py::dict named(PyObject* const* slots) const {
-    py::dict arguments;
+    py::dict arguments = dict_for(parameters_.size());
     for (size_t index = 0; index < parameters_.size(); ++index) {
       if (PyDict_SetItem(arguments.ptr(), parameters_[index].name, slots[index])) throw py::error_already_set();
     }

@@ -2,7 +2,7 @@
 // must be left to Python; an exception may then be set.
 #pragma once
 
-#include <pybind11/pybind11.h>
+#include <pybind11/numpy.h>
 
 #include "tritium/views.h"
 
@@ -69,6 +69,13 @@ inline py::object attribute(py::handle owner, PyObject* name) {
   return py::reinterpret_steal<py::object>(PyObject_GetAttr(owner.ptr(), name));
 }
 
+// A dict that need not grow while it gets so many items.
+inline py::dict dict_for(size_t items) {
+  PyObject* dict = _PyDict_NewPresized(items);
+  if (!dict) throw py::error_already_set();
+  return py::reinterpret_steal<py::dict>(dict);
+}
+
 inline py::object call_method(py::handle owner, PyObject* name) {
   return py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(owner.ptr(), name));
 }
@@ -77,7 +84,7 @@ inline bool to_integer(const py::object& value, int64_t& number) {
   return value && ((number = PyLong_AsLongLong(value.ptr())) != -1 || !PyErr_Occurred());
 }
 
-// Functions of torch's that take an `at::Tensor`, and where one lies in its Python object. All but the last give 0 if
+// Functions of torch's that take an `at::Tensor`, and where one lies in its Python object. All but `is_neg` give 0 if
 // they succeed. frontend/launcher/torch_reader.py fills this in.
 struct TorchFunctions {
   size_t offset;
@@ -88,6 +95,8 @@ struct TorchFunctions {
   int32_t (*storage_bytes)(const void* tensor, int64_t*);
   int32_t (*storage_offset)(const void* tensor, int64_t* elements);
   bool (*is_neg)(const void* tensor);
+  int32_t (*device_type)(const void* tensor, int32_t*);
+  int32_t (*device_index)(const void* tensor, int32_t*);
 
   const void* within(py::handle tensor) const { return reinterpret_cast<const char*>(tensor.ptr()) + offset; }
 };
@@ -184,30 +193,33 @@ inline bool read_tensor(py::handle tensor, const TensorType& type, Memory& memor
   return !size || (start > 0 && first >= start && first + size <= start + memory.storage_bytes);
 }
 
+// Looks at NumPy only for an object that may be one of its arrays.
+inline bool is_array(PyObject* object) { return PyObject_CheckBuffer(object) && py::isinstance<py::array>(object); }
+
 // A NumPy array. Its storage is what it and the arrays that it is a view of cover together.
-inline bool read_array(py::handle array, Memory& memory) {
+inline bool read_array(py::handle object, Memory& memory) {
   constexpr uint32_t kWritable = -2, kReadOnly = -3;
+  constexpr uint32_t kMayWrite = 1 << 10, kWarnsOnWrite = 1u << 31;  // NPY_ARRAY_WRITEABLE, NPY_ARRAY_WARN_ON_WRITE
   int64_t first = INT64_MAX, end = 0;
-  auto link = py::reinterpret_borrow<py::object>(array);
-  for (; link && Py_TYPE(link.ptr()) == Py_TYPE(array.ptr()); link = attribute(link, TRITIUM_NAME(base))) {
-    Py_buffer read;
-    if (PyObject_GetBuffer(link.ptr(), &read, PyBUF_STRIDES)) return false;
+  auto link = py::reinterpret_borrow<py::object>(object);
+  while (link && Py_TYPE(link.ptr()) == Py_TYPE(object.ptr())) {
+    auto array = py::reinterpret_borrow<py::array>(link);
     Memory base{memory.room, memory.room_end};
-    Memory& own = link.is(array) ? memory : base;
-    int64_t steps = own.address = reinterpret_cast<int64_t>(read.buf);
-    own.place = read.readonly ? kReadOnly : kWritable;
-    bool is_plain = read.len && own.set_view(own.address, read.itemsize, read.ndim, [&](int dim) {
-      if (read.shape[dim] > 1) steps |= read.strides[dim];
-      return std::pair(read.shape[dim], read.strides[dim]);
+    Memory& own = array.is(object) ? memory : base;
+    int64_t itemsize = array.itemsize(), steps = own.address = reinterpret_cast<int64_t>(array.data());
+    own.place = (array.flags() & (kMayWrite | kWarnsOnWrite)) == kMayWrite ? kWritable : kReadOnly;
+    bool is_plain = itemsize && array.size() && own.set_view(own.address, itemsize, array.ndim(), [&](int dim) {
+      if (array.shape()[dim] > 1) steps |= array.strides()[dim];
+      return std::pair(array.shape()[dim], array.strides()[dim]);
     });
-    is_plain &= !(link.is(array) && steps & (read.itemsize - 1));
-    PyBuffer_Release(&read);
-    if (!is_plain) return false;
+    if (!is_plain || (array.is(object) && steps & (itemsize - 1))) return false;
     first = std::min(first, own.view.start()), end = std::max(end, own.view.start() + own.view.size());
+    link = array.base();
   }
-  if (!link || (!link.is_none() && py::hasattr(link, TRITIUM_NAME(__array_interface__)))) return false;
+  if (link && py::hasattr(link, TRITIUM_NAME(__array_interface__))) return false;
   memory.storage_bytes = end - first;
-  return bool(memory.dtype = attribute(array, TRITIUM_NAME(dtype)));
+  memory.dtype = py::reinterpret_borrow<py::array>(object).dtype();
+  return true;
 }
 
 }  // namespace tritium

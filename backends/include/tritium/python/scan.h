@@ -84,11 +84,24 @@ class Scan {
     return add_constant(value);
   }
 
+  // An argument of which a tuner asks only the kind: of a tensor, the type of its elements and its device.
+  bool add_kind(PyObject* value) {
+    const TensorType* known = types_.find_tensor_type(type_of(value));
+    if (!known || !known->functions) return add_argument(value);
+    const TorchFunctions& torch = *known->functions;
+    const void* own = torch.within(value);
+    uint32_t format;
+    int32_t type, index;
+    if (torch.dtype(own, &format) || torch.device_type(own, &type) || torch.device_index(own, &index)) return false;
+    return add_word(kKind | uint64_t(format) << 32) && add_word(uint64_t(type) << 32 | uint32_t(index));
+  }
+
  private:
   static constexpr size_t kMostValues = 256;
 
   // A word that starts an item is an object's address, or has one of these odd tags in its low byte.
-  enum : uint64_t { kInteger = 1, kFloat = 3, kRuntimeInteger = 5, kRuntimeFloat = 7, kRuntimeBool = 9, kTensor = 11 };
+  enum : uint64_t { kInteger = 1, kFloat = 3, kRuntimeInteger = 5, kRuntimeFloat = 7, kRuntimeBool = 9 };
+  enum : uint64_t { kTensor = 11, kKind = 13 };
 
   static PyObject* type_of(PyObject* value) { return reinterpret_cast<PyObject*>(Py_TYPE(value)); }
 
@@ -138,7 +151,7 @@ class Scan {
 
   bool add_tensor(PyObject* tensor, TensorType type) {
     Memory memory{free_steps_, std::end(steps_)};
-    if (!(PyObject_CheckBuffer(tensor) ? read_array(tensor, memory) : read_tensor(tensor, type, memory))) return false;
+    if (!(is_array(tensor) ? read_array(tensor, memory) : read_tensor(tensor, type, memory))) return false;
     if (value_count_ == kMostValues) return false;
     free_steps_ = memory.room, tensors_[value_count_] = tensor;
     uint64_t sizes = size_class(memory.storage_bytes), alignment = lowest_bit(memory.address);

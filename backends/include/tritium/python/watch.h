@@ -23,8 +23,11 @@ class Watches {
 
   // May run Python code, and so let other threads run.
   bool hold() const {
-    for (auto [owner, name, value] : watches_) {
+    for (auto& [owner, name, value, held_at] : watches_) {
+      uint64_t version = version_of(owner);
+      if (version && version == held_at) continue;
       if (!(name == Py_None ? has_contents(owner, value) : look_up(owner, name) == value)) return false;
+      held_at = version;
     }
     return true;
   }
@@ -32,7 +35,19 @@ class Watches {
  private:
   struct Watch {
     PyObject *owner, *name, *value;
+    mutable uint64_t held_at = 0;  // the owner's version when the watch last held
   };
+
+  // A number that changes with a dict's contents (PEP 509), which Python keeps up until 3.12; or else 0.
+  static uint64_t version_of([[maybe_unused]] PyObject* owner) {
+#if PY_VERSION_HEX < 0x030D0000
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    if (PyDict_CheckExact(owner)) return reinterpret_cast<PyDictObject*>(owner)->ma_version_tag;
+#pragma GCC diagnostic pop
+#endif
+    return 0;
+  }
 
   // Only the address of the result means anything. It is the owner's if the name is absent.
   static PyObject* look_up(PyObject* owner, PyObject* name) {

@@ -2,6 +2,7 @@
 // called as `function((wrapper, grid), *args, **kwargs)`, and call `wrapper.fn[grid]` with more keywords.
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "tritium/python/scan.h"
@@ -60,24 +61,38 @@ class WrappedCall {
 
   PyObject *wrapper, *grid;
   size_t positional;
-  std::vector<PyObject*> values, names;
+  alignas(void*) char room[768];  // Most calls need no more, and so leave the heap alone.
+  std::pmr::monotonic_buffer_resource memory{room, sizeof room};
+  std::pmr::vector<PyObject*> values{&memory}, names{&memory};
 };
+
+inline bool are_interned(py::handle a, py::handle b) {
+  auto is_interned = [](PyObject* name) { return PyUnicode_CheckExact(name) && PyUnicode_CHECK_INTERNED(name); };
+  return is_interned(a.ptr()) && is_interned(b.ptr());
+}
 
 // `Heuristics.run`, for a wrapper whose `arg_names` is a list and whose `values` is a dict.
 inline PyObject* apply_heuristics(PyObject*, WrappedCall& call) {
   py::list parameters = call.attribute(TRITIUM_NAME(arg_names));
-  py::dict named, heuristics = call.attribute(TRITIUM_NAME(values));
-  for (size_t i = 0; i < std::min(call.positional, parameters.size()); ++i) named[parameters[i]] = call.values[i];
-  named[TRITIUM_NAME(grid)] = call.grid, named[TRITIUM_NAME(warmup)] = Py_False;
-  for (size_t i = 0; i < call.names.size(); ++i) named[call.names[i]] = call.values[call.positional + i];
-  std::vector<py::object> held;
+  py::dict heuristics = call.attribute(TRITIUM_NAME(values));
+  py::dict named = dict_for(call.values.size() + 2 + heuristics.size());
+  auto set = [&](PyObject* name, PyObject* value) {
+    if (PyDict_SetItem(named.ptr(), name, value)) throw py::error_already_set();
+  };
+  for (size_t i = 0; i < std::min(call.positional, parameters.size()); ++i)
+    set(PyList_GET_ITEM(parameters.ptr(), i), call.values[i]);
+  set(TRITIUM_NAME(grid), call.grid), set(TRITIUM_NAME(warmup), Py_False);
+  for (size_t i = 0; i < call.names.size(); ++i) set(call.names[i], call.values[call.positional + i]);
+  std::pmr::vector<py::object> held(&call.memory);
   held.reserve(2 * heuristics.size());
   for (auto [key, function] : heuristics) {
     py::handle name = held.emplace_back(py::reinterpret_borrow<py::object>(key));
     auto heuristic = py::reinterpret_borrow<py::object>(function);
     py::handle value = held.emplace_back(WrappedCall::checked(PyObject_CallOneArg(heuristic.ptr(), named.ptr())));
-    named[name] = value;
-    auto is_name = [&](py::handle other) { return name.equal(other); };
+    set(name.ptr(), value.ptr());
+    auto is_name = [&](py::handle other) {
+      return name.is(other) || (!are_interned(name, other) && name.equal(other));
+    };
     auto given = std::find_if(call.names.begin(), call.names.end(), is_name);
     if (given == call.names.end()) {
       call.add(name.ptr(), value.ptr());
@@ -167,7 +182,7 @@ class Choices {
 
   bool read(const WrappedCall& call, Scan& scan) const {
     auto add = [&](PyObject* value, bool is_keyed) {
-      return is_keyed ? scan.add_constant(value) : scan.add_argument(value);
+      return is_keyed ? scan.add_constant(value) : scan.add_kind(value);
     };
     bool is_read = call.positional <= is_keyed_.size() && scan.add_word(reinterpret_cast<uint64_t>(call.wrapper)) &&
                    scan.add_word(call.positional);
