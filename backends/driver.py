@@ -177,6 +177,11 @@ class Driver(ABC):
         block = ctypes.create_string_buffer(size)
         return ctypes.addressof(block), block
 
+    def allocate_aligned(self, size: int, alignment: int, device: int, stream: int) -> tuple[int, object]:
+        """`allocate`, at an address that is a multiple of `alignment`."""
+        address, owner = self.allocate(size + alignment, device, stream)
+        return address + -address % alignment, owner
+
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         """Copy bytes in stream order. Either side may be host memory."""
         import ctypes

@@ -33,8 +33,7 @@ class ProgramWithOutput(Program):
         # The tunnel is the last workspace, and the logs follow it.
         places = launch.place_workspaces(call.arguments, call.grid, self.resident)
         alignment = max(need.alignment for need in launch.workspaces)
-        memory, _owner = driver.allocate(alignment + places[-1][0] + len(image), self._device, call.stream)
-        memory += -memory % alignment
+        memory, _owner = driver.allocate_aligned(places[-1][0] + len(image), alignment, self._device, call.stream)
         tunnel = memory + places[-1][0]
         output.TUNNEL.pack_into(image, 0, tunnel + output.TUNNEL.size, cores, log_bytes)
         driver.copy(tunnel, ctypes.addressof(image), len(image), call.stream)

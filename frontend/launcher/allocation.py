@@ -44,5 +44,4 @@ def allocate(driver: Driver, device: int, size: int, alignment: int, stream: int
         # An allocator that was set for one device must not break a launch on another.
         if buffer.memory == driver.memory and buffer.device in (device, None) and buffer.address % alignment == 0:
             return buffer.address, buffer.owner
-    address, owner = driver.allocate(size + alignment, device, stream)
-    return address + -address % alignment, owner
+    return driver.allocate_aligned(size, alignment, device, stream)
