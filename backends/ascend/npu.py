@@ -155,6 +155,17 @@ class WithElement(Op, name="npu.with_element"):
         return [self.dest.type]
 
 
+class Overwrite(Op, name="npu.overwrite"):
+    """`value`, which the vector unit copies to where `dest` is."""
+
+    own_effects = Effect.LOCAL
+    value: Value
+    dest: Value
+
+    def infer(self) -> Sequence[Type]:
+        return [self.dest.type]
+
+
 class LoadScalar(Op, name="npu.load_scalar"):
     """Reads through the scalar unit's cache, which does not see what copies write."""
 
@@ -237,6 +248,17 @@ class Routine(Op, name="npu.routine"):
     args: Sequence[Value]
     function: str
     constants: tuple[int | bool, ...]
+    result_type: Type
+
+
+class Assembly(Op, name="npu.assembly"):
+    """Instructions of the scalar unit, with LLVM's constraints."""
+
+    own_effects = Effect.READ | Effect.WRITE | Effect.OTHER
+    args: Sequence[Value]
+    text: str
+    constraints: str
+    has_effects: bool
     result_type: Type
 
 

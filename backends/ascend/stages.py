@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 
 from tritium.backends import Compilation
 from tritium.backends.ascend import faults, linalg, npu, passes, toolchain
@@ -56,7 +57,8 @@ def _lower_to_fit(
         attempts.append((module, assumed))
         if not toolchain.is_consulted():
             break
-        result = _consult(module, options)
+        # Whether a cut fits at all is one question, where multibuffering would make it two.
+        result = _consult(module, replace(options, multibuffer=False) if needs else options)
         if result.planned:
             return module, assumed
         if not (overflow := result.overflow):
@@ -67,12 +69,12 @@ def _lower_to_fit(
 
 
 def _consult(module: Module, options: AscendOptions) -> toolchain.Build:
-    """The compiler fails on some `while` loops that carry tiles. Buffers cost copies, so only those loops get them."""
-    result = toolchain.attempt(linalg.write_module(module, str(options.arch)), options)
-    if result.planned or result.overflow:
-        return result
-    passes.carry_in_buffers(module)
-    return toolchain.attempt(linalg.write_module(module, str(options.arch)), options)
+    """A kernel that the compiler fails on is reworded, one remedy after another."""
+    remedies = iter(passes.REMEDIES)
+    while True:
+        result = toolchain.attempt(linalg.write_module(module, str(options.arch)), options)
+        if result.planned or result.overflow or not any(remedy(module) for remedy in remedies):
+            return result
 
 
 def write(module: Module, compilation: Compilation[AscendOptions]) -> str:

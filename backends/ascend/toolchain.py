@@ -30,7 +30,7 @@ _MAY_MULTIBUFFER = re.compile(r'scf\.(for|while)|hivm\.multi_buffer|mix_mode = "
 """Buffers are doubled only in loops. In a kernel that uses the cube unit, the compiler makes some of its own."""
 _BUFFER_NAMES = {"ub": "the unified buffer", "cbuf": "the L1 buffer", "cc": "the L0C buffer"}
 _NOISE = re.compile(
-    r"hivmc|Executing:|Failed to run|^\[hivm-|^$|^ *#\d+ 0x|^PLEASE submit|^Stack dump|Program arguments:"
+    r"hivmc|Executing:|Failed to run|^\[hivm-|^$|^ *#?\d+ .*0x|^PLEASE submit|^Stack dump|Program arguments:"
 )
 
 
@@ -122,7 +122,7 @@ def run(text: str, flags: tuple[str, ...]) -> Build:
                 process = subprocess.run(
                     command,
                     cwd=folder,
-                    env=os.environ | {"PATH": _search_path()},
+                    env=os.environ | {"PATH": _search_path(), "LLVM_DISABLE_SYMBOLIZATION": "1"},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -177,11 +177,11 @@ def _flags(text: str, options: AscendOptions) -> tuple[str, ...]:
 
 
 def attempt(text: str, options: AscendOptions) -> Build:
-    """What the compiler makes of a kernel. On an overflow it tries again without multibuffering."""
+    """What the compiler makes of a kernel. On an overflow or a crash it tries again without multibuffering."""
     attempts = [(text, options.multibuffer), (re.sub(r".*annotation\.mark.*hivm\.multi_buffer.*", "", text), False)]
     for source, buffers in dict.fromkeys(attempts):
         result = run(source, (*_flags(text, options), f"--enable-auto-multi-buffer={str(buffers).lower()}"))
-        if not (result.overflow and _MAY_MULTIBUFFER.search(text)):
+        if result.planned or not _MAY_MULTIBUFFER.search(text):
             break
     return result
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tritium.backends.ascend import npu
-from tritium.backends.ascend.attributes import spell_attributes
+from tritium.backends.ascend.attributes import quoted, spell_attributes
 from tritium.backends.ascend.linalg.writer import Writer, lowers, spell, types_of
 from tritium.ir.core import Op, Value
 from tritium.ir.tile import scf, tt
@@ -67,10 +67,21 @@ def condition(op: scf.Condition, w: Writer) -> None:
     w.line(f"scf.condition({w[op.condition]}) {w.typed(op.values)}")
 
 
-@lowers(tt.Return, tt.Barrier, tt.Assume)
+@lowers(tt.Return, tt.Barrier)
 def plain(op: Op, w: Writer) -> None:
-    if not isinstance(op, tt.Assume):
-        w.line("return" if isinstance(op, tt.Return) else "gpu.barrier")
+    w.line("return" if isinstance(op, tt.Return) else "gpu.barrier")
+
+
+@lowers(tt.Assume)
+def assume(op: tt.Assume, w: Writer) -> None:
+    """It reaches the LLVM that compiles the scalar unit's code."""
+    w.line(f'"llvm.intr.assume"({w[op.condition]}) : (i1) -> ()')
+
+
+@lowers(npu.Assembly)
+def assembly(op: npu.Assembly, w: Writer) -> str:
+    head = f"llvm.inline_asm{' has_side_effects' * op.has_effects} {quoted(op.text)}, {quoted(op.constraints)}"
+    return w.value(f"{head} {w.names(op.args)} : {types_of(op.args)} -> {op.result_type}")
 
 
 @lowers(tt.GridQuery)

@@ -80,6 +80,12 @@ def with_element(op: npu.WithElement, w: Writer) -> str:
     return w.value(f"tensor.insert {w[op.value]} into {w[op.dest]}{w.indices(op.indices)} : {op.dest.type}")
 
 
+@lowers(npu.Overwrite)
+def overwrite(op: npu.Overwrite, w: Writer) -> str:
+    """As `x | x`: of a plain copy, Huawei's compiler cannot tell the core."""
+    return w.value(f"hivm.hir.vor ins({w.typed([op.value] * 2)}) outs({w.typed([op.dest])}) -> {op.dest.type}")
+
+
 def _groups(fine: Sequence[int], coarse: Sequence[int]) -> str | None:
     """The dimensions of `fine` that merge into each of `coarse`, if they can."""
     groups: list[list[int]] = []

@@ -6,26 +6,30 @@ from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes.access_plans import Assumptions
 from tritium.backends.ascend.passes.accesses import lower_accesses
 from tritium.backends.ascend.passes.arithmetic import legalize_arithmetic
+from tritium.backends.ascend.passes.carrying import hoist_while_conditions, pin_other_handovers, pin_while_loops
 from tritium.backends.ascend.passes.float64 import emulate_float64
 from tritium.backends.ascend.passes.grid import fold_grid
 from tritium.backends.ascend.passes.indices import clamp_indices
 from tritium.backends.ascend.passes.library import expand_library_calls
 from tritium.backends.ascend.passes.locks import lock_atomics
+from tritium.backends.ascend.passes.masks import square_masks
 from tritium.backends.ascend.passes.ordering import order_accesses
 from tritium.backends.ascend.passes.prints import label_prints
 from tritium.backends.ascend.passes.proofs import prove_conditions
 from tritium.backends.ascend.passes.reductions import expand_folds
 from tritium.backends.ascend.passes.scalarize import scalarize
 from tritium.backends.ascend.passes.scopes import enclose_scopes
+from tritium.backends.ascend.passes.shuffles import widen_shuffles
 from tritium.backends.ascend.passes.signature import check_support, widen_parameters
 from tritium.backends.ascend.passes.simt import legalize_simt
-from tritium.backends.ascend.passes.while_loops import carry_in_buffers, hoist_while_conditions
 from tritium.ir.core import Module
 from tritium.ir.tile import rewrites
-from tritium.ir.tile.passes import dce
 from tritium.ir.tile.pipeline import clean_up
 
-__all__ = ["Assumptions", "carry_in_buffers", "lower_for_simd", "prepare_simt", "simplify_for_simd"]
+__all__ = ["REMEDIES", "Assumptions", "lower_for_simd", "prepare_simt", "simplify_for_simd"]
+
+REMEDIES = (pin_while_loops, pin_other_handovers)
+"""For a lowered kernel that Huawei's compiler fails on. Each costs copies, and says whether it changed anything."""
 
 
 def _narrow_language(module: Module) -> None:
@@ -35,20 +39,21 @@ def _narrow_language(module: Module) -> None:
     rewrites.lower_block_pointers(module)
     rewrites.lower_descriptors(module)
     rewrites.lower_float8(module)
-    check_support(module)
 
 
 def simplify_for_simd(module: Module, assumptions: Assumptions) -> None:
     """Leaves tiles of pointers, which may still be cut."""
     _narrow_language(module)
+    check_support(module)
     label_prints(module)
     rewrites.carry_offsets(module)
     clean_up(module)
     prove_conditions(module, assumptions)
-    dce(module)
+    square_masks(module, assumptions)
 
 
 def lower_for_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -> None:
+    widen_shuffles(module)
     clean_up(module)
     lower_accesses(module, assumptions)
     if any(module.body.find(npu.ScopeStart)):
@@ -72,6 +77,7 @@ def lower_for_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -
 def prepare_simt(module: Module, folds_grid: bool) -> None:
     """Leaves only what Triton 3.2's TTIR has."""
     _narrow_language(module)
+    check_support(module, is_simt=True)
     rewrites.lower_map_elementwise(module)
     rewrites.pad_to_powers_of_two(module)
     rewrites.lower_slices(module)

@@ -10,7 +10,8 @@ from tritium.backends.ascend.passes.access_plans import Assumptions, Plan, Plann
 from tritium.backends.ascend.passes.copies import CopyOperands
 from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at, when
 from tritium.backends.ascend.passes.pointers import Pointers
-from tritium.ir.core import Builder, CompileError, Effect, Module, Type, Value, i1, i8, i64, register_pass
+from tritium.backends.ascend.passes.shuffles import deinterleaved, interleaved
+from tritium.ir.core import Builder, CompileError, Effect, Module, Value, i1, i8, i64, register_pass
 from tritium.ir.tile import arith, build, tt
 from tritium.ir.tile.access import AccessAnalysis, Box, written_arguments
 from tritium.ir.tile.access.aliasing import group_of
@@ -98,10 +99,10 @@ class _Lowering:
         copy = self._of_box(b, plan, plan.box, self.pointers.memory(plan.argument, plan.element))
         data = [_as_stored(b, op.value) for op in plan.lanes if isinstance(op, tt.Store)]
         is_partial, shape = copy.is_partial(b, plan.shape), (*plan.shape[:-1], 2 * plan.shape[-1])
-        both = _transfer(b, plan, copy.with_gaps(b, 2, beyond=1), shape, data and [_interleaved(b, data)], is_partial)
+        both = _transfer(b, plan, copy.with_gaps(b, 2, beyond=1), shape, data and [interleaved(b, data)], is_partial)
         for lane, op in enumerate(plan.lanes):
             b = Builder.before(op)
-            _replace(op, both and _with_other(b, op, _deinterleaved(b, both, lane), False))
+            _replace(op, both and _with_other(b, op, deinterleaved(b, both, lane), False))
 
     def _by_box(self, b: Builder, plan: Plan, box: Box, memory: Value, data: list[Value]) -> Value | None:
         dimensions, copy = box.dimensions, self._of_box(b, plan, box, memory)
@@ -113,7 +114,7 @@ class _Lowering:
         if step and step in _DENSE_STEPS and shape[-1] > 1 and plan.op.effects == Effect.READ:
             found = _transfer(b, plan, copy.with_gaps(b, step), (*shape[:-1], shape[-1] * step), [], is_partial)
             while found and found.type.shape != shape:
-                found = _deinterleaved(b, found, 0)
+                found = deinterleaved(b, found, 0)
         else:
             found = _transfer(b, plan, copy, shape, [_permute(b, value, order) for value in data], is_partial)
         if found is None:
@@ -197,26 +198,6 @@ def _as_stored(b: Builder, value: Value) -> Value:
 
 def _permute(b: Builder, value: Value, order: list[int]) -> Value:
     return value if order == sorted(order) else b(tt.Trans(value, tuple(order)))
-
-
-def _every_other(b: Builder, rank: int, lane: int) -> tuple[list[Value], tuple[int, ...]]:
-    """The offsets and strides of a slice that Huawei's compiler knows as a (de)interleaving."""
-    return [arith.constant(b, start) for start in (*[0] * (rank - 1), lane)], (*[1] * (rank - 1), 2)
-
-
-def _resized(value: Value, factor: float) -> Type:
-    return value.type.with_shape((*value.type.shape[:-1], int(value.type.shape[-1] * factor)))
-
-
-def _deinterleaved(b: Builder, value: Value, lane: int) -> Value:
-    return b(tt.ExtractSlice(value, *_every_other(b, value.type.rank, lane), _resized(value, 0.5)))
-
-
-def _interleaved(b: Builder, lanes: list[Value]) -> Value:
-    whole = b(arith.Poison(_resized(lanes[0], 2)))
-    for lane, value in enumerate(lanes):
-        whole = b(tt.InsertSlice(value, *_every_other(b, value.type.rank, lane), whole))
-    return whole
 
 
 def _padding(b: Builder, plan: Plan) -> Value:

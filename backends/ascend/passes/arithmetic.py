@@ -155,6 +155,8 @@ def _reword(b: Builder, op: Op) -> Value | None:
         kind = type(op.combiner.first)
         assert issubclass(kind, arith.Binary)
         return build.convert_float(b, build.reduce(b, build.convert_float(b, op.srcs[0], f32), op.axis, kind), element)
+    if isinstance(op, tt.Broadcast) and op.src.type.size == 1:  # Huawei's compiler crashes on reshaping rank 0.
+        return build.splat(b, element_at(b, op.src, [arith.constant(b, 0)] * op.src.type.rank), op.result.type.shape)
     if isinstance(op, tt.Unsplat):
         return element_at(b, op.src, [arith.constant(b, 0)] * op.src.type.rank)
     if _needs_vector_unit(op):

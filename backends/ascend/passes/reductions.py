@@ -17,7 +17,7 @@ _NATIVE = (
 _SCANNED = (arith.AddF, arith.AddI, arith.MulF)
 
 
-def _only_op(op: tt.Fold) -> Op | None:
+def only_op(op: tt.Fold) -> Op | None:
     first = op.combiner.first
     if not isinstance(first, arith.Binary) or first.next is not op.combiner.last:
         return None
@@ -27,7 +27,7 @@ def _only_op(op: tt.Fold) -> Op | None:
 
 def native_combiner(op: tt.Reduce) -> Op | None:
     """The combiner's only op, if Huawei's compiler can reduce with it."""
-    combiner = _only_op(op)
+    combiner = only_op(op)
     if not isinstance(combiner, _NATIVE) or combiner.result.type is f64:
         return None
     return combiner if combiner.result.type.bits >= (8 if isinstance(combiner, arith.XOrI) else 16) else None
@@ -35,7 +35,7 @@ def native_combiner(op: tt.Reduce) -> Op | None:
 
 def native_scan(op: tt.Scan) -> str | None:
     """Huawei's name for a running sum or product."""
-    combiner = _only_op(op)
+    combiner = only_op(op)
     if not isinstance(combiner, _SCANNED) or op.result.type.bits != 32:
         return None
     return "cumprod" if isinstance(combiner, arith.MulF) else "cumsum"
@@ -43,7 +43,7 @@ def native_scan(op: tt.Scan) -> str | None:
 
 def _in_32_bits(op: tt.Fold) -> Value | None:
     """The result of a fold of narrow numbers, if Huawei's compiler has it only for wider ones."""
-    combiner, narrow = _only_op(op), op.srcs[0].type.element
+    combiner, narrow = only_op(op), op.srcs[0].type.element
     is_scan, is_float = isinstance(op, tt.Scan), isinstance(narrow, FloatType)
     if not isinstance(combiner, _SCANNED if is_scan else _NATIVE) or not 1 < narrow.bits < (32 if is_scan else 16):
         return None

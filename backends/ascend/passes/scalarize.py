@@ -56,6 +56,14 @@ def _map(b: Builder, op: tt.MapElementwise) -> list[Value]:
     return results
 
 
+def _assembly(b: Builder, op: tt.InlineAsm) -> list[Value]:
+    def instance(index: list[Value]) -> list[Value]:
+        operands = [element_at(b, x, index) for x in op.operands]
+        return [b(npu.Assembly(operands, op.asm, op.constraints, not op.is_pure, op.result.type.element))]
+
+    return tabulate(b, [op.result.type], instance) if op.result.type.shape else instance([])
+
+
 def _reverse(b: Builder, value: Value, dims: list[bool]) -> Value:
     if _has_routine(value):
         for dim in (dim for dim, flips in enumerate(dims) if flips):
@@ -88,7 +96,7 @@ def _backward_slice(b: Builder, op: tt.Slice) -> list[Value]:
 
 @register_pass("npu-scalarize")
 def scalarize(module: Module) -> None:
-    """Turns gathers, histograms, backward slices and maps with loops or effects into loops over elements.
+    """Turns gathers, histograms, backward slices, assembly and maps with loops or effects into loops over elements.
 
     gather(x, indices)    ->    for i: buffer[i] = x[indices[i]]
     """
@@ -100,5 +108,7 @@ def scalarize(module: Module) -> None:
             op.replace_with(*_histogram(b, op))
         elif isinstance(op, tt.MapElementwise):
             op.replace_with(*_map(b, op))
+        elif isinstance(op, tt.InlineAsm):
+            op.replace_with(*_assembly(b, op))
         elif isinstance(op, tt.Slice) and min(op.strides) < 0:
             op.replace_with(*_backward_slice(b, op))

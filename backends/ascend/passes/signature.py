@@ -72,7 +72,15 @@ def widen_parameters(module: Module) -> None:
             parameter.replace_with(value, where=lambda user: user is not value.owner)  # noqa: B023
 
 
-def check_support(module: Module) -> None:
+def _check_assembly(op: tt.InlineAsm, is_simt: bool) -> None:
+    if not op.asm.lstrip()[:1].isupper():  # PTX and AMD's assembly are in lower case.
+        hint = "it looks like another vendor's; Ascend's instructions are in capitals, such as ADD.s64"
+        raise CompileError("this inline assembly cannot be compiled for Ascend", op.location, hint)
+    if is_simt or op.packed_element != 1 or len(op.results) != 1:
+        raise CompileError('inline assembly for Ascend needs pack=1, one result and compile_mode="simd"', op.location)
+
+
+def check_support(module: Module, is_simt: bool = False) -> None:
     """Raises CompileError at the first thing that the backend cannot compile."""
     accesses = 0.0
     for op in tt.kernel_of(module).body.walk():
@@ -81,7 +89,7 @@ def check_support(module: Module) -> None:
             message = f"the kernel has more than {MAX_ACCESSES} memory accesses, Ascend's limit; a load counts half"
             raise CompileError(message, op.location, "use range in place of tl.static_range")
         if isinstance(op, tt.InlineAsm):
-            raise CompileError("inline assembly cannot be compiled for Ascend", op.location)
+            _check_assembly(op, is_simt)
         if isinstance(op, tt.Dot) and op.c.type.element is f64:
             raise CompileError("Ascend's cube unit has no 64-bit floats", op.location, "convert them to float32")
 

@@ -32,7 +32,10 @@ _PIPELINE = (
     "convert-to-llvm",
     "reconcile-unrealized-casts",
 )
-_DROPPED = re.compile(r"^ *(?:%lock_cell =|hivm\.hir\.sync_block_(?:un)?lock|annotation\.mark|gpu\.barrier).*\n", re.M)
+_DROPPED = re.compile(
+    r'^ *(?:%lock_cell =|hivm\.hir\.sync_block_(?:un)?lock|annotation\.mark|gpu\.barrier|"llvm\.intr\.assume").*\n',
+    re.M,
+)
 _RESPELLED = (
     (r"^module .*", "module {"),
     (r"^  func\.func @\w+", "func.func @kernel"),
@@ -45,6 +48,7 @@ _RESPELLED = (
         r"bufferization.materialize_in_destination \1 in writable \3 : (\2, \4) -> ()",
     ),
     (r"^ *hivm\.hir\.copy ins\((\S+) : (.*)\) outs\((\S+) : (.*)\)$", r"memref.copy \1, \3 : \2 to \4"),
+    (r"hivm\.hir\.vor ins\((\S+), \S+ : (\S+), \S+\)", r"linalg.copy ins(\1 : \2)"),
     (r"^ *// starts to wait$", "func.call @host_starts_to_wait() : () -> ()"),
     (r"^ *// still waits$", "func.call @host_still_waits() : () -> ()"),
     # Since MLIR 20, these two name both of their types.
@@ -52,13 +56,14 @@ _RESPELLED = (
     (r"bufferization\.to_memref (\S+) : memref(<.*>)$", r"bufferization.to_buffer \1 read_only : tensor\2 to memref\2"),
 )
 _BEYOND_SIMULATION = {
+    r".*= llvm\.inline_asm": "inline assembly",
     r".*annotation\.mark \S+ \{bitwise_mask": "the hint bitwise_mask, which changes what a mask means",
     r"(?=.*get_sub_block_idx).*hivm\.hir\.copy [^\n]*<cbuf>": "two vector cores that fill one buffer in L1",
     r'(?=.*get_sub_block_idx)(?=.*mix_mode = "mix").*(GenericAtomicRMW|%lock_cell)': "sub_vec_id beside an atomic",
 }
 _VIEW = re.compile(r"(%\w+) = memref\.reinterpret_cast .* to (memref<.*>)$", re.M)
 _DECLARATION = re.compile(r"func\.func private @(triton_(\w+)_\d+)\((.*?)\) -> (\S+)(?: attributes \{(.*)\})?$", re.M)
-_HIVM_OP = re.compile(r"^ *((?:%\w+(?:, )?)+ = )?hivm\.hir\.(?!copy)(\w+)(.*)$", re.M)
+_HIVM_OP = re.compile(r"^ *((?:%\w+(?:, )?)+ = )?hivm\.hir\.(?!copy|vor)(\w+)(.*)$", re.M)
 _OPERANDS = re.compile(r" (ins|outs)\((%.*?) : (.*?)\)")
 _TYPE = re.compile(r"memref<[^<>]*(?:<[^<>]*>)?>|[\w<>]+")
 

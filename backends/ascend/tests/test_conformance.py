@@ -5,7 +5,6 @@ import pytest
 from tritium.backends.ascend.passes.float64_functions import TooMuchFloat64
 from tritium.backends.ascend.tests.kernels import A2, A5, needs_compiler, needs_mlir
 from tritium.backends.conformance.testing import conformance_test
-from tritium.errors import OutOfResources
 from tritium.tools.conformance.device import Device, Unsupported
 from tritium.tools.conformance.registry import variants
 from tritium.tools.conformance.runner import run_variant
@@ -29,7 +28,6 @@ class Assembling(Device):
 
 
 QUICK = {"atomics.spin_lock", "casts.large_float_to_integer", "matmuls.gathered_rows"}
-KNOWN_OVERFLOWS = {"dots.scaled[e2m1xe2m1]": "two packed operands", "shapes.concatenate[float32-4]": "a tl.sort of 512"}
 
 
 @needs_compiler
@@ -38,9 +36,7 @@ KNOWN_OVERFLOWS = {"dots.scaled[e2m1xe2m1]": "two packed operands", "shapes.conc
     "variant",
     [pytest.param(v, id=str(v), marks=() if v.case in QUICK else pytest.mark.full) for v in variants("smoke")],
 )
-def test_acceptance(variant, target, mode, request):
-    if target == A2 and str(variant) in KNOWN_OVERFLOWS:
-        request.applymarker(pytest.mark.xfail(raises=OutOfResources, reason=KNOWN_OVERFLOWS[str(variant)]))
+def test_acceptance(variant, target, mode):
     try:
         run_variant(Assembling(target, mode), variant)
     except (Unsupported, TooMuchFloat64) as reason:

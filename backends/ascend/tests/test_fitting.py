@@ -143,26 +143,6 @@ def test_the_launcher_checks_for_overflow_where_it_can():
 
 
 @triton.jit
-def swap_and_add(out, rounds):
-    index = tl.arange(0, 32)
-    low, high, is_odd = tl.full((32,), 1, tl.int32), index, index % 2 == 1
-    while rounds > 0:
-        low, high, is_odd, rounds = high, low + high, is_odd ^ (low % 2 == 1), rounds - 1
-    for _ in range(rounds + 2):
-        tl.debug_barrier()
-    tl.store(out + index, tl.where(is_odd, low, -high))
-
-
-@needs_compiler
-def test_a_while_loop_that_the_memory_planner_fails_on_carries_buffers():
-    out, low, high, is_odd = np.zeros(32, np.int32), 1, np.arange(32), np.arange(32) % 2 == 1
-    assert "npu.write" in simulate(swap_and_add, (1,), out, 5).asm["npuir"]
-    for _ in range(5):
-        low, high, is_odd = high, low + high, is_odd ^ (low % 2 == 1)
-    np.testing.assert_array_equal(out, np.where(is_odd, low, -high))
-
-
-@triton.jit
 def publish(data, flags, BLOCK: tl.constexpr):
     index = tl.arange(0, BLOCK)
     tl.store(data + index, index)

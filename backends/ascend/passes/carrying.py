@@ -1,0 +1,89 @@
+"""Rewords the loops and branches that Huawei's compiler fails on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import TypeVar
+
+from tritium.backends.ascend import npu
+from tritium.ir.core import Builder, Module, Op, Region, Value, register_pass
+from tritium.ir.tile import arith, scf
+
+OpT = TypeVar("OpT", bound=Op)
+
+
+def _hoist_condition(loop: scf.While) -> scf.While:
+    """Tiles come first: Huawei's compiler pairs a loop's operands with its results by position."""
+    b = Builder.before(loop)
+    go, *state = b.inline(loop.before, list(loop.inits))
+    order = sorted(range(len(state)), key=lambda position: not state[position].type.shape)
+    types = [state[position].type for position in order]
+
+    def as_written(values: Sequence[Value]) -> list[Value]:
+        return [values[order.index(position)] for position in range(len(order))]
+
+    with b.inside(Region([*types, go.type])) as before:
+        b.insert(scf.Condition(before.args[-1], before.args[:-1]))
+    with b.inside(Region(types)) as after:
+        goes_on, *following = b.inline(loop.before, list(b.inline(loop.after, as_written(after.args))))
+        b.insert(scf.Yield([*(following[position] for position in order), goes_on]))
+    hoisted = b.insert(scf.While([*(state[position] for position in order), go], before, after))
+    hoisted.attrs.update(loop.attrs)
+    loop.replace_with(*as_written(hoisted.results))
+    return hoisted
+
+
+@register_pass("npu-hoist-while-conditions")
+def hoist_while_conditions(module: Module) -> None:
+    """Evaluates a condition that touches memory once before its loop, and again at the end of each round.
+
+    while test(): body    ->    go = test(); while go: body; go = test()
+    """
+    for loop in reversed(list(module.body.find(scf.While))):
+        if any(loop.before.find(npu.Copy)):
+            _hoist_condition(loop)
+
+
+def _copy(b: Builder, value: Value, home: Value | None = None) -> Value:
+    """A tile in its home, or without one in a buffer of its own."""
+    return b(npu.Overwrite(value, home or b(arith.Poison(value.type)))) if value.type.shape else value
+
+
+def _yield_copies(region: Region, homes: Sequence[Value] = ()) -> None:
+    end = region.terminator
+    b = Builder.before(end)
+    values = [_copy(b, value) if value in homes else value for value in end.operands]  # Two may change places.
+    b.insert(scf.Yield([_copy(b, value, home) for value, home in zip_longest(values, homes)]))
+    end.erase()
+
+
+def _with_tiles(module: Module, kind: type[OpT]) -> list[OpT]:
+    """Inner ones first."""
+    ops = [op for op in module.body.find(kind) if npu.PIECEWISE not in op.attrs]
+    return [op for op in reversed(ops) if any(value.type.shape for value in (*op.operands, *op.results))]
+
+
+def pin_while_loops(module: Module) -> bool:
+    """Keeps each tile that goes round a `while` loop in one buffer, and says whether there was any.
+
+    x = first; while go: x = f(x)    ->    x = copy(first); while go: x[:] = f(x)
+
+    Huawei's planner frees a buffer that the loop hands to its next round, and pads one end of that handover alone.
+    """
+    loops = _with_tiles(module, scf.While)
+    for loop in map(_hoist_condition, loops):
+        loop.inits = [_copy(Builder.before(loop), first) for first in loop.inits]
+        _yield_copies(loop.after, loop.after.args)
+    return bool(loops)
+
+
+def pin_other_handovers(module: Module) -> bool:
+    """Likewise for `for` loops, and for the tiles that an `if` chooses."""
+    ops = [*_with_tiles(module, scf.For), *_with_tiles(module, scf.If)]
+    for op in ops:
+        if isinstance(op, scf.For):
+            op.inits = [_copy(Builder.before(op), first) for first in op.inits]
+        for region in op.regions:
+            _yield_copies(region, op.carried if isinstance(op, scf.For) else ())
+    return bool(ops)

@@ -1,0 +1,42 @@
+"""Kernels that Huawei's compiler fails on as they are first written."""
+
+import numpy as np
+
+import tritium as triton
+import tritium.language as tl
+from tritium.backends.ascend.tests.kernels import needs_compiler, needs_mlir, simulate
+
+pytestmark = [needs_mlir, needs_compiler]
+
+
+@triton.jit
+def swap_and_add(out, rounds):
+    index = tl.arange(0, 32)
+    low, high, is_odd = tl.full((32,), 1, tl.int32), index, index % 2 == 1
+    while rounds > 0:
+        low, high, is_odd, rounds = high, low + high, is_odd ^ (low % 2 == 1), rounds - 1
+    for _ in range(rounds + 2):
+        tl.debug_barrier()
+    tl.store(out + index, tl.where(is_odd, low, -high))
+
+
+def test_a_while_loop_keeps_each_tile_in_one_buffer():
+    out, low, high, is_odd = np.zeros(32, np.int32), 1, np.arange(32), np.arange(32) % 2 == 1
+    assert "npu.overwrite" in simulate(swap_and_add, (1,), out, 5).asm["npuir"]
+    for _ in range(5):
+        low, high, is_odd = high, low + high, is_odd ^ (low % 2 == 1)
+    np.testing.assert_array_equal(out, np.where(is_odd, low, -high))
+
+
+@triton.jit
+def add_unless(out, x, skips):
+    total = tl.load(x + tl.arange(0, 2))
+    if skips == 0:
+        total += tl.load(x + 2 + tl.arange(0, 2))
+    tl.store(out + tl.arange(0, 2), total * total)
+
+
+def test_a_branch_hands_over_a_tile_that_the_compiler_pads():
+    out = np.zeros(2, np.int8)
+    assert "npu.overwrite" in simulate(add_unless, (1,), out, np.int8([1, 2, 3, 4]), 0).asm["npuir"]
+    assert out.tolist() == [16, 36]
