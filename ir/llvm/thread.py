@@ -330,6 +330,10 @@ class Thread(Emitter, ABC):
         the same result. None leaves it to shuffles."""
         return None
 
+    def and_xor(self, word: Value, mask: int, bits: int) -> Value:
+        """`word & mask ^ bits`, of an i32."""
+        return word & mask ^ bits
+
     def flushing_exp2(self, x: Value) -> Value:
         """`exp2` of an f32, which may give zero for a subnormal result."""
         return self.math("exp2", x)

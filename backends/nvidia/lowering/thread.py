@@ -133,6 +133,10 @@ class NvidiaThread(PtxThread):
         result.ones &= word.ones
         return result
 
+    def and_xor(self, word: Value, mask: int, bits: int) -> Value:
+        """With two constants, ptxas would leave it as two instructions."""
+        return self.ptx(f"lop3.b32 $0, $1, {mask}, {bits}, 0x6A;", [I32], [word], pure=True)[0]
+
     def reduce_lanes(self, kind: type[Op], value: Value, mask: int) -> Value | None:
         if not self.chip.has("redux") or mask != LANES - 1:
             return None

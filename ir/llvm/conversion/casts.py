@@ -74,7 +74,7 @@ def integer_to_float(op: arith.Cast, thread: Thread) -> Registers:
     is_signed, target, values = isinstance(op, arith.SIToFP), float_type(op.result), thread[op.src]
     type = thread.type_of(target)
     if type in thread.paired_types and type.bits == 16 and len(values) > 1:
-        halves = _small_integers(thread, by_neighbours(values, op.result_type), is_signed, target)
+        halves = _small_integers(op, thread, is_signed, target)
         if halves:
             return by_layout(halves, op.result_type)
     if target.bits >= 32 or target is core.f16:
@@ -97,23 +97,38 @@ def _roundable(x: Value, is_signed: bool) -> Value:
     return round_to_odd(exact) if type is F64 else exact
 
 
-def _in_halves(low: Value, high: Value) -> Value:
-    """A word with one integer in each half. Every other byte of a loaded word lies so already."""
+def _in_halves(low: Value, high: Value) -> tuple[Value, int]:
+    """A word with one integer in each half, and the bits of a half that count. Every other byte of a loaded word lies
+    so already."""
     if isinstance(low, Element) and isinstance(high, Element) and low.vector is high.vector:
         if low.vector.type is vector(I8, 4) and high.index == low.index + 2:
-            return low.vector.bitcast(I32) >> 8 * low.index & 0x00FF00FF
-    return low.emitter.pack([low.resize(I16), high.resize(I16)]).bitcast(I32)
+            return low.vector.bitcast(I32) >> 8 * low.index, 0xFF
+    return low.emitter.pack([low.resize(I16), high.resize(I16)]).bitcast(I32), 0xFFFF
 
 
-def _small_integers(thread: Thread, values: Registers, is_signed: bool, target: FloatType) -> Registers | None:
+def _masking(value: core.Value) -> arith.AndI | None:
+    """The op that cuts `value` out of a wider word by a constant mask, before any constant is added."""
+    op = value.op
+    if isinstance(op, arith.AddI) and arith.constant_of(op.rhs) is not None:
+        op = op.lhs.op
+    return op if isinstance(op, arith.AndI) and arith.constant_of(op.rhs) is not None else None
+
+
+def _small_integers(op: arith.Cast, thread: Thread, is_signed: bool, target: FloatType) -> Registers | None:
     """Quantised weights, without the slow conversion unit: the f16 with the bits `0x6400 | n` is 1024 + n."""
     unit, type = 1 << target.mantissa_bits, thread.type_of(target)
+    values, mask = by_neighbours(thread[op.src], op.result_type), 0xFFFF
     parts = [value.split() for value in values]
     offset, largest = parts[0][1], max(base.ones for base, _ in parts)
     fits = offset + largest <= values[0].type.mask >> is_signed and (is_signed or offset >= 0)
     flip, is_split = 0, False
     if fits and largest < unit and abs(offset) <= unit and all(other == offset for _, other in parts):
         values = [base for base, _ in parts]
+        masking = _masking(op.src)
+        if masking and values == by_neighbours(thread[masking.result], op.result_type):
+            # One instruction then masks both halves and sets their exponents.
+            values = by_neighbours(thread[masking.lhs], op.result_type)
+            mask = largest & int(arith.constant_of(masking.rhs) or 0)
     elif values[0].type is not I8:
         return None
     elif unit > 255:
@@ -121,15 +136,16 @@ def _small_integers(thread: Thread, values: Registers, is_signed: bool, target: 
     else:
         is_split = True
 
-    def biased(word: Value, flip: int = 0) -> Value:
-        return (word ^ (float_bits(type, unit) | flip) * 0x10001).bitcast(vector(type, 2))
+    def biased(word: Value, kept: int, flip: int = 0) -> Value:
+        bits = (float_bits(type, unit) | flip) * 0x10001
+        return (word ^ bits if kept == 0xFFFF else thread.and_xor(word, kept * 0x10001, bits)).bitcast(vector(type, 2))
 
     def pair(low: Value, high: Value) -> Value:
-        word = _in_halves(low, high)
+        word, kept = _in_halves(low, high)
         if not is_split:
-            return biased(word, flip) - float(unit - offset)
+            return biased(word, kept & mask, flip) - float(unit - offset)
         # A bf16 has room for seven bits. The eighth lands in the exponent, and makes 256 of 128.
-        rest, top = biased(word & 0x007F007F), biased(word & 0x00800080)
+        rest, top = biased(word, 0x7F), biased(word, 0x80)
         return rest - top if is_signed else rest + (top - 256.0)
 
     return [half for both in thread.map(pair, values[::2], values[1::2]) for half in thread.unpack(both)]
