@@ -80,7 +80,7 @@ class WgmmaWait(ttg.Wait, name="nvg.wgmma_wait"):
     held: Sequence[Value] = ()
     after: Sequence[Value] = ()
     pinned: bool = False
-    """It must stay behind all that comes before it. Inside a loop, ptxas's own choice of a place is the faster one."""
+    """It must stay behind all that comes before it."""
 
     @property
     def awaited(self) -> Sequence[Value]:

@@ -165,7 +165,7 @@ def wgmma(op: nvg.Wgmma, thread: NvidiaThread) -> Registers:
 def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
     """The results pass through the assembly, so that LLVM keeps their users behind it.
 
-    ptxas moves a wait up to the start of its basic block, above the loads that were meant to overlap.
+    ptxas moves a wait up to the start of its basic block, above the work that was meant to overlap.
     """
     held = [word for value in op.held if value.type.shape for word in as_operand(thread, thread[value])]
     registers = [register for value in op.values for register in thread[value]]

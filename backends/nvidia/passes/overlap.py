@@ -6,13 +6,14 @@
         o = wgmma(p, v[i], o)               p = softmax(s)
 
 The second product is delayed by an iteration; `schedule-wgmma` then waits for it only after the arithmetic.
+So is a loop's only product, if its left operand is computed, as dequantised weights are.
 A product that needs nothing from the arithmetic is instead started before it.
 """
 
 from __future__ import annotations
 
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.passes.product_waits import buffers_of, channel_of
+from tritium.backends.nvidia.passes.product_waits import buffers_of, channel_of, makers_of
 from tritium.backends.nvidia.passes.registers import tensor_registers
 from tritium.ir.core import Module, Op, Remark, Value, register_pass
 from tritium.ir.gpu import ttg
@@ -20,26 +21,38 @@ from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.gpu.scheduling import Place, Schedule, expand
 from tritium.ir.tile import arith, scf, tt
 
+_LASTING_COLUMNS = 64
+
 
 @register_pass("nvidia-overlap-products", takes=ttg.Phase.LAID_OUT)
 def overlap_products(module: Module, registers: int = 0) -> None:
     """`registers` is how many a thread may spend on tensors; by default, as many as cost no resident block."""
-    if sum(1 for _ in module.body.find(nvg.Wgmma)) < 2:
+    if not any(module.body.find(nvg.Wgmma)):
         return
     registers = registers or tensor_registers(module)
     for loop in list(module.body.find(scf.For)):
         products = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
-        if len(products) < 2 or not all(product.can_be_asynchronous for product in products):
+        if not products or not all(product.can_be_asynchronous for product in products):
             continue
         _start_early(loop, products, registers)
         *starting, last = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
         late = _delayable(loop, last)
         live = {*loop.captures(), *loop.carried, last.a, *(product.result for product in starting)}
-        if late is None or Pressure().of(*live) > registers:
+        if late is None or Pressure().of(*live) > registers or not (starting or _hides_operand(last, live, registers)):
             continue
         Remark.add(last, "overlapped with the next iteration")
-        expand(Schedule().place((op for op in loop.body if op in late), Place(1, starting[-1].next)))
+        ops = [op for op in loop.body if op in late]
+        schedule = Schedule().place(ops, Place(1, starting[-1].next if starting else loop.body.first))
+        # What this iteration takes from the same channel comes before the wait that a release needs.
+        taken = {op.channel for op in loop.body if isinstance(op, nvg.Acquire) and op not in late}
+        releases = [op for op in ops if isinstance(op, nvg.Release) and op.channel in taken]
+        expand(schedule.place(releases, Place(1, loop.body.terminator)))
         _convert_last(loop)
+
+
+def _hides_operand(product: nvg.Wgmma, live: set[Value], registers: int) -> bool:
+    """Whether a product lasts long enough, and leaves room enough, for its next operand to be made meanwhile."""
+    return product.c.type.shape[1] >= _LASTING_COLUMNS and Pressure().of(*live, product.a, product.a) <= registers
 
 
 def _is_total(loop: scf.For, carried: Value, product: nvg.Wgmma) -> bool:
@@ -95,16 +108,16 @@ def _delayable(loop: scf.For, product: nvg.Wgmma) -> set[Op] | None:
     if product not in late or len(carried_on) != 1 or not all(op is product or op.is_pure for op in late):
         return None
     for op in reversed(loop.body):
-        users = [user for result in op.results for user in result.users]
+        users = [user for result in op.results for user in result.users if result is not product.a]
         if isinstance(op, ttg.View | nvg.Acquire | tt.Rearrange) and users and late.issuperset(users):
             late.add(op)
     for buffer in buffers_of(product):
         channel = channel_of(buffer)
         accesses = [op for op in loop.body if isinstance(op, nvg.ChannelOp) and op.channel is channel]
         # With a single place, the producer could be waiting for it while the consumers wait for the next iteration.
-        if loop.contains(buffer) and not (accesses and accesses[0] in late and accesses[0].queue.slots > 1):
+        if loop.contains(buffer) and not (accesses and accesses[0].queue.slots > 1):
             return None
-        late.update(accesses)
+        late.update(op for op in accesses if isinstance(op, nvg.Release))
     return late
 
 
@@ -112,6 +125,7 @@ def _convert_last(loop: scf.For) -> None:
     """The op that computes the delayed product's next operand has to wait for that product, so it goes last."""
     for product in loop.body.find(nvg.Wgmma):
         if product.a in loop.carried:
-            op = loop.yielded[product.a.index - 1].op
-            if op is not None and op.is_pure and all(user.is_terminator for user in op.result.users):
-                op.move_before(loop.body.terminator)
+            ops = makers_of(loop.yielded[product.a.index - 1])
+            if ops and all(op.is_pure and len(op.result.users) == 1 for op in ops):
+                for op in ops:
+                    op.move_before(loop.body.terminator)

@@ -37,11 +37,23 @@ def channel_of(buffer: Value) -> Value | None:
     op = buffer.op
     while isinstance(op, ttg.Reinterpret):
         op = op.buffer.op
-    return op.slot.op.channel if isinstance(op, ttg.Slot) and isinstance(op.slot.op, nvg.Acquire) else None
+    if not isinstance(op, ttg.Slot):
+        return None
+    taker, loop = op.slot.op, op.slot.op or op.slot.region.owner
+    if isinstance(loop, scf.For) and op.slot is not loop.index:  # It was taken an iteration earlier.
+        taker = loop.yielded[op.slot.index - (taker is None)].op
+    return taker.channel if isinstance(taker, nvg.Acquire) else None
 
 
 def buffers_of(product: nvg.Wgmma) -> list[Value]:
     return [operand for operand in (product.a, product.b) if not operand.type.shape]
+
+
+def makers_of(value: Value) -> list[Op]:
+    """The op that writes the registers of `value`, and after it those that only rename them."""
+    if isinstance(value.op, tt.Trans | tt.Reshape) and value.op.src.region is value.region:
+        return [*makers_of(value.op.src), value.op]
+    return [value.op] if value.op else []
 
 
 class _Waits:
@@ -93,7 +105,7 @@ class _Waits:
         """Whether `op` computes the next iteration's value of the registers that `product` reads."""
         loop = self._region.owner
         carried = isinstance(loop, scf.For) and product.a.owner is self._region
-        return carried and self._region.terminator.operands[product.a.index - 1].owner is op
+        return carried and op in makers_of(self._region.terminator.operands[product.a.index - 1])
 
     def _wait(self, count: int, before: Op) -> None:
         if not count:
@@ -106,11 +118,16 @@ class _Waits:
         b = Builder.before(before)
         after = [product.result for product in done if product.result not in values]
         wait = b.insert(nvg.WgmmaWait(values=values, held=held, after=after))
+        wait.pinned = self._is_delayed_alone(done)
         for value, finished in zip(values, wait.results, strict=True):
             value.replace_with(finished, where=lambda user: user is not wait)
         for release in [release for release in self._releases if not self._is_read(release.channel)]:
             self._releases.remove(release)
             b.insert(release)
+
+    def _is_delayed_alone(self, done: list[nvg.Wgmma]) -> bool:
+        """Beside another product, ptxas finds a good place for the wait by itself."""
+        return done[0].a.owner is self._region and list(self._region.find(nvg.Wgmma)) == done[:1]
 
     def _only_accumulates(self) -> bool:
         loop = self._region.owner

@@ -19,7 +19,7 @@ from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.byte_pairs import paired
 from tritium.ir.gpu.assignment.dots import Operand, allows_reduced_precision, chained_dots, is_invariant, stage
 from tritium.ir.gpu.chips.matrix import spread
-from tritium.ir.tile import tt
+from tritium.ir.tile import scf, tt
 
 TYPES = {
     (f16, f16, f32),
@@ -40,7 +40,10 @@ def select_wgmma(module: Module) -> None:
     warps, chained = ttg.KernelInfo.of(module).warps, chained_dots(module)
     for dot in module.body.find(tt.Dot):
         if form := form_of(dot, warps, dot in chained):
-            _replace(_transpose(dot) if form == "transposed" else dot, warps // nvg.GROUP_WARPS)
+            total = dot.c if _is_total(dot) else None
+            product = _replace(_transpose(dot) if form == "transposed" else dot, warps // nvg.GROUP_WARPS)
+            if total and product.c is not total:
+                _carry_rearranged(product, total)
     erase_dead(module.body)
 
 
@@ -80,6 +83,33 @@ def _transpose(dot: tt.Dot) -> tt.Dot:
     return swapped
 
 
+def _is_total(dot: tt.Dot) -> bool:
+    """Whether its loop carries the accumulator for this dot alone."""
+    loop = dot.parent.owner
+    if not (isinstance(loop, scf.For) and dot.c in loop.carried and len(dot.c.users) == len(dot.result.users) == 1):
+        return False
+    return loop.yielded[dot.c.index - 1] is dot.result and loop.yielded.count(dot.result) == 1
+
+
+def _carry_rearranged(product: nvg.Wgmma, total: Value) -> None:
+    """What puts `total` in the product's order, and back again, moves out of the loop."""
+    loop = product.parent.owner
+    assert isinstance(loop, scf.For)
+
+    def replay(b: Builder, last: Value, first: Value, instead: Value) -> Value:
+        if last is first:
+            return instead
+        assert isinstance(last.op, tt.Rearrange)
+        return b(last.op.clone({last.op.src: replay(b, last.op.src, first, instead)}))
+
+    ordered, back = product.c, loop.yielded[total.index - 1]
+    product.c = loop.carry(replay(Builder.before(loop), ordered, total, loop.inits[total.index - 1]))
+    loop.set_yielded(product.c, product.result)
+    loop.result_of(total).replace_with(replay(Builder.after(loop), back, product.result, loop.result_of(product.c)))
+    erase_dead(loop.body)
+    loop.drop(total)
+
+
 def _in_shared(value: Value, depth_dim: int) -> Value:
     operand = Operand(value)
     return operand.stage_as_loaded() if is_readable(operand, depth_dim) else stage(value, depth_dim)
@@ -92,7 +122,7 @@ def reads_left_from_shared(dot: tt.Dot) -> bool:
     return is_readable(Operand(dot.a), 1) or is_invariant(dot.a, dot) or bool(is_turned)
 
 
-def _replace(dot: tt.Dot, groups: int) -> None:
+def _replace(dot: tt.Dot, groups: int) -> nvg.Wgmma:
     in_shared = reads_left_from_shared(dot)
     dot = dot if in_shared else paired(dot, 0)
     a = _in_shared(dot.a, 1) if in_shared else dot.a
@@ -104,6 +134,7 @@ def _replace(dot: tt.Dot, groups: int) -> None:
         product.extent = extents.shapes[1]
     Remark.add(product, f"wgmma, with the left operand in {'shared memory' if in_shared else 'registers'}")
     dot.replace_with(Builder.before(dot)(product))
+    return product
 
 
 @register_pass("nvidia-fence-proxies", takes=ttg.Phase.LAID_OUT)
