@@ -28,6 +28,8 @@ OVERSIZED = "tritium.oversized"
 OVERSIZED_REGISTERS = 512
 _MANY_STORES = 600
 """The scheduler that follows register allocation takes 3 s over 800 stores in a row, and grows faster than that."""
+_MANY_INSTRUCTIONS = 12_000
+"""Over 17,000 with MFMAs that spill, the allocator spends 37 s on choosing which values to evict."""
 _PLAIN_ACCUMULATORS = "-amdgpu-mfma-vgpr-form=true"
 """Accumulators stay in the registers that arithmetic can reach, unless those run out."""
 _FRAME_OVERFLOW = re.compile(r"stack frame size \((\d+)\) exceeds limit \((\d+)\)")
@@ -52,9 +54,10 @@ def _machine_of(llir: str, chip: Chip) -> Machine:
     machine = machine_for(chip)
     if is_oversized(llir):  # The optimising allocator takes minutes over so many spills, and saves few of them.
         return machine._replace(level=0)
-    if llir.count("buffer.store") > _MANY_STORES:
-        return machine._replace(options=("-enable-post-misched=false",))
-    return machine
+    options = ["-enable-post-misched=false"] * (llir.count("buffer.store") > _MANY_STORES)
+    if "amdgcn.mfma" in llir and llir.count("\n  ") > _MANY_INSTRUCTIONS:
+        options.append("-regalloc-eviction-max-interference-cutoff=1")
+    return machine._replace(options=tuple(options))
 
 
 def _controls(chip: Chip) -> str:
