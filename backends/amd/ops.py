@@ -27,6 +27,11 @@ class KnownSlot(Fact, key="amdg.known_slot"):
     number: int
 
 
+@dataclass(frozen=True)
+class InOrder(Fact, key="amdg.in_order"):
+    """LLVM may not shuffle this load's instructions. They arrive in order, so its first use would wait for them all."""
+
+
 class BufferAccess(Op, ttg.Constrained):
     """An access at `offsets` bytes into the descriptor of the kernel argument `base`, where `mask` holds.
 

@@ -24,5 +24,10 @@ def test_half_as_much_work_again_is_no_unrolling():
     assert [code.loop for code in measure(kernel(2 * (STEP + PRODUCT)), kernel(3 * (STEP + PRODUCT)))] == [8, 12]
 
 
+def test_a_loop_for_the_iterations_that_are_left_shows_the_unrolling():
+    own = kernel(3 * (STEP + PRODUCT)) + kernel(STEP + PRODUCT).replace("BB0_1", "BB0_3")
+    assert [code.loop for code in measure(own, kernel(2 * (STEP + PRODUCT)))] == [24, 24]
+
+
 def test_whole_kernels_are_compared_if_one_has_no_loop():
     assert [code.loop for code in measure(kernel(STEP), kernel(2 * STEP, is_loop=False))] == [4, 7]

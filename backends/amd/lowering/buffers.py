@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tritium.backends.amd.lowering.thread import AmdThread
-from tritium.backends.amd.ops import BUFFER_BIAS, Advance, BufferAccess, BufferLoad, BufferStore
+from tritium.backends.amd.ops import BUFFER_BIAS, Advance, BufferAccess, BufferLoad, BufferStore, InOrder
 from tritium.ir.llvm.conversion.memory import masks_of, repeating_registers, vector_bits
 from tritium.ir.llvm.packing import from_memory, memory_type, to_memory
 from tritium.ir.llvm.patterns import Patterns, Registers
@@ -55,6 +55,8 @@ def load(op: BufferLoad, thread: AmdThread) -> Registers:
             words = _words(element.bits * len(group))
             data = thread.call(f"llvm.amdgcn.raw.ptr.buffer.load.{words.suffix}", words, *arguments)
             loaded.update(zip(group, thread.repack([data], element), strict=True))
+            if InOrder.find(op):
+                thread.order_accesses()
     return [from_memory(loaded[register & ~repeats], type) for register in range(len(layout.indices))]
 
 

@@ -5,10 +5,10 @@ An op that reuses bytes must wait at a barrier for those who still read them, in
 
 from __future__ import annotations
 
-from tritium.ir.core import Module, register_pass
+from tritium.ir.core import Module, Op, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.memory.allocate import lives_of, place, total_bytes
-from tritium.ir.tile import scf
+from tritium.ir.tile import scf, tt
 
 _RESIDENT_WAVES = 8
 """Two for each SIMD. A loop of products seldom leaves registers for more."""
@@ -16,7 +16,7 @@ _RESIDENT_WAVES = 8
 
 @register_pass("amd-separate-scratch", takes=ttg.Phase.ALLOCATED)
 def separate_scratch(module: Module) -> None:
-    """Has the scratch memory of each op in a loop of products last as long as that loop."""
+    """Has the scratch memory of each op in a loop of products last as long as that loop, or else of each reduction."""
     info, lives = ttg.KernelInfo.of(module), lives_of(module)
     position = {op: index for index, op in enumerate(module.body.walk())}
 
@@ -28,11 +28,11 @@ def separate_scratch(module: Module) -> None:
             return life
         return life._replace(first=min(life.first, position[loop]), last=max(life.last, position[loop.body.terminator]))
 
-    longer = [throughout_loop(life) for life in lives]
-    if longer == lives:
-        return
-    resident = min(info.chip.shared_bytes // info.shared_bytes, _RESIDENT_WAVES // info.warps)
-    if (total := total_bytes(longer)) * max(1, resident) <= info.chip.shared_bytes:
-        for offset, life in place(longer):
-            ttg.Allocation(offset, life.size).attach(life.op)
-        ttg.KernelInfo.update(module, shared_bytes=total)
+    resident = max(1, min(info.chip.shared_bytes // max(1, info.shared_bytes), _RESIDENT_WAVES // info.warps))
+    for kinds in (Op, tt.Fold):
+        longer = [throughout_loop(life) if isinstance(life.op, kinds) else life for life in lives]
+        if longer != lives and (total := total_bytes(longer)) * resident <= info.chip.shared_bytes:
+            for offset, life in place(longer):
+                ttg.Allocation(offset, life.size).attach(life.op)
+            ttg.KernelInfo.update(module, shared_bytes=total)
+            return

@@ -15,7 +15,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from tritium.backends.amd.chips import chip_of
-from tritium.backends.amd.ops import KnownSlot
+from tritium.backends.amd.ops import InOrder, KnownSlot
 from tritium.ir.core import Builder, IntType, Module, Op, Remark, Value, erase_dead, i32, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.chips.matrix import FMA
@@ -161,6 +161,9 @@ def _put_twin_before(loop: scf.For, copies: int, tests: Mapping[arith.CmpI, int]
         b.insert(scf.Yield(carried))
     values = state(build.with_constant(b, arith.MulI, turns, copies), twin.results, cycle[0])
     loop.lower, loop.inits = values[loop.index], [values[arg] for arg in loop.carried]
+    for value in (*twin.inits, *twin.yielded):
+        if isinstance(value.op, tt.Load):
+            InOrder().attach(value.op)
     Remark.add(twin, f"unrolled {copies} times, while all the early loads exist")
 
 

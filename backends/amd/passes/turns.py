@@ -87,9 +87,9 @@ def _wait_after(product: Op, wait: ttg.AsyncWait, loop: scf.For) -> None:
 
 def _stores_in_rings(loop: scf.For) -> bool:
     """Whether the loop's one barrier comes first, so that all it stores is for later iterations."""
-    barrier, *others = [op for op in loop.body if op.effects] or [None]
-    is_only = isinstance(barrier, tt.Barrier) and not any(isinstance(op, tt.Barrier) for op in others)
-    stores = [op for op in others if isinstance(op, ttg.LocalStore)]
+    ops = [op for op in loop.body if op.effects]
+    is_only = [op for op in ops if isinstance(op, tt.Barrier)] == ops[:1]
+    stores = [op for op in ops if isinstance(op, ttg.LocalStore)]
     return is_only and bool(stores) and all(isinstance(op.buffer.op, ttg.Slot) for op in stores)
 
 

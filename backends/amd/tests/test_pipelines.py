@@ -103,6 +103,26 @@ def test_a_kernel_of_scalars_needs_no_barriers(simulate):
     assert totals.tolist() == [1, 1, 3]
 
 
+def test_waves_that_share_rows_meet_once_for_each_exchange(simulate):
+    @tritium.jit
+    def attend(q, k, out, steps):
+        """Exact, as every weight is 0 or 1."""
+        square = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        queries, total = tl.load(q + square), tl.zeros((32, 32), tl.float32)
+        for step in range(steps):
+            keys = tl.load(k + step * 1024 + square)
+            scores = tl.dot(queries, keys.T)
+            total = tl.dot((scores == tl.max(scores, 1)[:, None]).to(tl.float16), keys, total)
+        tl.store(out + square, total)
+
+    simulate("gfx950")
+    x, out = np.random.default_rng(0).integers(-4, 5, (6, 32, 32)).astype(np.float16), np.ones((32, 32), np.float32)
+    *_, loop = tt.kernel_of(parse(attend[(1,)](x[0], x[1:], out, 5).asm["ttgir"])).body.find(scf.For)
+    scores = x[0].astype(np.float32) @ x[1:].mT
+    np.testing.assert_array_equal(out, ((scores == scores.max(2, keepdims=True)) @ x[1:].astype("f")).sum(0))
+    assert sum(bool(ttg.Allocation.find(op)) for op in loop.body) == 2 and not any(loop.body.find(tt.Barrier))
+
+
 def sweep():
     sides, dtypes = (16, 64, 128, 256), (np.int8, np.float16, np.float32)
     every = itertools.product(("gfx942", "gfx950"), sides, sides, (64, 128, 256), dtypes, (4, 8), (1, 2, 3))
