@@ -124,6 +124,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown():
     """The workers share one device, so none may sit on what a large case, or its traceback, has left behind."""
+    gc.enable()  # One of upstream's tests leaves it off if it fails.
     if flags := sys.modules.get("triton_kernels.matmul_details.opt_flags"):  # Its tests count on their own order.
         flags.reset_opt_flags_constraints()
     if not settings.on_cpu and torch.cuda.memory_reserved() > _MOST_IDLE_BYTES:

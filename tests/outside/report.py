@@ -34,7 +34,7 @@ def _cause(case):
     """Why a failure is expected; None for any other case."""
     for cause, entries in LEFT.items():
         for name, _, word in (entry.partition(":") for entry in entries.split()):
-            if case["outcome"] == "failed" and name in _file_and_function(case) and word in case["message"]:
+            if case["outcome"] == "failed" and name in _file_and_function(case) and re.search(word, case["message"]):
                 return cause
     return None
 

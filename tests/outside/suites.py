@@ -96,13 +96,45 @@ PARTS_OF_UNIT = {
 }
 
 LEFT = {
-    "drives upstream's C++ compiler, launcher or interpreter": """
-        test_specialize test_linear_layout test_link test_irsource test_bindings test_plugin test_dialect_plugin
-        test_build test_no_torch_dispatch test_filecheck_negative test_utils test_knobs_utils test_is_lazy
-        test_expand_signature_with_aggregate_tensordesc test_profile_scratch_stream_zero_uses_default_stream
-        test_wrap_tensordesc_handles_aggregate_arguments test_wrap_tensordesc_is_noop_without_tensordesc
-        test_interpreter_implicit_cvt_bool test_invalid_constexpr_fn test_module_load_unload test_nvidia_tool
-        test_async_compile test_async_compile_mock test_async_compile_error
+    "calls upstream's C++ bindings": """
+        test_specialize test_link test_irsource test_bindings test_plugin test_dialect_plugin test_custom_ops
+        test_no_torch_dispatch test_interpreter test_filecheck_negative
+    """,
+    "tests upstream's translator to Gluon": "test_triton_to_gluon test_slice_kernel test_stable_toposort",
+    "tests upstream's own test runner": "test_driver:_compile_warmup test_driver:Missing test_driver:Error:\\s_",
+    "reads private parts of upstream's Python": """
+        test_driver:ImportError test_is_lazy test_build test_utils test_knobs_utils test_interpreter_implicit_cvt_bool
+        test_invalid_constexpr_fn:cache_key test_module_load_unload:module test_cache_closure_shadows_global:KeyError
+        test_async_compile:device_caches test_async_compile_mock:device_caches test_async_compile_error:device_caches
+        test_loop_carry_discovery_avoids_exponential_revisits
+        test_prune_configs_fractional_top_k_after_early_prune:warmup
+    """,
+    "needs upstream's floating-point sanitizer": "test_libdevice_cuda:equal",
+    "is written in upstream's TTGIR or LLVM, or reads its remarks, reproducers or files": """
+        test_override_ttgir test_compile_only_ws_cluster_barrier_shared_memory test_compile_only_packed_arith_chains
+        test_warp_specialize_basic_ir test_warpgroup_reduction test_ttgir_to_asm test_perf_warning test_reproducer
+        test_inspection test_version_info test_nvidia_tool test_linked_function_preserves_denorms:unterminated
+        test_atomic_poll_no_timeout_uses_no_shared_memory:shared
+    """,
+    "expects an error for what Tritium accepts": """
+        test_call:err_msg test_hooks:has_exception test_pointer_arguments:RAISE test_typeconvert_upcast:RAISE
+        test_min_dot_size:RAISE test_return_in_while:RAISE test_power_of_two_shapes:RAISE
+        test_power_of_two_shapes_2:RAISE test_1d_tma_descriptor_exception:RAISE test_2d_tma_descriptor_exception
+        test_constexpr_min_error:RAISE test_constexpr_max_error:RAISE test_err_constexpr_and_do_not_specialize:RAISE
+        test_cache_builtin_as_global:RAISE test_cache_closure:RAISE test_local_does_not_shadow_global:RAISE
+        test_fp8_support:NOT test_err_histogram_non_32bit_int:RAISE test_math_member_fn_rejects_fp16:RAISE
+        test_tuple_assignment_rejects_starred_target:RAISE test_topk_invalid_k:RAISE
+        test_atomic_poll_rejects_tensor_pointer
+    """,
+    "expects upstream's wording of an error": """
+        test_err_in_binary_op test_err_in_binary_operator test_err_in_builtin test_err_in_nested_call
+        test_err_in_unary_op test_err_static_assert test_dot_scaled_shape_verification test_unused_result
+        test_returns_branched_on_non_constexpr test_preload:specialisation test_kernel_global_var_change:global
+        test_conflicting_global_in_inner_function:global test_const:Wrong test_topk_invalid_k:cause
+    """,
+    "expects what Tritium does otherwise on purpose": """
+        test_print:delta test_passing_tuple_to_make_tensor_descriptor:static
+        test_remote_cache_manager_get_group_rejects_missing_child:None
     """,
     "replaces parts of upstream's JITFunction or AsyncCompileMode with mocks": """
         test_triton_key_derivation_applies_wrappers_and_runtime_options:assignment
@@ -110,33 +142,10 @@ LEFT = {
         test_registered_warmup_overlaps_kernels_and_runtime_stays_serial:setter
         test_failed_parallel_warmup_does_not_leak_into_runtime:submit
     """,
-    "expects a scalar to be printed by every thread, or upstream's spelling of a type": "test_print:delta",
-    "needs upstream's floating-point sanitizer": "test_fpsan_libdevice_unary_equivalence",
-    "is in code for Meta's fork of Triton, for Gluon, or for the project's own tests": """
-        test_name:tlx test_name:/gluon_ test_name:_testing/
-    """,
-    "translates to Gluon": "test_triton_to_gluon test_slice_kernel test_stable_toposort",
-    "is written in upstream's TTGIR or PTX, or reads its remarks or its reproducers": """
-        test_override_ttgir test_override_ptx test_compile_only_ws_cluster_barrier_shared_memory
-        test_warp_specialize_basic_ir test_warpgroup_reduction test_perf_warning test_reproducer test_inspection
-        test_ttgir_to_asm
-    """,
-    "expects an error for what Tritium accepts": """
-        test_call:err_msg test_hooks:has_exception test_passing_tuple_to_make_tensor_descriptor:static
-        test_pointer_arguments:RAISE test_typeconvert_upcast:RAISE test_min_dot_size:RAISE test_return_in_while:RAISE
-        test_power_of_two_shapes:RAISE test_power_of_two_shapes_2:RAISE test_1d_tma_descriptor_exception:RAISE
-        test_2d_tma_descriptor_exception test_constexpr_min_error:RAISE test_constexpr_max_error:RAISE
-        test_err_constexpr_and_do_not_specialize:RAISE test_cache_builtin_as_global:RAISE test_cache_closure:RAISE
-        test_local_does_not_shadow_global:RAISE test_fp8_support:NOT
-    """,
-    "expects upstream's wording of an error": """
-        test_err_in_binary_op test_err_in_binary_operator test_err_in_builtin test_err_in_nested_call
-        test_err_in_unary_op test_err_static_assert test_dot_scaled_shape_verification test_unused_result
-        test_returns_branched_on_non_constexpr test_preload:specialisation test_kernel_global_var_change:global
-        test_conflicting_global_in_inner_function:global test_const:Wrong
-    """,
+    "is in code for Meta's fork of Triton": "test_name:tlx",
+    "is in Helion's backend for Gluon, or in its own tests": "test_name:/gluon_ test_name:_testing/",
 }
-"""Expected failures by cause: a file or a function, and after a colon a word that the message must have.
+"""Expected failures by cause: a file or a function, and after a colon a pattern that the message must have.
 
 These cases still run, and count as failures.
 """
