@@ -45,7 +45,7 @@ class AmdBackend(Backend[AmdOptions]):
         return {
             "buffer_accesses": switches.use_buffer_ops,
             "direct_copies": switches.use_async_copy,
-            "ping_pong": switches.use_block_pingpong,
+            "ping_pong": switches.use_block_pingpong is not False,
         }
 
     @property

@@ -65,7 +65,7 @@ class amd_knobs(knobs.base_knobs):
     libhip_path = knobs.text("TRITON_LIBHIP_PATH")
     use_buffer_ops = knobs.flag("AMDGCN_USE_BUFFER_OPS", True, compiled=True)  # the default of `buffer_accesses`
     use_async_copy = knobs.choice("TRITON_HIP_USE_ASYNC_COPY", compiled=True)  # of `direct_copies`
-    use_block_pingpong = knobs.flag("TRITON_HIP_USE_BLOCK_PINGPONG", True, compiled=True)  # of `ping_pong`
+    use_block_pingpong = knobs.choice("TRITON_HIP_USE_BLOCK_PINGPONG", compiled=True)  # of `ping_pong`
     dump_amdgcn = knobs.flag("AMDGCN_ENABLE_DUMP")
     use_buffer_atomics = knobs.idle("AMDGCN_USE_BUFFER_ATOMICS", True)
     buffer_ops_analyze_small_tensor_range = knobs.idle("AMDGCN_ANALYZE_SMALL_TENSOR_RANGE")
