@@ -125,13 +125,13 @@ class BulkLoad(BulkCopy, name="nvg.bulk_load"):
 
 
 class PixelLoad(BulkLoad, name="nvg.pixel_load"):
-    """Each row is the channels of one pixel of a `walk`, as a tensor map has it, displaced by the i16 `shifts`.
+    """Each row is the channels of one pixel of a walk over `sides`, as in a tensor map, displaced by the i16 `shifts`.
 
     The walk of each block starts at its own `indices`.
     """
 
     shifts: Sequence[Value] = ()
-    walk: tuple[tuple[int, ...], ...] = ()
+    sides: tuple[tuple[int, ...], ...] = ()
 
 
 class BulkStore(BulkCopy, name="nvg.bulk_store"):

@@ -54,13 +54,13 @@ def _array_of(op: ops.BulkCopy, analysis: AccessAnalysis) -> tuple[launch.Tensor
     ):
         problem = "Tritium needs a descriptor whose base, shape and strides are known at launch"
         raise CompileError(problem, made.location, hint)
-    element = made.base.type.pointee
+    element = tt.pointee_of(made.base.type)
     strides = tuple(stride * element.itemsize for stride in known[rank:])
     array = launch.TensorMap(
         element_name(element), launch.argument(base.index), tuple(known[:rank]), strides, (), fill=made.padding
     )
     if isinstance(op, ops.PixelLoad):
-        return dataclasses.replace(array, walk=op.walk), offsets
+        return dataclasses.replace(array, walk=op.sides), offsets
     return movable(array) if offsets else array, offsets
 
 
