@@ -176,4 +176,7 @@ def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
 
 @patterns.lower(nvg.ProxyFence)
 def proxy_fence(op: nvg.ProxyFence, thread: NvidiaThread) -> None:
+    """ptxas 12.8 and 12.9 can crash if a wait for products follows the fence with no barrier in between."""
     thread.ptx("fence.proxy.async.shared::cta;")
+    if any(isinstance(other, nvg.WgmmaWait) for other in op.parent):
+        thread.warp_barrier()

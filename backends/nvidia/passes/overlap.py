@@ -51,8 +51,14 @@ def overlap_products(module: Module, registers: int = 0) -> None:
 
 
 def _hides_operand(product: nvg.Wgmma, live: set[Value], registers: int) -> bool:
-    """Whether a product lasts long enough, and leaves room enough, for its next operand to be made meanwhile."""
-    return product.c.type.shape[1] >= _LASTING_COLUMNS and Pressure().of(*live, product.a, product.a) <= registers
+    """Whether a product lasts long enough, and leaves room enough, for its next operand to be made meanwhile.
+
+    The last step of that must wait for the product, so there have to be earlier ones.
+    """
+    sources = (value.op for op in makers_of(product.a)[:1] for value in op.operands)
+    if product.c.type.shape[1] < _LASTING_COLUMNS or not any(op and op.is_elementwise for op in sources):
+        return False
+    return Pressure().of(*live, product.a, product.a) <= registers
 
 
 def _is_total(loop: scf.For, carried: Value, product: nvg.Wgmma) -> bool:
