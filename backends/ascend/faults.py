@@ -15,12 +15,12 @@ def _suspect(kernel: tt.Func) -> tuple[Op, str]:
     """The first of the constructs that the compiler is known to fail on, and the way round it."""
     for dot in kernel.body.find(tt.Dot):
         if any(isinstance(op, scf.If | scf.While) for op in dot.ancestors()):
-            return dot, "it often fails on a tl.dot inside an `if` or a `while`; try a mask or a `for` loop instead"
+            return dot, "it may fail on a tl.dot inside an `if` or a `while`; try a mask or a `for` loop instead"
     for op in kernel.body.walk():
         if isinstance(op, scf.While):
-            return op, "it often fails on tiles in a `while` loop; try a `for` loop instead"
+            return op, "it may fail on tiles in a `while` loop; try a `for` loop instead"
         if isinstance(op, scf.If) and any(result.type.shape for result in op.results):
-            return op, "it often fails on a tile that an `if` chooses; try tl.where instead"
+            return op, "it may fail on a tile that an `if` chooses; try tl.where instead"
     return kernel, "it names no op; try the kernel without some of its statements"
 
 

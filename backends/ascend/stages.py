@@ -57,7 +57,7 @@ def _lower_to_fit(
         attempts.append((module, assumed))
         if not toolchain.is_consulted():
             break
-        # Whether a cut fits at all is one question, where multibuffering would make it two.
+        # Whether a changed kernel is taken at all is one question, where multibuffering would make it two.
         result = _consult(module, replace(options, multibuffer=False) if needs else options)
         if result.planned:
             return module, assumed
@@ -75,11 +75,12 @@ def _consult(module: Module, options: AscendOptions) -> toolchain.Build:
         result = toolchain.attempt(linalg.write_module(module, str(options.arch)), options)
         if result.planned or result.overflow or not any(remedy(module) for remedy in remedies):
             return result
+        options = replace(options, multibuffer=False)
 
 
 def write(module: Module, compilation: Compilation[AscendOptions]) -> str:
     is_simt = compilation.options.compile_mode == "simt"
-    compilation.launch = _launch(module, "simt" if is_simt else "mix" if linalg.uses_cube(module) else "aiv")
+    compilation.launch = _launch(module, "simt" if is_simt else "mix" if npu.uses_cube(module) else "aiv")
     compilation.metadata["largest_tiles"] = _largest_tiles(module)
     if is_simt:
         return _ttir(module)

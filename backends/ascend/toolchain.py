@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import math
 import os
 import re
 import shutil
@@ -28,6 +29,8 @@ _PATIENCE = 900
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (\d+) bits while (\d+) bits available")
 _MAY_MULTIBUFFER = re.compile(r'scf\.(for|while)|hivm\.multi_buffer|mix_mode = "mix"')
 """Buffers are doubled only in loops. In a kernel that uses the cube unit, the compiler makes some of its own."""
+_LARGE_TILE = 8192
+"""In elements. Such a kernel is first tried without multibuffering: the compiler plans 20 times before it gives up."""
 _BUFFER_NAMES = {"ub": "the unified buffer", "cbuf": "the L1 buffer", "cc": "the L0C buffer"}
 _NOISE = re.compile(
     r"hivmc|Executing:|Failed to run|^\[hivm-|^$|^ *#?\d+ .*0x|^PLEASE submit|^Stack dump|Program arguments:"
@@ -176,14 +179,24 @@ def _flags(text: str, options: AscendOptions) -> tuple[str, ...]:
     )
 
 
+def _has_large_tiles(text: str) -> bool:
+    shapes = set(re.findall(r"tensor<((?:\d+x)+)", text))
+    return any(math.prod(map(int, shape.split("x")[:-1])) >= _LARGE_TILE for shape in shapes)
+
+
 def attempt(text: str, options: AscendOptions) -> Build:
-    """What the compiler makes of a kernel. On an overflow or a crash it tries again without multibuffering."""
-    attempts = [(text, options.multibuffer), (re.sub(r".*annotation\.mark.*hivm\.multi_buffer.*", "", text), False)]
-    for source, buffers in dict.fromkeys(attempts):
-        result = run(source, (*_flags(text, options), f"--enable-auto-multi-buffer={str(buffers).lower()}"))
-        if result.planned or not _MAY_MULTIBUFFER.search(text):
-            break
-    return result
+    """What the compiler makes of a kernel: with multibuffering if that works, and otherwise without."""
+
+    def ask(source: str, doubles: bool) -> Build:
+        return run(source, (*_flags(text, options), f"--enable-auto-multi-buffer={str(doubles).lower()}"))
+
+    if not _MAY_MULTIBUFFER.search(text):
+        return ask(text, options.multibuffer)
+    plain = functools.partial(ask, re.sub(r".*annotation\.mark.*hivm\.multi_buffer.*", "", text), False)
+    if _has_large_tiles(text) and plain().overflow:
+        return plain()
+    wanted = ask(text, options.multibuffer)
+    return wanted if wanted.planned else plain()
 
 
 def build(text: str, compilation: Compilation[AscendOptions]) -> Build:

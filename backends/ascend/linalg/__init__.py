@@ -23,10 +23,6 @@ def _parameter(function: tt.Func, value: Value, writer: Writer) -> str:
     return f"{text} {{{aligned}tt.tensor_kind = {_BOTH if writes and reads else _OUTPUT if writes else _INPUT} : i32}}"
 
 
-def uses_cube(module: Module) -> bool:
-    return any(isinstance(op, tt.Dot) or getattr(op, "uses_cube", False) for op in module.walk())
-
-
 def _write_kernel(module: Module) -> Writer:
     function, writer = tt.kernel_of(module), Writer()
     parameters = [
@@ -37,7 +33,7 @@ def _write_kernel(module: Module) -> Writer:
     ]
     attributes = (
         'SyncBlockLockArgIdx = 0 : i64, WorkspaceArgIdx = 1 : i64, global_kernel = "local", '
-        f'mix_mode = "{"mix" if uses_cube(module) else "aiv"}", parallel_mode = "simd"'
+        f'mix_mode = "{"mix" if npu.uses_cube(module) else "aiv"}", parallel_mode = "simd"'
     )
     with writer.block(f"func.func @{function.symbol}({', '.join(parameters)}) attributes {{{attributes}}} {{"):
         writer.write_region(function.body)

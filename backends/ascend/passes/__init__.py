@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from tritium.backends.ascend import npu
+from tritium.backends.ascend.passes import carrying
 from tritium.backends.ascend.passes.access_plans import Assumptions
 from tritium.backends.ascend.passes.accesses import lower_accesses
 from tritium.backends.ascend.passes.arithmetic import legalize_arithmetic
-from tritium.backends.ascend.passes.carrying import hoist_while_conditions, pin_other_handovers, pin_while_loops
+from tritium.backends.ascend.passes.chains import break_scalar_chains
 from tritium.backends.ascend.passes.float64 import emulate_float64
 from tritium.backends.ascend.passes.grid import fold_grid
 from tritium.backends.ascend.passes.indices import clamp_indices
@@ -28,7 +29,7 @@ from tritium.ir.tile.pipeline import clean_up
 
 __all__ = ["REMEDIES", "Assumptions", "lower_for_simd", "prepare_simt", "simplify_for_simd"]
 
-REMEDIES = (pin_while_loops, pin_other_handovers)
+REMEDIES = (carrying.flatten_short_rows, carrying.pin_while_loops, carrying.pin_other_handovers)
 """For a lowered kernel that Huawei's compiler fails on. Each costs copies, and says whether it changed anything."""
 
 
@@ -70,8 +71,9 @@ def lower_for_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -
     emulate_float64(module)
     expand_library_calls(module)
     clean_up(module)
-    hoist_while_conditions(module)
+    carrying.hoist_while_conditions(module)
     legalize_arithmetic(module)
+    break_scalar_chains(module)
 
 
 def prepare_simt(module: Module, folds_grid: bool) -> None:

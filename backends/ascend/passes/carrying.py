@@ -7,8 +7,9 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from tritium.backends.ascend import npu
-from tritium.ir.core import Builder, Module, Op, Region, Value, register_pass
-from tritium.ir.tile import arith, scf
+from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at
+from tritium.ir.core import Builder, Module, Op, Region, Type, Value, register_pass
+from tritium.ir.tile import arith, build, flow, scf
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -62,6 +63,46 @@ def _with_tiles(module: Module, kind: type[OpT]) -> list[OpT]:
     """Inner ones first."""
     ops = [op for op in module.body.find(kind) if npu.PIECEWISE not in op.attrs]
     return [op for op in reversed(ops) if any(value.type.shape for value in (*op.operands, *op.results))]
+
+
+def _has_short_rows(type: Type) -> bool:
+    sizes = [size for size in type.shape if size > 1]
+    return len(sizes) > 1 and sizes[-1] * type.bits % (8 * npu.ALIGNMENT) != 0
+
+
+def _reshape_by_element(b: Builder, value: Value, type: Type) -> Value:
+    """To rank 1 or from it. Huawei's compiler would move a plain reshape away, or pad both of its sides."""
+    tile, shape = TileBuilder(b, type), max(type.shape, value.type.shape, key=len)
+    with each_index(b, shape, [tile]) as index:
+        flat = index[0]
+        for size, position in zip(shape[1:], index[1:], strict=True):
+            flat = b(arith.AddI(build.with_constant(b, arith.MulI, flat, size), position))
+        source, target = (index, [flat]) if type.rank == 1 else ([flat], index)
+        tile.set(target, element_at(b, value, source, 0))
+    return tile.finish()
+
+
+def _flatten(op: Op, slot: flow.Slot) -> None:
+    type = slot.values[0].type
+    flat = type.with_shape([type.size])
+    for value in slot.values:
+        users, value.type = set(value.users), flat
+        if users:
+            value.replace_with(_reshape_by_element(Builder.after_value(value), value, type), where=users.__contains__)
+    handovers = flow.handovers(op, flow.slot_of(slot.values[0]) or slot)
+    flow.set_sources(op, slot, [_reshape_by_element(Builder.before(end), source, flat) for end, source in handovers])
+
+
+def flatten_short_rows(module: Module) -> bool:
+    """Hands tiles whose rows are not aligned through loops and branches as vectors, and says whether there were any.
+
+    Huawei's compiler pads such rows, and does not always agree with itself on the two sides of a handover.
+    """
+    found = [(op, slot) for kind in flow.CONTROL for op in _with_tiles(module, kind) for slot in flow.slots(op)]
+    found = [(op, slot) for op, slot in found if _has_short_rows(slot.values[0].type)]
+    for op, slot in found:
+        _flatten(op, slot)
+    return bool(found)
 
 
 def pin_while_loops(module: Module) -> bool:

@@ -13,8 +13,8 @@ from tritium.ir.tile.folds.tensors import is_uniform, uniform_as
 from tritium.ir.tile.passes import dce
 
 _LANE_BY_LANE = (arith.Uniform, arith.Compare, arith.Cast, arith.Select)
-_NEUTRAL = {"max": lambda top: -top, "min": lambda top: top - 1, "umax": lambda top: 0, "umin": lambda top: -1}
-"""By kind of atomic, the operand that leaves memory as it is, from the weight of the top bit."""
+_NEUTRAL = {"max": (-1, 0), "min": (1, -1), "umax": (0, 0), "umin": (0, -1)}
+"""By kind of atomic, the operand that leaves memory as it is: so many times the top bit's weight, and so much more."""
 
 _Operands = dict[str, Value | None]
 
@@ -123,7 +123,8 @@ def _widened_atomics(kernel: tt.Func) -> Iterator[tuple[tt.Access, _Operands]]:
             continue
         for op, (takes_part,) in zip(pair, own, strict=True):
             b = Builder.before(op)
-            neutral = arith.constant(b, _NEUTRAL[op.kind](1 << op.value.type.bits - 1), op.value.type)
+            tops, more = _NEUTRAL[op.kind]
+            neutral = arith.constant(b, (tops << op.value.type.bits - 1) + more, op.value.type)
             yield op, {"mask": build.all_of(b, shared), "value": b(arith.Select(takes_part, op.value, neutral))}
 
 

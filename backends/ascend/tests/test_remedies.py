@@ -1,6 +1,7 @@
 """Kernels that Huawei's compiler fails on as they are first written."""
 
 import numpy as np
+import pytest
 
 import tritium as triton
 import tritium.language as tl
@@ -40,3 +41,32 @@ def test_a_branch_hands_over_a_tile_that_the_compiler_pads():
     out = np.zeros(2, np.int8)
     assert "npu.overwrite" in simulate(add_unless, (1,), out, np.int8([1, 2, 3, 4]), 0).asm["npuir"]
     assert out.tolist() == [16, 36]
+
+
+@triton.jit
+def choose(out, x, takes_pairs):
+    tile = tl.arange(0, 8)[:, None] * 3 + tl.arange(0, 3)[None, :]
+    chosen = tl.cumsum(tl.load(x + tile), 0)
+    if takes_pairs > 0:
+        chosen = tl.split(tl.load(x + 4 * tile[:, :, None] + tl.arange(0, 2)[None, None, :]))[1]
+    tl.store(out + tile, chosen)
+
+
+def test_a_branch_hands_over_short_rows_that_the_compiler_pads_in_two_ways():
+    out, x = np.zeros(24, np.float32), np.arange(96, dtype=np.float32)
+    assert "tensor<24xf32>" in simulate(choose, (1,), out, x, 2).asm["npuir"]
+    np.testing.assert_array_equal(out, x[1::4])
+
+
+@triton.jit
+def square_and_total(out, a, total, x):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + tile, tl.dot(tl.load(a + tile), tl.load(a + tile)))
+    tl.store(total, tl.load(x) + tl.load(x + 1) + tl.load(x + 2))
+
+
+@pytest.mark.full
+def test_float64_beside_a_dot_does_not_keep_the_compiler_for_ever():
+    out, total = np.zeros((16, 16), np.float32), np.zeros(1)
+    simulate(square_and_total, (1,), out, np.ones((16, 16), np.float16), total, np.array([0.1, 0.2, 0.3]))
+    assert (out == 16).all() and total[0] == 0.1 + 0.2 + 0.3
