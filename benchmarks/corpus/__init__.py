@@ -1,0 +1,1 @@
+"""Times the kernels of public projects under Tritium and under Triton. See `__main__`."""
