@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -121,19 +123,20 @@ def _compare(replay: Replay, launch: Launch) -> dict[str, Any]:
 
 def _walk(case: Case, replay: Replay, chosen: Sequence[int]) -> Iterator[tuple[int, Launch]]:
     """Yields the chosen launches, and makes the others, since later ones need their results."""
-    for index, launch in enumerate(case.launches[: max(chosen) + 1]):
+    for index, launch in enumerate(case.launches[: max(chosen, default=-1) + 1]):
         if index in chosen:
             yield index, launch
         else:
             _attempt(replay.bind(launch, launch.configurations[-1], "tritium"))
 
 
-def compare(path: Path, chosen: Sequence[int]) -> dict[int, dict[str, Any]]:
+def compare(path: Path, chosen: Sequence[int], deadline: float = math.inf) -> dict[int, dict[str, Any]]:
     """Compiles the chosen launches, and runs each under both compilers from the same state."""
     case = Case.load(path)
     replay = Replay(case)
-    rows = {index: _compare(replay, launch) for index, launch in _walk(case, replay, chosen)}
-    del replay
+    launches = itertools.takewhile(lambda _: time.monotonic() < deadline, _walk(case, replay, chosen))
+    rows = {index: _compare(replay, launch) for index, launch in launches}
+    del replay, launches
     torch.cuda.empty_cache()
     return rows
 

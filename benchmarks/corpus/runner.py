@@ -12,10 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.corpus import replay
+from benchmarks.corpus.functions import digest
 from benchmarks.corpus.records import Case
 from tritium.tools.conformance.workers import Failure, Worker
 
 _LAUNCHES_PER_TASK = 12
+_GRACE = 6
+"""Seconds in which to finish a compilation that has begun."""
 
 
 class Task(NamedTuple):
@@ -54,7 +57,8 @@ def run(paths: Sequence[Path], jobs: int, seconds: float) -> dict[str, Any]:
         with suppress(queue.Empty):
             while (left := start + seconds - time.monotonic()) > 0:
                 task = pending.get_nowait()
-                done.append((worker, task, worker.call(replay.compare, task.path, task.chosen, timeout=left)))
+                result = worker.call(replay.compare, task.path, task.chosen, start + seconds, timeout=left + _GRACE)
+                done.append((worker, task, result))
         return done
 
     rows, lost = [], []
@@ -62,15 +66,19 @@ def run(paths: Sequence[Path], jobs: int, seconds: float) -> dict[str, Any]:
         workers = [stack.enter_context(Worker()) for _ in range(jobs)]
         compared = [each for done in threads.map(compare, workers) for each in done]
         print(f"compiled and compared in {time.monotonic() - start:.0f} s", file=sys.stderr)
+        ended = {worker for worker, _, result in compared if isinstance(result, Failure)}
+        spare = next((worker for worker in workers if worker not in ended), workers[0])
         for worker, task, result in compared:
             if not isinstance(result, Failure):
+                lost += [f"{task.path.stem}: no time was left"] * (len(result) < len(task.chosen))
+                worker = spare if worker in ended else worker
                 result = worker.call(replay.measure, task.path, result, timeout=20)
             if isinstance(result, Failure):
                 lost.append(f"{task.path.stem}: {result.summary}")
                 print(result.details, file=sys.stderr)
             else:
                 rows += [_labelled(task, index, row) for index, row in result.items()]
-        machine = workers[0].call(replay.describe_machine, timeout=20)
+        machine = spare.call(replay.describe_machine, timeout=20)
     print(f"done in {time.monotonic() - start:.0f} s", file=sys.stderr)
     lost += [f"{pending.get().path.stem}: no time was left" for _ in range(pending.qsize())]
     return {"machine": str(machine), "rows": rows, "lost": lost}
@@ -78,5 +86,5 @@ def run(paths: Sequence[Path], jobs: int, seconds: float) -> dict[str, Any]:
 
 def _labelled(task: Task, index: int, row: dict[str, Any]) -> dict[str, Any]:
     function = task.case.launches[index].function
-    body = replay.functions.digest(function.source.replace(function.name, ""))
+    body = digest(function.source.replace(function.name, ""))
     return {"case": task.path.stem, "index": index, "name": function.name, "function": body, **row}
