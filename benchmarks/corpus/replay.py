@@ -83,7 +83,7 @@ def difference(actual: torch.Tensor, expected: torch.Tensor) -> float:
         return 0.0
     if not expected.dtype.is_floating_point:
         return (actual != expected).float().mean().item()
-    actual, expected = actual.double(), expected.double()
+    actual, expected = actual.float(), expected.float()
     is_same = (actual == expected) | (actual.isnan() & expected.isnan())
     error = (actual - expected).masked_fill_(is_same, 0).norm() / expected.nan_to_num(0, 0, 0).norm()
     return error.nan_to_num(torch.inf, torch.inf).item()
@@ -188,6 +188,8 @@ def measure(path: Path, rows: dict[int, dict[str, Any]]) -> dict[int, dict[str, 
     replay = Replay(case)
     for index, launch in _walk(case, replay, list(rows)):
         _time(replay, launch, rows[index])
+    del replay
+    torch.cuda.empty_cache()
     return rows
 
 

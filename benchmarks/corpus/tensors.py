@@ -62,7 +62,7 @@ def make_storage(storage: Storage) -> torch.Tensor:
         return torch.empty(storage.size, device="cuda").normal_(0, storage.deviation).to(dtype)
     low, high = storage.bounds
     if low == high:
-        return torch.full([storage.size], low, dtype=torch.float64, device="cuda").to(dtype)
+        return torch.tensor([low], dtype=torch.float64).to(dtype).cuda().repeat(storage.size)
     if dtype.is_floating_point:
         return torch.empty(storage.size, device="cuda").uniform_(low, high).to(dtype)
     return torch.randint(int(low), int(high) + 1, [storage.size], dtype=dtype, device="cuda")

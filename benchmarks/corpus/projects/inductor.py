@@ -57,11 +57,11 @@ def llama() -> None:
 
 
 def qwen() -> None:
-    _language("qwen3", hidden_size=2048, intermediate_size=6144, num_attention_heads=16, num_key_value_heads=8)
+    _language("qwen3", vocab_size=32768, hidden_size=2048, intermediate_size=6144, num_key_value_heads=8)
 
 
 def gemma() -> None:
-    _language("gemma2", "eager", vocab_size=65536)
+    _language("gemma2", "eager", vocab_size=32768)
 
 
 def gpt2() -> None:
