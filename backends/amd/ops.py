@@ -21,6 +21,11 @@ class ReadOnly(Fact, key="amdg.read_only"):
 
 
 @dataclass(frozen=True)
+class Nearby(Fact, key="amdg.nearby"):
+    """On an access: its author vouches that its tensor of offsets stays within 2 GiB of its single pointer."""
+
+
+@dataclass(frozen=True)
 class KnownSlot(Fact, key="amdg.known_slot"):
     """The number that a `ttg.slot` is always given. Its operand still shows which wait it follows."""
 
@@ -33,7 +38,7 @@ class InOrder(Fact, key="amdg.in_order"):
 
 
 class BufferAccess(Op, ttg.Constrained):
-    """An access at `offsets` bytes into the descriptor of the kernel argument `base`, where `mask` holds.
+    """An access at `offsets` bytes into the descriptor of the pointer `base`, where `mask` holds.
 
     Nothing is accessed unless the scalar `condition` holds. Neither needs a branch: the hardware ignores offsets that
     are out of the descriptor's range.
@@ -124,6 +129,15 @@ def copied_bits(op: DirectCopy | BufferCopy) -> list[int]:
 
 class Advance(Op, name="amdg.advance"):
     """An i32 by which a loop has moved its offsets, hidden from LLVM. That would give each offset its own counter."""
+
+    src: Value
+
+    def infer(self) -> Sequence[Type]:
+        return [self.src.type]
+
+
+class Uniform(Op, name="amdg.uniform"):
+    """An i32 that is equal in all lanes, in a scalar register."""
 
     src: Value
 

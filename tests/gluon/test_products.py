@@ -102,3 +102,28 @@ def test_warpgroups_read_any_layout_of_atoms(simulate, left, right, warps):
         expected = a @ b + c * bool(adds)
         by_warpgroups[(1,)](a, b, c, adds, left, right, layout, num_warps=warps[0] * warps[1])
         np.testing.assert_array_equal(c, expected)
+
+
+@gluon.jit
+def sum_backwards(x, out, count):
+    layout: gl.constexpr = gl.BlockedLayout([4], [64], [1], [0])
+    linear: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
+    near, far = (
+        gl.allocate_shared_memory(gl.int32, [16384], linear),
+        gl.allocate_shared_memory(gl.int32, [1024], linear),
+    )
+    places, total = gl.arange(0, 1024, layout), gl.zeros([1024], gl.int32, layout)
+    x, behind = x + 1024 * count, places - 1024
+    for _ in range(count):
+        far.store(gl.amd.cdna4.buffer_load(x, behind))
+        total = 2 * total + far.load(layout)
+        x -= 1024
+    near._keep_alive()
+    gl.store(out + places, total)
+
+
+def test_a_buffer_moves_with_its_pointer(simulate):
+    simulate("hip:gfx950")
+    x, out = np.arange(3 * 1024, dtype=np.int32).reshape(3, 1024), np.zeros(1024, np.int32)
+    assert "amdg.uniform" in sum_backwards[(1,)](x, out, 3, num_warps=1).asm["ttgir"]
+    np.testing.assert_array_equal(out, [1, 2, 4] @ x)

@@ -389,6 +389,13 @@ def test_gluon_gemm_afp4wfp4():
     assert_near(op("gluon.gemm_afp4wfp4.gemm_afp4wfp4")(x, w, s, t), left @ right.T)
 
 
+@needs_gluon
+def test_gluon_gemm_afp4wfp4_by_columns():
+    """The kernel's layouts are for scales that are contiguous down the rows."""
+    (x, s, left), (w, t, right) = mxfp4(256, K), mxfp4(N, K)
+    assert_near(op("gluon.gemm_afp4wfp4.gemm_afp4wfp4")(x, w, s.T.contiguous().T, t.T.contiguous().T), left @ right.T)
+
+
 @pytest.mark.parametrize("parts", [1, 2])
 def test_gluon_paged_decode(parts):
     (k, v, table, own), q, out = paged(300), randn(1, HEADS, WIDTH), empty(1, HEADS, WIDTH)

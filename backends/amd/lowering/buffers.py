@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tritium.backends.amd.lowering.thread import AmdThread
-from tritium.backends.amd.ops import BUFFER_BIAS, Advance, BufferAccess, BufferLoad, BufferStore, InOrder
+from tritium.backends.amd.ops import BUFFER_BIAS, Advance, BufferAccess, BufferLoad, BufferStore, InOrder, Uniform
 from tritium.ir.llvm.conversion.memory import masks_of, repeating_registers, vector_bits
 from tritium.ir.llvm.packing import from_memory, memory_type, to_memory
 from tritium.ir.llvm.patterns import Patterns, Registers
@@ -76,3 +76,8 @@ def advance(op: Advance, thread: AmdThread) -> Registers:
     """The iterations of an unrolled loop share what is hidden. It takes the bias along, which then costs nothing."""
     base, constant = thread.scalar(op.src).split()
     return [thread.hidden(base + BUFFER_BIAS) + (constant - BUFFER_BIAS)]
+
+
+@patterns.lower(Uniform)
+def uniform(op: Uniform, thread: AmdThread) -> Registers:
+    return [thread.call("llvm.amdgcn.readfirstlane.i32", I32, thread.scalar(op.src), pure=True)]

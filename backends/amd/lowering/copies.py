@@ -16,7 +16,7 @@ from tritium.ir.core import Op, Region
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import apply, log2, span
 from tritium.ir.llvm.conversion.memory import masks_of
-from tritium.ir.llvm.patterns import Patterns, Registers
+from tritium.ir.llvm.patterns import DECLINE, Decline, Patterns, Registers
 from tritium.ir.llvm.types import GLOBAL, I1, I16, I32
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
@@ -55,6 +55,15 @@ def slot(op: ttg.Slot, thread: AmdThread) -> Registers:
         moving, start = thread.i32(0), start + known.number * type.slot_bytes
     near = start % _REACH if start % _REACH + type.slot_bytes <= _REACH else 0
     return [base + (moving if near == start else thread.hidden(moving + (start - near))) + near]
+
+
+@patterns.lower(ttg.LocalAlloc)
+def allocate(op: ttg.LocalAlloc, thread: AmdThread) -> Registers | Decline:
+    """Likewise for an author's single tile. Otherwise each access to it would keep an address in a register."""
+    start = ttg.Allocation.of(op).offset
+    if not op.tracked or op.src or start < _REACH or ttg.buffer_type(op.result).slots > 1:
+        return DECLINE
+    return [thread.shared_address(0) + thread.hidden(thread.i32(start))]
 
 
 @patterns.lower(BufferCopy)

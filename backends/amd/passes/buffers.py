@@ -11,19 +11,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from tritium.backends.amd.ops import BUFFER_BIAS, BUFFER_LIMIT, Advance, BufferCopy, BufferLoad, BufferStore, DirectCopy
+from tritium.backends.amd.ops import (
+    BUFFER_BIAS,
+    BUFFER_LIMIT,
+    Advance,
+    BufferCopy,
+    BufferLoad,
+    BufferStore,
+    DirectCopy,
+    Nearby,
+    Uniform,
+)
 from tritium.backends.amd.passes.distances import arguments_of
 from tritium.ir import expressions
-from tritium.ir.core import Builder, Module, Op, PointerType, Value, erase_dead, i32, register_pass
+from tritium.ir.core import Builder, Module, Op, PointerType, Value, erase_dead, i8, i32, register_pass
 from tritium.ir.expressions import Expr, storage_bytes
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.masks import apply_other
 from tritium.ir.gpu.assignment.preferences import ties
-from tritium.ir.tile import arith, scf, tt
+from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.assumptions import assume
 
 _MOVES = (tt.Splat, tt.Broadcast, tt.ExpandDims, tt.Reshape, tt.Trans, tt.Bitcast, ttg.ConvertLayout, arith.Select)
 _CONTROL = (scf.For, scf.While, scf.Yield, scf.Condition)
+_FEW_BYTES = 16
+"""For one vector, an addition in each lane costs less than a new descriptor."""
 _NEAR_BYTES = 1 << 26
 """A 32-bit argument is often a size that exceeds a small storage. As a distance, one up to this stays in reach."""
 
@@ -100,11 +112,13 @@ def _gains(family: set[Value]) -> bool:
 def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
     users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
     strides = {op: op.pointee.itemsize for op in users if isinstance(op, tt.AddPtr)}
+    parts = {op: found for op in users if Nearby.find(op) and (found := _moving_parts(op.operands[0]))}
     argument.replace_with(arith.constant(Builder.after_value(argument), BUFFER_BIAS, i32))
     for value in family - {argument}:
         value.type = value.type.with_element(i32)
     for op in users:
         b = Builder.before(op)
+        place = _from_own_pointer(b, argument, *parts[op]) if op in parts else (argument, op.operands[0])
         if isinstance(op, tt.AddPtr):
             op.replace_with(b(arith.AddI(op.ptr, _in_bytes(b, op.offset, strides[op]))))
         elif isinstance(op, tt.Splat) and isinstance(op.src.region.owner, scf.For):
@@ -113,17 +127,35 @@ def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
             op.replace_with(op.src)
         elif isinstance(op, tt.Load):
             apply_other(op)
-            load = BufferLoad(argument, op.ptr, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
+            load = BufferLoad(*place, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
             load.attrs = op.attrs
             op.replace_with(b(load))
         elif isinstance(op, tt.Store):
-            store = b.insert(BufferStore(argument, op.ptr, *_split_mask(b, op.mask), op.cache == "cs", op.value))
+            store = b.insert(BufferStore(*place, *_split_mask(b, op.mask), op.cache == "cs", op.value))
             store.attrs = op.attrs
             op.erase()
         elif isinstance(op, DirectCopy):
-            copy = b.insert(BufferCopy(argument, op.ptr, *_split_mask(b, op.mask), op.streaming, op.buffer))
+            copy = b.insert(BufferCopy(*place, *_split_mask(b, op.mask), op.streaming, op.buffer))
             copy.attrs = op.attrs
             op.erase()
+
+
+def _moving_parts(pointers: Value) -> tuple[tt.Splat, Value, int] | None:
+    """The single pointer, the offsets and their unit, if a loop moves only the first, and a lane has many offsets."""
+    if isinstance(pointers.op, tt.AddPtr) and isinstance(single := pointers.op.ptr.op, tt.Splat):
+        offsets, loop = pointers.op.offset, single.src.region.owner
+        unit, is_fixed = pointers.op.pointee.itemsize, offsets.region is not single.src.region
+        if isinstance(loop, scf.For | scf.While) and is_fixed and len(offsets.type.layout.indices) * unit > _FEW_BYTES:
+            return single, offsets, unit
+    return None
+
+
+def _from_own_pointer(b: Builder, argument: Value, single: tt.Splat, offsets: Value, unit: int) -> tuple[Value, Value]:
+    """The descriptor moves with the pointer, so the loop adds nothing to each lane's offsets."""
+    distance = build.with_constant(b, arith.SubI, single.src, BUFFER_BIAS)
+    start = b(tt.AddPtr(b(tt.Bitcast(argument, PointerType(i8))), b(Uniform(distance))))
+    outside = Builder.after_value(offsets)
+    return start, build.with_constant(outside, arith.AddI, _in_bytes(outside, offsets, unit), BUFFER_BIAS)
 
 
 def _in_bytes(b: Builder, offset: Value, stride: int) -> Value:

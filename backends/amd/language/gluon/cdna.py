@@ -7,6 +7,7 @@ from typing import Any
 
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.language.gluon.layouts import AMDMFMALayout, AMDWMMALayout
+from tritium.backends.amd.ops import Nearby
 from tritium.ir.core import CompileError
 from tritium.language import types
 from tritium.language.context import builtin, current
@@ -39,9 +40,11 @@ def buffer_load(
     ptr: tensor, offsets: tensor, mask: Operand | None = None, other: Operand | None = None, cache: str | None = None
 ) -> tensor:
     """Reads `ptr[offsets]`."""
-    return tensors.load(
-        _pointers("buffer_load", ptr, offsets), mask, None if mask is None else other, cache_modifier=cache
-    )
+    pointers = _pointers("buffer_load", ptr, offsets)
+    loaded = tensors.load(pointers, mask, None if mask is None else other, cache_modifier=cache)
+    for access in pointers.handle.users:
+        Nearby().attach(access)
+    return loaded
 
 
 @builtin
@@ -82,7 +85,7 @@ def buffer_load_to_shared(
     cache_modifier: str = "",
 ) -> None:
     """Starts to copy `ptr[offsets]`."""
-    global_load_to_shared(dest, _pointers("buffer_load_to_shared", ptr, offsets), mask, other, cache_modifier)
+    copies.start_copy(dest, buffer_load(ptr, offsets, mask, other, cache_modifier))
 
 
 @builtin
