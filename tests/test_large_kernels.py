@@ -121,3 +121,35 @@ def test_unrolled_products_reuse_shared_memory():
     out = np.zeros((64, 64), np.float32)
     Target("cuda:90", simulate=True).open().launch(products, (1,), x, y, out, COUNT=20)
     np.testing.assert_array_equal(out, (x.astype(np.float32) @ y.astype(np.float32)).sum(0))
+
+
+@pytest.mark.parametrize("asynchronous", [True, False])
+def test_the_accumulators_of_many_products_change_registers(monkeypatch, asynchronous):
+    monkeypatch.setattr("tritium.backends.nvidia.lowering.wgmma._MANY_PRODUCTS", 2)
+    monkeypatch.setattr("tritium.backends.nvidia.passes.product_waits._MOST_RUNNING", 2)
+    monkeypatch.setattr("tritium.backends.nvidia.nvg.Wgmma.can_be_asynchronous", asynchronous)
+    count = 3 + asynchronous
+    x, y = np.random.default_rng(0).integers(-3, 4, (2, count, 64, 64)).astype(np.float16)
+    out = np.zeros((64, 64), np.float32)
+    compiled = Target("cuda:90", simulate=True).open().launch(products, (1,), x, y, out, COUNT=count)
+    assert compiled.asm["ptx"].count("0x3210") >= 64
+    np.testing.assert_array_equal(out, (x.astype(np.float32) @ y).sum(0))
+
+
+@triton.jit
+def sines(x, out, COUNT: tl.constexpr):
+    i = tl.arange(0, 128)
+    y = tl.load(x + i)
+    for k in tl.static_range(COUNT):
+        y = tl.sin(y + k)
+    tl.store(out + i, y)
+
+
+@pytest.mark.parametrize(("count", "calls"), [(2, 0), (300, 300)])
+def test_a_long_function_is_called_where_its_copies_would_be_many(count, calls):
+    x, out = np.geomspace(1e-3, 1e9, 128, dtype=np.float32), np.zeros(128, np.float32)
+    compiled = Target("cuda:90", simulate=True).open().launch(sines, (1,), x, out, COUNT=count)
+    assert compiled.asm["ptx"].count("call.uni") == calls
+    for k in range(count):
+        x = np.sin(x + np.float32(k))
+    np.testing.assert_allclose(out, x, atol=1e-4)

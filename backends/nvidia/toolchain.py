@@ -59,21 +59,27 @@ def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), pt
     processor = f"sm_{known.number}{'a' * chip.is_specific}"
     level = max(known.first_ptx, min(ptx_version or _FOREIGN_PTX, _FOREIGN_PTX) * bool(is_unchecked or extern_libs))
     machine = codegen.Machine(TRIPLE, processor, f"+ptx{level}")
+    paths = [path for name, path in extern_libs if name != "libdevice"]
+    path = dict(extern_libs).get("libdevice")
+
+    def from_libdevice(symbols: frozenset[str]) -> bytes:
+        found = path or find_libdevice()
+        if found is None or not os.path.isfile(found):
+            raise MissingTool(f"this kernel needs NVIDIA's libdevice for {min(symbols)}: {INSTALL}")
+        return bitcode.excerpt(_libdevice(found), symbols)
+
+    if not paths and (path is None or path.endswith(".bc")):  # Only libdevice can define them, and as bitcode.
+        llir = libraries.limit_inlining(llir, "__nv_", from_libdevice)
     program = codegen.Program(llvm20.respell(llir) if codegen.is_llvm_20() else llir, machine)
 
     def missing() -> frozenset[str]:
         return frozenset(program.undefined()).difference(_SYSTEM_CALLS)
 
-    paths = [path for name, path in extern_libs if name != "libdevice"]
     is_unchecked |= libraries.link(program, paths)
-    path = dict(extern_libs).get("libdevice")
     if path and not all(symbol.startswith("__nv_") for symbol in missing()):
         is_unchecked |= libraries.link(program, [path])
     if any(symbol.startswith("__nv_") for symbol in missing()):
-        path = path or find_libdevice()
-        if path is None or not os.path.isfile(path):
-            raise MissingTool(f"this kernel needs NVIDIA's libdevice for {min(missing())}: {INSTALL}")
-        program.link([bitcode.excerpt(_libdevice(path), missing())])
+        program.link([from_libdevice(missing())])
     libraries.require(missing(), paths)
     program.optimize()
     if llir.count("\n  br ") > _MANY_BRANCHES:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from tritium.ir.llvm.codegen import Program, checked, parse_alone
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 """How a file of bitcode starts, bare or wrapped."""
 _PROCESSOR = re.compile(r'"(?:target-cpu|target-features|tune-cpu)"="[^"]*"')
+_CALL = re.compile(r'\bcall [^@\n]*@"([^"]+)"\(.*?\)(?=, !dbg |$)', re.MULTILINE)
+_FEW_CALLS, _SHORT_FUNCTION, _MOST_INLINED = 32, 64, 100_000
+"""The last two are in lines of the library's own code. That many are 266 sines, which take the tools some seconds."""
 
 
 def _read(path: str, kernel: Any) -> str:
@@ -71,3 +75,19 @@ def require(missing: Collection[str], paths: Sequence[str], location: Location |
         absent = "".join(f"; there is no file {path}" for path in paths if not Path(path).is_file())
         hint = "name the file that defines it, as `extern_elementwise`'s path or in the option extern_libs={name: path}"
         raise CompileError(f"no library defines the function {min(missing)}{absent}", location, hint)
+
+
+def limit_inlining(text: str, prefix: str, library: Callable[[frozenset[str]], bytes]) -> str:
+    """Keeps the calls of a library's long functions as calls, if their copies would be a great deal of code.
+
+    The functions' names start with `prefix`, and `library` gives the bitcode that defines some of them.
+    """
+    if text.count(f'@"{prefix}') <= _FEW_CALLS:
+        return text
+    calls = Counter(name for name in _CALL.findall(text) if name.startswith(prefix))
+    module = parse_alone(library(frozenset(calls)))[0]
+    lines = {function.name: str(function).count("\n") for function in module.functions if function.name in calls}
+    long = {name for name in lines if lines[name] > _SHORT_FUNCTION}
+    if sum(calls[name] * lines[name] for name in long) <= _MOST_INLINED:
+        return text
+    return _CALL.sub(lambda call: call[0] + " noinline" * (call[1] in long), text)

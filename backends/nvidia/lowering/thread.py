@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from tritium import knobs
 from tritium.backends import launch
+from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.chips import chip_numbered
 from tritium.backends.nvidia.lowering import atomics, floats, memory
 from tritium.backends.nvidia.lowering.ptx import PtxThread, address, operands
@@ -70,6 +72,10 @@ class NvidiaThread(PtxThread):
         self.hidden_parameters: dict[launch.Parameter, Value] = {}
 
     # The kernel and the grid
+
+    @functools.cached_property
+    def wgmma_count(self) -> int:
+        return sum(1 for _ in self.kernel.body.find(nvg.Wgmma))
 
     def hidden_parameter(self, need: launch.Parameter) -> Value:
         """An i32 or an address, from a parameter that the first use appends."""

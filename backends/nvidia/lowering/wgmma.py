@@ -29,6 +29,8 @@ _NEW_BLOCK = (
     "again: mov.u64 time, %clock64; setp.eq.u64 never, time, 0; @never bra again; }\n"
 )
 """A branch that is never taken, which ends one of ptxas's basic blocks."""
+_MANY_PRODUCTS = 64
+"""ptxas takes minutes over 200 products and waits that update the same registers, and seconds if waits move them."""
 
 
 def _first_descriptor(
@@ -108,6 +110,8 @@ def _start(op: nvg.Wgmma, thread: NvidiaThread, depths: range, totals: Registers
             lines.append(f"wgmma.mma_async.sync.aligned.m64n{columns}k{depths.step}.{types} {', '.join(arguments)};")
     lines += ["wgmma.commit_group.sync.aligned;", *["wgmma.wait_group.sync.aligned 0;"] * wait, "}"]
     words = thread.ptx("\n".join(lines), outputs, inputs, updated=updated)
+    if wait and totals is not None:
+        words = _moved(thread, words)
     results = dict(zip(order, words if element.bits == 32 else thread.repack(words, element), strict=True))
     return [results.get(register, unchanged) for register, unchanged in enumerate(totals or thread[op.c])]
 
@@ -124,7 +128,7 @@ def _may_look_repeated(op: nvg.Wgmma, thread: NvidiaThread) -> bool:
         return False
     if any(isinstance(other, nvg.Acquire) for other in op.parent):
         staged = [buffer for buffer in staged if buffer.region is op.parent]
-    is_only = ttg.outside_loops(op) is op and list(thread.kernel.body.find(nvg.Wgmma)) == [op]
+    is_only = ttg.outside_loops(op) is op and thread.wgmma_count == 1
     return bool(staged) and not is_only
 
 
@@ -170,8 +174,18 @@ def wait(op: nvg.WgmmaWait, thread: NvidiaThread) -> tuple[Registers, ...]:
     held = [word for value in op.held if value.type.shape for word in as_operand(thread, thread[value])]
     registers = [register for value in op.values for register in thread[value]]
     text = f"wgmma.wait_group.sync.aligned {op.pending};"
-    finished = iter(thread.ptx(_NEW_BLOCK + text if op.pinned else text, (), held, updated=registers))
+    registers = thread.ptx(_NEW_BLOCK + text if op.pinned else text, (), held, updated=registers)
+    finished = iter(registers if op.pending else _moved(thread, registers))
     return tuple([next(finished) for _ in thread[value]] for value in op.values)
+
+
+def _moved(thread: NvidiaThread, finished: Registers) -> Registers:
+    """In a kernel of very many products, the same values in other registers, by a permutation that changes nothing."""
+
+    def move(word: Value) -> Value:
+        return thread.ptx("prmt.b32 $0, $1, 0, 0x3210;", [I32], [word])[0]
+
+    return [thread.by_words(value, move) for value in finished] if thread.wgmma_count > _MANY_PRODUCTS else finished
 
 
 @patterns.lower(nvg.ProxyFence)

@@ -11,7 +11,8 @@ Pipelining then only has to replace the first two ops by a copy that was started
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tritium.ir.core import (
@@ -86,29 +87,31 @@ def allows_reduced_precision(dot: tt.Dot) -> bool:
     return dot.a.type.element is f32 and dot.precision != "ieee"
 
 
-def _downstream(value: Value) -> Iterator[Op]:
-    """The users of `value`, and of all that is computed from it in the same iteration."""
+def _readers(op: Op) -> list[Op]:
+    """The ops that use what `op` gives, in the same iteration."""
+    results = op.parent.owner.results if op.is_terminator and isinstance(op.parent.owner, scf.If) else op.results
+    return [user for result in results for user in result.users]
+
+
+def _reach(starts: Iterable[Op], step: Callable[[Op], Iterable[Op]]) -> set[Op]:
     seen: set[Op] = set()
-    pending = list(value.users)
+    pending = list(starts)
     while pending:
         if (op := pending.pop()) not in seen:
             seen.add(op)
-            yield op
-            results = (
-                op.parent.owner.results if isinstance(op.parent.owner, scf.If) and op.is_terminator else op.results
-            )
-            pending += [user for result in results for user in result.users]
+            pending += step(op)
+    return seen
 
 
 def chained_dots(module: Module) -> set[Op]:
     """The dots whose rows should stay with one warp: they feed another's left operand, or are fed so."""
-    chained: set[Op] = set()
-    for first in module.body.find(tt.Dot):
-        after = set(_downstream(first.result))
-        for second in after:
-            if isinstance(second, tt.Dot) and (second.a.op is first or second.a.op in after):
-                chained |= {first, second}
-    return chained
+    dots = list(module.body.find(tt.Dot))
+    after, sources = _reach(dots, _readers), defaultdict[Op, list[Op]](list)
+    for op in after:
+        for reader in _readers(op):
+            sources[reader].append(op)
+    fed = {dot: left for dot in dots if (left := dot.a.op) is not None and left in after}
+    return _reach(fed.values(), sources.__getitem__).intersection(dots).union(fed)
 
 
 def _instruction_for(
