@@ -319,3 +319,20 @@ def test_the_vendors_product_and_the_graph_timers(dtype):
         d.zero_()
     graph.replay()
     assert gc.isenabled() and not d.any()
+
+
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no block-scaled products")
+@pytest.mark.parametrize(("kind", "bytes_in_a_row", "scales_in_a_row"), [("mxfp8", 512, 16), ("nvfp4", 256, 32)])
+def test_torch_takes_the_vendors_block_scaled_products(kind, bytes_in_a_row, scales_in_a_row, monkeypatch):
+    """Without a device, torch checks the types and the shapes, though only in the form that has no `out`."""
+    scaled_mm = torch._scaled_mm
+    monkeypatch.setattr(torch, "_scaled_mm", lambda *args, out, **kwargs: out.copy_(scaled_mm(*args, **kwargs)))
+    a, b, *scales = (
+        torch.empty(shape, dtype=torch.uint8, device="meta")
+        for shape in [(128, bytes_in_a_row), (256, bytes_in_a_row), 128 * scales_in_a_row, 256 * scales_in_a_row]
+    )
+    out = torch.empty(128, 256, dtype=torch.half, device="meta")
+    product = getattr(tritium.testing.cublas(), f"block_scaled_matmul_{kind}")
+    product(a, b, out, *scales)
+    with pytest.raises(RuntimeError, match="scal"):
+        product(a, b, out, scales[0][:16], scales[1])

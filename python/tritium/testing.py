@@ -100,6 +100,22 @@ class cublas:
             self.matmul(a, b, product)
             d.copy_(alpha * product + beta * c.float())
 
+    def block_scaled_matmul_mxfp8(self, a: Any, b: Any, c: Any, a_scale: Any, b_scale: Any) -> None:
+        """c = a @ b.T of fp8, with a power of two for each 32 elements along K, in cuBLAS's tiled order."""
+        _block_scaled(a, b, c, a_scale, b_scale, "float8_e4m3fn", "float8_e8m0fnu")
+
+    def block_scaled_matmul_nvfp4(self, a: Any, b: Any, c: Any, a_scale: Any, b_scale: Any) -> None:
+        """The same of fp4, two to a byte, with an fp8 scale for each 16 elements."""
+        _block_scaled(a, b, c, a_scale, b_scale, "float4_e2m1fn_x2", "float8_e4m3fn")
+
+
+def _block_scaled(a: Any, b: Any, c: Any, a_scale: Any, b_scale: Any, element: str, scale: str) -> None:
+    import torch
+
+    a, b = (x.view(getattr(torch, element)) for x in (a, b))
+    scales = (x.view(getattr(torch, scale)) for x in (a_scale, b_scale))
+    torch._scaled_mm(a, b.T, *scales, out_dtype=c.dtype, out=c)
+
 
 def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: str = "") -> None:
     """Raises an AssertionError unless two tensors, arrays or numbers nearly agree. NaNs are equal.

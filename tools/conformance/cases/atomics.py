@@ -167,7 +167,7 @@ def _poll_each(flags, out, SIZE: tl.constexpr):
 
 
 @case("atomics", size=(4, 6, 256))
-def poll_a_block(device, size):
+def block_of_polls(device, size):
     out = blank("int32", (size,))
     device.launch(_poll_each, 1, np.ones(size, "int32"), out, size)
     assert_same(out, (np.arange(size) % 3 == 1).astype("int32"))
