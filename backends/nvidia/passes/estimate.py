@@ -20,12 +20,15 @@ from tritium.backends.nvidia.passes.wgmma import ROWS, form_of, is_readable, rea
 from tritium.ir.core import Module, Op, Region, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.dots import (
+    READ_AGAIN_SHARE,
     Operand,
     chained_dots,
     choose_instruction,
     has_room_for_operands,
+    holders,
     is_invariant,
     warp_steps,
+    would_spill,
 )
 from tritium.ir.gpu.memory.allocate import lives_of
 from tritium.ir.gpu.memory.estimate import Need, Timeline, bytes_of, peak_bytes
@@ -158,6 +161,7 @@ class _Dots(Pressure):
         self._readers: dict[Value, list[Op]] = {}
         self._read_early: set[Value] = set()
         self._is_roomy = has_room_for_operands(estimator.module)
+        self._may_read_again = has_room_for_operands(estimator.module, READ_AGAIN_SHARE)
         body, totals, computes_operand, rows = estimator.kernel.body, [], False, []
         for dot in body.find(tt.Dot):
             is_chained = dot in estimator.chained
@@ -209,10 +213,12 @@ class _Dots(Pressure):
         steps = warp_steps(dot, row, self._warps, is_chained) if row else ()
         for side, value in enumerate((dot.a, dot.b), 1):
             operand, is_kept = Operand(value), is_invariant(value, dot)
+            if self._may_read_again and would_spill(value, holders(steps, side), self._warps * self._info.lanes):
+                is_kept = is_kept and not operand.is_loaded
             if not row and self._is_roomy:
                 self._stage(operand, True, dot)
             elif operand.is_loaded:
                 self._stage(operand, True, dot)
-                self._read_early.add(operand.source)
+                self._read_early.update([operand.source] * (is_kept or not is_invariant(value, dot)))
             if row and (is_kept or side == 1 or not operand.is_loaded):
-                self._copies[value] = 1 << sum(not (step[0] or step[side]) for step in steps)
+                self._copies[value] = holders(steps, side)

@@ -37,6 +37,11 @@ from tritium.ir.gpu.layouts import SharedLayout
 from tritium.ir.gpu.ttg import Mma
 from tritium.ir.tile import arith, scf, tt
 
+_MOST_KEPT_BYTES = 256
+"""Of one operand in one thread: a quarter of its registers."""
+READ_AGAIN_SHARE = 3 / 4
+"""If the operands take more of shared memory than this, one that never changes must give up its buffer."""
+
 
 class Operand:
     """An operand of a dot, seen through the transpositions and reshapes that lead to it from `source`."""
@@ -131,13 +136,24 @@ def is_invariant(value: Value, dot: Op) -> bool:
     return loop is not None and not loop.contains(value)
 
 
-def in_registers(value: Value, dot: Op) -> Value:
-    """An operand of `dot`, read back from a buffer if it comes from memory."""
+def holders(steps: Sequence[tuple[int, int, int]], side: int) -> int:
+    """How many warps hold each element of the left operand, whose `side` is 1, or of the right one."""
+    return 1 << sum(not (step[0] or step[side]) for step in steps)
+
+
+def would_spill(operand: Value, copies: int, threads: int) -> bool:
+    """If it were held in registers throughout a loop."""
+    return operand.type.size * operand.type.itemsize * copies > _MOST_KEPT_BYTES * threads
+
+
+def in_registers(value: Value, dot: Op, may_keep: bool = True) -> Value:
+    """An operand of `dot`, read back from a buffer if it comes from memory: before the loop, if it may be kept."""
     operand = Operand(value)
     if not operand.is_loaded:
         return value
     buffer = operand.stage_as_loaded()
-    return (Builder.after_value(buffer) if is_invariant(buffer, dot) else Builder.before(dot))(ttg.LocalLoad(buffer))
+    is_kept = may_keep and is_invariant(buffer, dot)
+    return (Builder.after_value(buffer) if is_kept else Builder.before(dot))(ttg.LocalLoad(buffer))
 
 
 def cast_element(b: Builder, value: Value, element: Type) -> Value:
@@ -186,6 +202,7 @@ def select_dots(module: Module, stage_operands: bool = True) -> None:
     """
     chip, is_roomy = ttg.KernelInfo.of(module).chip, stage_operands and has_room_for_operands(module)
     chained, dots = chained_dots(module), list(module.body.find(tt.Dot))
+    may_read_again = has_room_for_operands(module, READ_AGAIN_SHARE)
     for dot in dots:
         preferred, b = PreferredInstruction.find(dot), Builder.before(dot)
         table = [row for row in chip.instructions() if not preferred or row.name == preferred.name]
@@ -197,7 +214,12 @@ def select_dots(module: Module, stage_operands: bool = True) -> None:
         else:
             shape, (lanes, warps) = dot.c.type.shape, ttg.KernelInfo.threads_at(dot)
             steps = warp_steps(dot, row, warps, dot in chained) if row else fma_steps(shape, lanes * warps)
-            operands = (in_registers(dot.a, dot), in_registers(dot.b, dot), dot.c) if stage_operands else dot.operands
+            operands = list(dot.operands)
+            # What is there all along is read last, behind the wait for the other operand.
+            sides = sorted(enumerate((dot.a, dot.b), 1), key=lambda pair: is_invariant(pair[1], dot))
+            for side, value in sides if stage_operands else ():
+                may_keep = not (may_read_again and would_spill(value, holders(steps, side), lanes * warps))
+                operands[side - 1] = in_registers(value, dot, may_keep)
             total = _multiply(dot, operands, types, row or FMA, steps)
         assert total.op is not None
         Remark.add(total.op, row.name if row else "multiply-adds: no matrix instruction suits these types and sizes")
@@ -222,10 +244,11 @@ def _multiply(
     return b(Mma(x, y, z, row.name, threads[0], threads[1], threads[2], lanes))
 
 
-def has_room_for_operands(module: Module) -> bool:
-    """Whether shared memory could hold the operands of all the dots at once, and much else."""
+def has_room_for_operands(module: Module, share: float = 1 / 2) -> bool:
+    """Whether such a share of shared memory could hold the operands of all the dots at once."""
     tiles = {Operand(value).source for dot in module.body.find(tt.Dot) for value in (dot.a, dot.b)}
-    return 2 * sum(tile.type.size * tile.type.itemsize for tile in tiles) <= ttg.KernelInfo.of(module).chip.shared_bytes
+    needed = sum(tile.type.size * tile.type.itemsize for tile in tiles)
+    return needed <= share * ttg.KernelInfo.of(module).chip.shared_bytes
 
 
 def _multiply_in_steps(dot: tt.Dot, types: Sequence[Type]) -> Value:
