@@ -214,6 +214,11 @@ class MatrixCopy(ttg.Signal, name="nvg.matrix_copy"):
     source: Value
     target: Value
 
+    @property
+    def line_bytes(self) -> int:
+        type = ttg.buffer_type(self.target)
+        return tcgen05.columns_in_line(type) * type.scalar.itemsize
+
 
 class TensorCoreCommit(ttg.Signal, name="nvg.tensor_core_commit"):
     barrier: Value

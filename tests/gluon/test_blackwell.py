@@ -20,7 +20,7 @@ SWIZZLED = gl.constexpr(gl.NVMMASharedLayout(64, 16))
 
 @gluon.jit
 def gathered_product(a, rows, b, c, COPIES: gl.constexpr, WAITS: gl.constexpr):
-    x = gl.allocate_shared_memory(gl.float16, [128, 32], a.layout)
+    x = gl.allocate_shared_memory(gl.float16, [256, 32], a.layout).slice(128, 128)
     y = gl.allocate_shared_memory(gl.float16, [32, 32], SWIZZLED, gl.load(b + offsets(32, 32, ROWS)))
     barrier, layout = mbarrier.allocate_mbarrier(), blackwell.TensorMemoryLayout([128, 32], 1)
     mbarrier.init(barrier, count=1)
@@ -205,3 +205,19 @@ def test_a_kernel_waits_for_its_copies_before_it_frees_their_target(simulate):
     simulate("cuda:100")
     ptx = copy_and_leave[(1,)](np.ones((128, 32), np.float16)).asm["ptx"]
     assert ptx.index("tcgen05.cp") < ptx.index("try_wait") < ptx.index("tcgen05.dealloc")
+
+
+@gluon.jit
+def windows(out):
+    layout: gl.constexpr = blackwell.TensorMemoryLayout([128, 16], 1)
+    tiles = blackwell.allocate_tensor_memory(gl.int32, [3, 256, 16], layout)
+    tiles.index(2).store(offsets(256, 16, ROWS))
+    part = tiles.slice(1, 2, 0).index(1).slice(128, 128, 0).slice(5, 8)
+    gl.store(out + offsets(128, 8, ROWS), part.load(ROWS))
+
+
+def test_slices_of_tiles_rows_and_odd_columns(simulate):
+    simulate("cuda:100")
+    out = np.zeros((128, 8), np.int32)
+    windows[(1,)](out)
+    np.testing.assert_array_equal(out, np.arange(256 * 16).reshape(256, 16)[128:, 5:13])

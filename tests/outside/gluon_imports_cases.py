@@ -19,6 +19,7 @@ _IS_HEAVY = re.compile(r"sglang$|vllm\.models(\.\w+){0,2}$")
 
 def modules(about, checkout):
     root = Path(checkout, about.package).parents[about.depth - 1]
+    sys.path.append(str(root))
     for path in sorted(Path(checkout, about.package).rglob("*.py")):
         if _IMPORTS_GLUON.search(path.read_text()):
             yield ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")

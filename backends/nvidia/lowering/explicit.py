@@ -20,7 +20,7 @@ from tritium.backends.nvidia.lowering.tcgen05 import address_of, as_issuer, step
 from tritium.backends.nvidia.lowering.tma import CopyingThread
 from tritium.ir import core
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.layouts import bits_of, coordinates, dim_bits, log2, redundant, span, union
+from tritium.ir.gpu.layouts import apply, bits_of, coordinates, dim_bits, log2, redundant, span, union
 from tritium.ir.llvm import I1, I16, I32, I64, Patterns, Registers, Value
 from tritium.ir.llvm.remote import holding_blocks
 from tritium.ir.llvm.shared import vector_addresses
@@ -154,7 +154,7 @@ def _boxes(op: ops.BulkCopy, thread: CopyingThread) -> Iterator[tuple[Value, lis
     if op.rows:
         # The engine applies the swizzle itself, so a piece that starts within a pattern is given its plain address.
         layout, rows = op.rows.type.layout, thread[op.rows]
-        steps = [placement.offset(row * shape[1]) * itemsize & -128 for row in layout.warps]
+        steps = [apply(placement.offsets, row * shape[1]) * itemsize & -128 for row in layout.warps]
         start += thread.linear(thread.uniform(thread.warp), steps)
         columns = span(bits_of(shape[1] - op.box[1] & ~union(placement.blocks)))
         for first, column in itertools.product(range(0, len(rows), 4), columns):
@@ -216,10 +216,11 @@ def store_wait(op: ops.BulkStoreWait, thread: CopyingThread) -> None:
 def copy_matrix(op: ops.MatrixCopy, thread: CopyingThread) -> None:
     type = ttg.buffer_type(op.source)
     (rows, columns), source = type.placement.shape, SharedOperand(type, 1, TCGEN05)
-    lines = ["{ .reg .b32 low; .reg .b64 source;"]
-    for row, column in itertools.product(range(0, rows, 128), range(0, columns, 32 // type.scalar.itemsize)):
+    lines, width = ["{ .reg .b32 low; .reg .b64 source;"], min(op.line_bytes, 32)
+    for row, column in itertools.product(range(0, rows, 128), range(0, columns, width // type.scalar.itemsize)):
         lines.append(source.setup("source", "$1", row, column))
-        lines.append(f"tcgen05.cp.{group_qualifier(op)}.128x256b [$0+{step_to(op.target, row, column)}], source;")
+        target = f"[$0+{step_to(op.target, row, column)}]"
+        lines.append(f"tcgen05.cp.{group_qualifier(op)}.128x{8 * width}b {target}, source;")
     inputs = [address_of(thread, op.target), low_word(thread.scalar(op.source).bitcast(I32), source.leading_bytes)]
     with as_issuer(op, thread):
         thread.ptx("\n".join([*lines, "}"]), (), inputs)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -135,15 +136,24 @@ class buffer_descriptor(Aggregate):
         return view
 
     def _slice(self, start: int, length: int, dim: int) -> Self:
-        buffer, dim = self.tile("slice"), axis_index(dim, self.rank)
+        dim, whole = axis_index(dim, self.rank), self.type.in_ir
         start, length = static_int(start, "the start of a slice"), static_int(length, "the length of a slice")
-        if length < 1 or length.bit_count() != 1 or start % length or not 0 <= start <= self.shape[dim] - length:
-            problem = f"cannot take {length} elements from {start} on, of {self.shape[dim]}"
-            raise CompileError(problem, hint="give a power of two as the length, and start at a multiple of it")
+        if length < 1 or not 0 <= start <= self.shape[dim] - length:
+            raise CompileError(f"cannot take {length} elements from {start} on, of {self.shape[dim]}")
         sizes = tuple(length if axis == dim else size for axis, size in enumerate(self.shape))
-        return self._view(
-            ttg.Slice.of(buffer, [start * (axis == dim) for axis in range(self.rank)], sizes), shape=sizes
-        )
+        if dim == 0 and self.shape != whole.placement.shape:
+            slots = ttg.Window(self.handle.handle, start * whole.slot_bytes, whole.with_slots(length))
+            return self._view(slots, shape=sizes)
+        starts = [start * (axis == dim) for axis in range(self.rank)]
+        box = self._box(starts, sizes) if length.bit_count() == 1 else None
+        if box is None:
+            problem = f"cannot take {length} elements from {start} on, of {self!r}"
+            raise CompileError(problem, hint="give a power of two as the length, and start at a multiple of it")
+        return self._view(box, shape=sizes)
+
+    def _box(self, starts: Sequence[int], sizes: Shape) -> Op | None:
+        """The view of a part of one tile, if this memory has one."""
+        return None if any(map(operator.mod, starts, sizes)) else ttg.Slice.of(self.tile("slice"), starts, sizes)
 
     def _as(self, type: buffer_type) -> Self:
         for buffer in (self.type.in_ir, type.in_ir):
@@ -256,7 +266,7 @@ class shared_memory_descriptor(buffer_descriptor):
 
     @builtin
     def slice(self, start: int, length: int, dim: int = 0) -> Self:
-        """`length` elements along `dim`. The length is a power of two, and `start` a multiple of it."""
+        """`length` elements along `dim`. Within a tile, that is a power of two, and `start` a multiple of it."""
         return self._slice(start, length, dim)
 
     def _renumbered(self, placed: ir.SharedLayout, layout: SharedLayout | None, whole: Shape) -> Self:

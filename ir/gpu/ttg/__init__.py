@@ -12,6 +12,7 @@ from tritium.ir.gpu.ttg.buffers import (
     Slice,
     Slot,
     View,
+    Window,
     buffer_type,
 )
 from tritium.ir.gpu.ttg.constraints import Constrained, Constraints, Transfer, positions
@@ -50,7 +51,7 @@ __all__ = [
     "LocalGather", "LocalLoad", "LocalScatter", "LocalStore", "MatrixProduct", "MayLag", "Meet", "Mma",
     "OncePerElement", "OperandLayouts", "OrderedByHand", "PASSING", "PartOf", "Phase", "Piece", "PinnedLayout",
     "PrefetchCache", "ProgramOf", "Reinterpret", "Remote", "Role", "Scattered", "Signal", "Slice", "Slot", "Specialize",
-    "Stall", "Start", "Transfer", "Turns", "View", "Wait", "Watch", "Worker", "aliases_of", "allocations_of",
+    "Stall", "Start", "Transfer", "Turns", "View", "Wait", "Watch", "Window", "Worker", "aliases_of", "allocations_of",
     "buffer_type", "buffer_users", "constraints_of", "lives", "may_write", "outside_loops", "positions", "role_of",
     "started_since",
 ]  # fmt: skip

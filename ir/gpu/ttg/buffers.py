@@ -161,6 +161,19 @@ class Slice(View, name="ttg.slice"):
         self.require(given is part, f"must give {part}")
 
 
+class Window(View, name="ttg.window"):
+    """The bytes from `start` on as another buffer: some of its slots, or a slice that no box makes."""
+
+    start: int
+    result_type: Type
+
+    def verify(self) -> None:
+        self.require(isinstance(self.result_type, BufferType), "must give a buffer")
+        old, new = buffer_type(self.buffer), buffer_type(self.result)
+        self.require(new.space == old.space, f"must stay in {old.space.name}")
+        self.require(0 <= self.start <= old.reach - new.reach, "reaches beyond its buffer")
+
+
 class Reinterpret(View, name="ttg.reinterpret"):
     """The same bytes as another tile: a transposition or a reshape that moves nothing, or other elements."""
 

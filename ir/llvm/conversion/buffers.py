@@ -32,6 +32,11 @@ def slot(op: ttg.Slot, thread: Thread) -> Registers:
     return [thread.scalar(op.buffer) + thread.scalar(op.slot) * ttg.buffer_type(op.buffer).slot_bytes]
 
 
+@patterns.lower(ttg.Window)
+def window(op: ttg.Window, thread: Thread) -> Registers:
+    return [thread.scalar(op.buffer) + op.start]
+
+
 @patterns.lower(ttg.Reinterpret, ttg.Slice)
 def retype(op: ttg.View, thread: Thread) -> Registers:
     return thread[op.buffer]

@@ -179,11 +179,11 @@ def tcgen05_copy(src: shared_memory_descriptor, dst: tensor_memory_descriptor) -
     if isinstance(dst.layout, TensorMemoryScalesLayout):
         _issue(ops.ScalesCopy(source, target), "tcgen05_copy", src, dst)
         return
-    width = tcgen05.columns_in_line(ttg.buffer_type(target)) * dst.dtype.itemsize
-    if (dst.layout.block[0], dst.layout.col_stride) != (128, 1) or dst.layout.fp4_padded or width < 32:
-        raise CompileError("tcgen05_copy needs blocks of 128 rows of at least 32 bytes, with col_stride=1")
+    copy = ops.MatrixCopy(source, target)
+    if (dst.layout.block[0], dst.layout.col_stride) != (128, 1) or dst.layout.fp4_padded or copy.line_bytes < 16:
+        raise CompileError("tcgen05_copy needs blocks of 128 rows of at least 16 bytes, with col_stride=1")
     require_readable(src, 1, 128, "tcgen05_copy", transposable=())
-    emit_all(ops.MatrixCopy(source, target))
+    emit_all(copy)
 
 
 @builtin

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tritium.backends.nvidia import tcgen05
-from tritium.backends.nvidia.chips import TENSOR_MEMORY
+from tritium.backends.nvidia.chips import COLUMN_BYTES, TENSOR_MEMORY
 from tritium.backends.nvidia.language.gluon.features import require, when
-from tritium.ir.core import CompileError
+from tritium.ir.core import CompileError, Op
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import Shape, SharedLayout, apply, bits_of, coordinates, dim_bits, flatten, log2
 from tritium.language import standard, types
@@ -129,6 +129,13 @@ class tensor_memory_descriptor_type(buffer_type):
         return DistributedLinearLayout.of(replace(layout, registers=tuple(registers)))
 
 
+def _within_a_column(type: ttg.BufferType) -> set[tcgen05.Place]:
+    """Its steps over bytes and lanes, but for the one between the two blocks that share a warp's lanes."""
+    steps = {place for place in tcgen05.places_of(type).values() if not place.column}
+    is_full = tcgen05.lane_bits(type)[4] == 16 * type.placement.shape[1]
+    return steps if is_full else steps - {tcgen05.Place(0, 16, 0)}
+
+
 class tensor_memory_descriptor(buffer_descriptor):
     """A buffer in tensor memory."""
 
@@ -176,12 +183,25 @@ class tensor_memory_descriptor(buffer_descriptor):
 
     @builtin
     def slice(self, start: int, length: int, dim: int = 1) -> Self:
-        """`length` columns. That is a power of two, and `start` a multiple of it."""
-        if dim not in (1, -1):
-            raise CompileError("Tritium slices tensor memory only along its columns")
-        if static_int(length, "the length of a slice") * self.dtype.itemsize * self.layout.col_stride < 4:
-            raise CompileError("a slice of tensor memory needs whole words")
-        return self._slice(start, length, 1)
+        """`length` tiles; or a power of two of columns, or of blocks of rows."""
+        part = self._slice(start, length, dim)
+        if _within_a_column(part.type.in_ir) != _within_a_column(self.type.in_ir):
+            raise CompileError("a slice of tensor memory needs whole words, and whole blocks of rows")
+        return part
+
+    def _box(self, starts: Sequence[int], sizes: Shape) -> Op | None:
+        """Columns that lie one after another may start at any word."""
+        whole = self.type.in_ir
+        if (box := super()._box(starts, sizes)) or starts[0] or tcgen05.columns_in_line(whole) < self.shape[1]:
+            return box
+        first = tcgen05.place_of(whole.placement.offset(starts[1]) * whole.scalar.itemsize)
+        placed, start = whole.placement.part((0, 0), sizes), first.column * COLUMN_BYTES
+        placed = replace(placed, origin=placed.origin % (COLUMN_BYTES // whole.scalar.itemsize))
+        return (
+            None
+            if first.byte
+            else ttg.Window(self.tile("slice"), start, ttg.BufferType(whole.scalar, placed, 1, whole.space))
+        )
 
     @builtin
     def reinterpret(self, dtype: Any = None, shape: Any = None, layout: Any = None) -> Self:
