@@ -12,7 +12,7 @@ loop would, in the same order, so the loop's buffers, barriers and waits serve i
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tritium.backends.amd.chips import chip_of
 from tritium.backends.amd.ops import InOrder, KnownSlot
@@ -31,7 +31,7 @@ _MOST_COPIES = 4
 _ADDRESSES, _MOST_REGISTERS = 64, 192
 """The registers that a twin needs beside its tensors, and the most that both may take."""
 
-Known = Mapping[Value, int | None]
+Known = Mapping[Value, int]
 
 
 def is_short(loop: scf.For) -> bool:
@@ -55,7 +55,7 @@ def unroll_steady_states(module: Module, waves_per_eu: int = 0) -> None:
             rings = (ttg.buffer_type(op.buffer).slots for op in loop.body if isinstance(op, ttg.Slot))
             copies = max(2, math.lcm(*rings))
             if copies <= _MOST_COPIES and _most_iterations(loop) >= 2 * copies + max(tests.values()):
-                _put_twin_before(loop, copies, tests)
+                _put_twin_before(loop, _cycle(loop, copies, _slot_numbers(module.body.walk(), {})), tests)
     erase_dead(module.body)
 
 
@@ -75,37 +75,36 @@ def _countdowns(loop: scf.For) -> Iterator[tuple[arith.CmpI, int]]:
                         yield test, int(least)
 
 
-def _number(value: Value, known: Known) -> int | None:
-    """A slot's number, if it follows from the known values by the arithmetic that steps through a ring."""
-    op = value.op
-    if value.type.shape or op is None or isinstance(op, arith.Constant):
-        number = arith.constant_of(value)
-        return number if isinstance(number, int) and value.type is i32 else known.get(value)
-    if isinstance(op, ttg.AsyncCommit | ttg.AsyncWait):
-        return _number(op.operands[value.index], known)
-    is_equality = isinstance(op, arith.CmpI) and op.predicate == "eq"
-    if not (is_equality or isinstance(op, arith.AddI | arith.Select)):
-        return None
-    numbers = [number for operand in op.operands if (number := _number(operand, known)) is not None]
-    if len(numbers) < len(op.operands) or not all(0 <= number <= _MOST_COPIES for number in numbers):
-        return None
-    if isinstance(op, arith.Select):
-        return numbers[1] if numbers[0] else numbers[2]
-    return int(numbers[0] == numbers[1]) if is_equality else sum(numbers)
+def _slot_numbers(ops: Iterable[Op], known: Known) -> Known:
+    """Adds what follows by the arithmetic that steps through a ring."""
+    numbers = dict(known)
+    for op in ops:
+        if isinstance(op, arith.Constant) and op.result.type is i32 and 0 <= op.value <= _MOST_COPIES:
+            numbers[op.result] = int(op.value)
+        elif all(operand in numbers for operand in op.operands):
+            match op, [numbers[operand] for operand in op.operands]:
+                case ttg.AsyncCommit() | ttg.AsyncWait(), slots:
+                    numbers.update(zip(op.results, slots, strict=True))
+                case arith.AddI(), [x, y] if x + y <= _MOST_COPIES:
+                    numbers[op.result] = x + y
+                case arith.CmpI(predicate="eq"), [x, y]:
+                    numbers[op.result] = int(x == y)
+                case arith.Select(), [condition, x, y]:
+                    numbers[op.result] = x if condition else y
+    return numbers
 
 
-def _cycle(loop: scf.For, copies: int) -> list[Known]:
-    """For each of so many iterations, the carried numbers that are back at their start after the last."""
-    start = {arg: _number(init, {}) for arg, init in zip(loop.carried, loop.inits, strict=True)}
-    start = {arg: number for arg, number in start.items() if number is not None}
+def _cycle(loop: scf.For, copies: int, fixed: Known) -> list[Known]:
+    """The numbers in each of so many iterations, given the carried ones that are back at their start after the last."""
+    start = {arg: fixed[init] for arg, init in zip(loop.carried, loop.inits, strict=True) if init in fixed}
     while True:
-        states: list[Known] = [start]
+        iterations, carried = list[Known](), start
         for _ in range(copies):
-            states.append({arg: _number(loop.yielded[arg.index - 1], states[-1]) for arg in start})
-        lasting = {arg: number for arg, number in start.items() if states[-1][arg] == number}
-        if lasting == start:
-            return states[:-1]
-        start = lasting
+            iterations.append(known := _slot_numbers(loop.body, {**fixed, **carried}))
+            carried = {arg: known[value] for arg in start if (value := loop.yielded[arg.index - 1]) in known}
+        if carried == start:
+            return iterations
+        start = {arg: number for arg, number in start.items() if carried.get(arg) == number}
 
 
 def _counters(loop: scf.For) -> dict[Value, list[Step]]:
@@ -128,14 +127,13 @@ def _steady_turns(b: Builder, loop: scf.For, copies: int, tests: Mapping[arith.C
     return build.with_constant(b, arith.DivUI, count, copies)
 
 
-def _put_twin_before(loop: scf.For, copies: int, tests: Mapping[arith.CmpI, int]) -> None:
+def _put_twin_before(loop: scf.For, cycle: Sequence[Known], tests: Mapping[arith.CmpI, int]) -> None:
     """The twin counts its turns, and computes all other counters from that. Their low bits are then known."""
-    b, type = Builder.before(loop), loop.index.type
+    b, type, copies = Builder.before(loop), loop.index.type, len(cycle)
     turns, counters = _steady_turns(b, loop, copies, tests), {loop.index: [Step(1, loop.step)], **_counters(loop)}
     starts = dict(zip(loop.body.args, (loop.lower, *loop.inits), strict=True))
-    cycle = _cycle(loop, copies)
     tokens = [arg for arg in loop.carried if isinstance(starts[arg].op, ttg.AsyncCommit | ttg.AsyncWait)]
-    slots = [arg for arg in cycle[0] if arg not in tokens and all(known[arg] is not None for known in cycle)]
+    slots = [arg for arg in loop.carried if arg not in tokens and all(arg in known for known in cycle)]
     others = [arg for arg in loop.carried if arg not in counters and arg not in slots]
     bounds = arith.constant(b, 0, type), turns, arith.constant(b, 1, type)
     twin = b.insert(scf.For.empty(*bounds, [starts[arg] for arg in others]))
@@ -143,7 +141,7 @@ def _put_twin_before(loop: scf.For, copies: int, tests: Mapping[arith.CmpI, int]
 
     def state(iterations: Value, carried: Sequence[Value], known: Known) -> dict[Value, Value]:
         values = dict(zip(others, carried, strict=True))
-        values |= {arg: arith.constant(b, known[arg] or 0, arg.type) for arg in slots}
+        values |= {arg: arith.constant(b, known[arg], arg.type) for arg in slots}
         for arg, steps in counters.items():
             values[arg], times = starts[arg], build.resize(b, iterations, arg.type, signed=False)
             for sign, amount in steps:
@@ -172,5 +170,5 @@ def _repeat(b: Builder, op: Op, values: dict[Value, Value], known: Known, holds:
         values[op.result] = arith.constant(b, 1, op.result.type)
         return
     copy = b.insert(op.clone(values))
-    if isinstance(op, ttg.Slot) and (number := _number(op.slot, known)) is not None:
-        KnownSlot(number).attach(copy)
+    if isinstance(op, ttg.Slot) and op.slot in known:
+        KnownSlot(known[op.slot]).attach(copy)
