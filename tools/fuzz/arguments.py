@@ -26,6 +26,7 @@ class Buffer:
     nans: tuple[range, ...] = ()  # the elements that are NaN
     name: str = ""  # views of buffers of one name share a storage
     used: tuple[range, ...] = ()  # if any, the array is sparse, and only these elements exist, in this order
+    among: range = range(0)  # if any, the integers are drawn from these
 
     def create(self) -> Array:
         if self.used:
@@ -41,6 +42,8 @@ class Buffer:
         if self.seed is None:
             return blank(self.dtype, count)
         random = np.random.default_rng(self.seed)
+        if self.among:
+            return random.choice(self.among, count).astype(self.dtype)
         if not is_float(self.dtype):
             return sample(random, self.dtype, count)
         if self.any_float:
@@ -49,6 +52,7 @@ class Buffer:
 
     def __str__(self) -> str:
         notes = [f"seed {self.seed}"] * (self.seed is not None) + ["any floats"] * self.any_float
+        notes += [f"in {self.among}"] * bool(self.among)
         notes += [f"NaN in {len(self.nans)} ranges"] * bool(self.nans) + [f"{len(self.used)} used ranges"] * bool(
             self.used
         )

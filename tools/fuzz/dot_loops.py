@@ -14,6 +14,10 @@ from tritium.tools.fuzz.kernel import EXACT, UNBOUNDED, Goal, Variable, Writer
 from tritium.tools.fuzz.matrices import Axes, Axis, Matrix, Operand, draw_axis
 from tritium.tools.fuzz.statements import range_hints, statements, store_variables
 
+_FORMATS = {"uint8": "e2m1", "float8_e4m3fn": "e4m3", "bfloat16": "bf16"}
+_SCALES = range(126, 129)
+"""A half, one and two. With the halves of e2m1, every product is a whole number of sixteenths."""
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -115,6 +119,37 @@ def _product(tile: Tile) -> None:
                     writer.line(f"{total} {update}")
             else:
                 writer.line(f"{total} {update}")
+
+
+def _scaled(tile: Tile) -> None:
+    """Microscaled products. Each side has a format of its own, and most have scales."""
+    writer, node, total = tile.writer, tile.node, tile.total
+    inner = draw_axis(writer, node / "scaled inner", {64: 2, 128: 4, 32: 1, 256: 0.5}, [2, 1, 3])
+    formats = {"uint8": 4.0, "float8_e4m3fn": 4.0 * ("fp8e4nv" in writer.capabilities), "bfloat16": 1.0}
+
+    def coarser(label: str, run: int, extent: int) -> Axis:
+        return Axis(extent // run, inner.block // run, writer.number(node / label, extent // run, 0.8))
+
+    sides = []
+    for label, outer, moving in (("a", tile.rows, 1), ("b", tile.columns, 0)):
+        dtype = node.weighted(f"{label} format", formats)
+        depth = coarser(f"{label} bytes", 2, inner.extent) if dtype == "uint8" else inner
+        axes = (outer, depth) if moving else (depth, outer)
+        # Scales cover whole blocks, as the zero of a masked one would stand for 2^-127.
+        runs = (replace(outer, extent=outer.blocks * outer.block), coarser("runs", 32, inner.blocks * inner.block))
+        scales = Matrix(writer, node / f"{label} scales", "uint8", tile.batch, runs, among=_SCALES)
+        has_scales = not node.chance(f"{label} unscaled", 0.9 if dtype == "bfloat16" else 0.05)
+        sides.append((Operand(writer, node / label, dtype, tile.batch, axes, moving), scales, runs, has_scales))
+    with _steps(writer, node / "loop", inner, ("0", inner.bound), [side[0] for side in sides]) as start:
+        arguments = []
+        for operand, scales, (outer, run), has_scales in sides:
+            elements = writer.temporary("t", operand.load(f"{start} // 2" if operand.dtype == "uint8" else start))
+            pointers = scales.pointers((outer, replace(run, start=f"{start} // 32")))
+            arguments += [elements, f"tl.load({pointers})" if has_scales else "None", repr(_FORMATS[operand.dtype])]
+        fast = ", fast_math=True" * node.chance("fast", 0.3)
+        form = node.weighted("form", {"= tl.dot_scaled({0}, {1}{2})": 4, "+= tl.dot_scaled({0}{2})": 1})
+        writer.line(f"{total} {form.format(', '.join(arguments), total, fast)}")
+    writer.line(f"{total} *= 16")
 
 
 def _chain(tile: Tile) -> None:
@@ -267,7 +302,8 @@ def dot_loop(writer: Writer, node: Node, is_huge: bool = False) -> int:
         "type", {"float16": 6, "bfloat16": 4, "float32": not (is_large or is_huge), **({} if chained else narrow)}
     )
     writer.far_dtype = dtype * is_huge
-    writer.has_nans = not (chained or is_huge) and node.chance("NaN", 0.25)
+    is_scaled = not (chained or is_huge) and dtype != "int8" and "dot_scaled" in able and node.chance("scaled", 0.2)
+    writer.has_nans = not (chained or is_huge or is_scaled) and node.chance("NaN", 0.25)
     is_invariant = chained and node.chance("invariant", 0.3)
     is_softmax = chained and "split_sums" in able and node.chance("softmax", 0.25)
     shape = (rows.block, columns.block)
@@ -276,7 +312,8 @@ def dot_loop(writer: Writer, node: Node, is_huge: bool = False) -> int:
         outer, initial = len(writer.variables), node.weighted("initial", {0: 6, 2: 1})
         total = writer.temporary("v", f"tl.full({shape}, {initial}, {type_name(goal.dtype)})")
         tile = Tile(writer, node, dtype, batch, rows, columns, total, is_large)
-        (_softmax if is_softmax else _invariant if is_invariant else _chain if chained else _product)(tile)
+        single = _scaled if is_scaled else _product
+        (_softmax if is_softmax else _invariant if is_invariant else _chain if chained else single)(tile)
         _write_result(tile, goal)
         store_variables(writer, node / "results", writer.variables[outer:])
     return 8 if is_large else rows.block * columns.block // 4096

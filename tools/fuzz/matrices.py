@@ -54,7 +54,16 @@ def _far_view(writer: Writer, lines: int, width: int) -> View:
 class Matrix:
     """An argument that holds a matrix in either order, perhaps padded, and perhaps not aligned."""
 
-    def __init__(self, writer: Writer, node: Node, dtype: str, batch: Axis, axes: Axes, output: bool = False) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        node: Node,
+        dtype: str,
+        batch: Axis,
+        axes: Axes,
+        output: bool = False,
+        among: range = range(0),
+    ) -> None:
         self.writer, self.node, self.dtype = writer, node, dtype
         self.minor = 0 if node.chance("column major", 0.1 if output else 0.4) else 1
         regular = not node.chance("unaligned", 0.15)
@@ -67,7 +76,7 @@ class Matrix:
         seed = node.bits() % 1000 if not output or node.chance("initialised", 0.2) else None
         self.is_initialised = seed is not None
         is_far = dtype == writer.far_dtype and lines * batch.extent > 2 and node.chance("far", 0.7)
-        argument: Buffer | View = Buffer(dtype, skip + size * batch.extent, seed)
+        argument: Buffer | View = Buffer(dtype, skip + size * batch.extent, seed, among=among)
         if is_far:
             argument = _far_view(writer, lines * batch.extent, skip + axes[self.minor].extent)
             pitch, size = argument.strides[0], argument.strides[0] * lines
