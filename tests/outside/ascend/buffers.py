@@ -59,6 +59,8 @@ def compare(results, ours, theirs, chip):
         for name, text in theirs.get(case, {}).get("kernels", {}).items()
         if text and (name in cases["kernels"] or cases["outcome"] == "failed")
     }
+    loaded = {other for own, other in pairs if own}  # A later case finds the kernel loaded, and keeps no text.
+    pairs = {(own, other): label for (own, other), label in pairs.items() if own or other not in loaded}
     behind, ratios, elements = {"refused": [], "more buffer": [], "more by element": []}, [], [0, 0]
     for names, label in sorted(pairs.items(), key=lambda pair: pair[1]):
         own, other = (name and results / "kernels" / f"{name}.mlir" for name in names)
