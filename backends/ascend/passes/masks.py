@@ -114,7 +114,7 @@ def _widened_atomics(kernel: tt.Func) -> Iterator[tuple[tt.Access, _Operands]]:
             continue
         if first.parent is not second.parent or _address(first.ptr) is not _address(second.ptr):
             continue
-        if first.value.type is not second.value.type:
+        if first.value.type is not second.value.type or first.value.type.size == 1:
             continue
         terms = _terms(first.mask, arith.AndI), _terms(second.mask, arith.AndI)
         shared = [term for term in terms[0] if term in terms[1]]

@@ -48,6 +48,8 @@ def _merge_halves(op: tt.Reshape) -> None:
         if op.result.type is _resized(join.lhs, 2):
             op.replace_with(interleaved(b, list(join.operands)))
         return
+    if shape[-1] * join.lhs.type.itemsize % npu.ALIGNMENT:  # A seam inside 32 bytes takes far more room.
+        return
     dim = turn.order.index(len(shape))
     is_moved_alone = [d for d in turn.order if d < len(shape)] == list(range(len(shape)))
     if is_moved_alone and op.result.type.shape == tuple(size * (1 + (d == dim)) for d, size in enumerate(shape)):

@@ -82,6 +82,19 @@ def test_shuffles_make_no_short_rows():
 
 
 @triton.jit
+def repeat(out, x):
+    row = tl.load(x + tl.arange(0, 741))
+    tl.store(out + tl.arange(0, 1482), tl.cat(row, -row))
+
+
+@needs_compiler
+def test_a_concatenation_that_is_not_aligned_fits():
+    out, x = np.zeros(1482, np.float32), np.arange(741, dtype=np.float32)
+    simulate(repeat, (1,), out, x)
+    np.testing.assert_array_equal(out, [*x, *-x])
+
+
+@triton.jit
 def assemble(x, TEXT: tl.constexpr):
     numbers = tl.load(x + tl.arange(0, 8))
     tl.store(x + tl.arange(0, 8), tl.inline_asm_elementwise(TEXT, "=l,l,l", [numbers, numbers], tl.int64, True, 1))
