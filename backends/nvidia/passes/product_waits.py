@@ -33,16 +33,10 @@ def schedule_wgmma(module: Module) -> None:
 
 
 def channel_of(buffer: Value) -> Value | None:
-    """The channel whose place `buffer` is."""
-    op = buffer.op
-    while isinstance(op, ttg.Reinterpret):
-        op = op.buffer.op
-    if not isinstance(op, ttg.Slot):
-        return None
-    taker, loop = op.slot.op, op.slot.op or op.slot.region.owner
-    if isinstance(loop, scf.For) and op.slot is not loop.index:  # It was taken an iteration earlier.
-        taker = loop.yielded[op.slot.index - (taker is None)].op
-    return taker.channel if isinstance(taker, nvg.Acquire) else None
+    """The channel whose place `buffer` is, in whichever iteration that was taken."""
+    views = (user for ring in ttg.allocations_of(buffer) for user in ring.result.users)
+    takers = (view.slot.op for view in views if isinstance(view, ttg.Slot))
+    return next((taker.channel for taker in takers if isinstance(taker, nvg.ChannelOp)), None)
 
 
 def buffers_of(product: nvg.Wgmma) -> list[Value]:

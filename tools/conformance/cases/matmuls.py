@@ -337,6 +337,25 @@ def products_before_and_after_a_loop(device, stages):
 
 
 @triton.jit
+def _tile_used_twice(out, q, k, steps):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    query, total = tl.load(q + tile), tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        key = tl.load(k + step * 4096 + tile)
+        total = tl.dot(tl.clamp(tl.dot(query, key.T), -4, 4).to(key.dtype), key, total)
+    tl.store(out + tile, total)
+
+
+@case("dot", stages=(2, 3))
+def tile_that_two_chained_products_read(device, stages):
+    """Its buffer is not free until the second is over, though that may run an iteration late."""
+    q, k = whole(device.random, "float16", (64, 64)), whole(device.random, "float16", (448, 64))
+    out = blank("float32", (64, 64))
+    device.launch(_tile_used_twice, 1, out, q, k, 7, num_stages=stages)
+    assert_same(out, product(product(q, k.T).clip(-4, 4), k))
+
+
+@triton.jit
 def _shared_gradients(dq, dk, q, k, rows, sem: tl.constexpr):
     index, own = tl.arange(0, 64), tl.program_id(0) * 128 + tl.arange(0, 128)
     key, total = tl.load(k + own[:, None] * 64 + index), tl.zeros((128, 64), tl.float32)
