@@ -1,6 +1,7 @@
 """Helion's examples: compiled with its default configuration, then tuned by a short search of its own."""
 
 import contextlib
+import os
 import runpy
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from .plugin import settings
 
-vars(triton_compat).setdefault("IntelGPUError", type("IntelGPUError", (Exception,), {}))  # torch 2.11 has none.
+if not hasattr(triton_compat, "IntelGPUError"):  # With torch 2.11, Helion cannot be imported, in a new process either.
+    triton_compat.IntelGPUError = type("IntelGPUError", (Exception,), {})
+    os.environ["HELION_AUTOTUNE_BENCHMARK_SUBPROCESS"] = "0"
 
 import helion  # noqa: E402
 from helion.autotuner import RandomSearch  # noqa: E402
