@@ -22,7 +22,7 @@ patterns = Patterns()
 _RAISED = 0x5D3A_91C7_E40B_68F2
 _FLAG_BYTES = 128
 _WORDS = 4
-_WORDS_IN_FLIGHT = 64
+_WORDS_IN_FLIGHT, _OTHER_REGISTERS = 128, 40
 
 
 class _Slots:
@@ -120,7 +120,8 @@ def add_parts(op: ttg.AddParts, thread: NvidiaThread) -> tuple[Registers, ...]:
     with thread.when(collects):
         slots.wait(turn.first_slot, turn.helpers)
 
-    at_once = min(MOST_PARTS, max(1, _WORDS_IN_FLIGHT // slots.count))
+    in_flight = _WORDS_IN_FLIGHT if thread.maxnreg is None else min(_WORDS_IN_FLIGHT, thread.maxnreg - _OTHER_REGISTERS)
+    at_once = min(MOST_PARTS, max(1, in_flight // slots.count))
     with thread.loop([thread.i32(0), *(value for tile in merge.tiles for value in tile)], collects) as loop:
         done, *totals = loop.values
         present = [thread.constant(I1, 1), *(done + ahead < turn.helpers for ahead in range(1, at_once))]

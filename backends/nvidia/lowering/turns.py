@@ -32,7 +32,9 @@ _MOST_SHORT_LENGTHS = 10
 _FRACTION_BITS = 20
 
 _SIZES = [launch.grid_size(axis) for axis in range(3)]
-_PROGRAMS, _ROOM = _SIZES[0] * _SIZES[1] * _SIZES[2], launch.resident_clusters()
+_PROGRAMS = _SIZES[0] * _SIZES[1] * _SIZES[2]
+_ROOM = (launch.resident_clusters() // 8 * 8).max(launch.resident_clusters().min(96))
+"""A multiple of 8 keeps to the bands in which programs share tiles, which is worth more than a few multiprocessors."""
 _WAVES, _LEFT = (_PROGRAMS - 1) // _ROOM, (_PROGRAMS - 1) % _ROOM + 1
 """The waves before the last, and the programs of that."""
 _LONG = (_ROOM // _LEFT).min(MOST_PARTS)
@@ -116,10 +118,10 @@ def program_of(op: ttg.ProgramOf, thread: NvidiaThread) -> tuple[Registers, ...]
 
 @patterns.lower(ttg.PartOf)
 def part_of(op: ttg.PartOf, thread: NvidiaThread) -> tuple[Registers, ...]:
-    """Handovers count as steps. After full waves the owner finds the parts waiting, and pays for reading them."""
+    """Handovers count as steps. After full waves the parts lie ready, and the owner pays for them and its epilogue."""
     waves, ratio, share = _given(thread, _WAVES, _RATIO, _SHORT_SHARE)
     turn, steps = turn_of(thread, thread.scalar(op.turn)), thread.scalar(op.steps).zext(I64)
-    reading = (waves > 0).select(turn.helpers, 0)
+    reading = (waves > 0).select(turn.helpers + 1, 0)
     work = steps + ((turn.helpers + reading) * op.handover).zext(I64)
 
     def end(part: Value) -> Value:

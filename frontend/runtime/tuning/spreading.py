@@ -21,7 +21,7 @@ _TRIED = 2
 _PROMISE = 1.1
 """By this a candidate would have to win if sharing its last wave were free."""
 _MARGIN = 1.02
-"""By this it must win, as a split launch takes the host longer, and its results depend on the grid."""
+"""By this a split must win, as its launch takes the host longer, and its results depend on the grid."""
 
 
 class Spread(Config):
@@ -81,11 +81,11 @@ def propose(
 
 
 def winners(timings: Mapping[Config, Any], fastest: Config, keywords: Collection[str]) -> Iterator[Spread]:
-    """Each has clearly beaten the one before, from the user's `fastest` on. Only the last may reorder."""
+    """Each has beaten the one before, from the user's `fastest` on. Only the last may reorder."""
     times = {config: trials.median(timing) for config, timing in timings.items()}
     for reorders in (False, True):
         rivals = [each for each in times if isinstance(each, Spread) and each.reorders == reorders]
         best = min(rivals, key=times.__getitem__, default=None)
-        if best is not None and best.suits(keywords) and _MARGIN * times[best] < times[fastest]:
+        if best is not None and best.suits(keywords) and (_MARGIN if reorders else 1) * times[best] < times[fastest]:
             best.fallback, fastest = fastest, best
             yield best
