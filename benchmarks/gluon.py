@@ -64,10 +64,7 @@ def serve(folder: str, size: int, only: str) -> None:
     """Checks each kernel and prints their names. Then it times each one whose name it reads."""
     import torch
     import triton
-    from triton.experimental.gluon.language.nvidia.hopper import tma
 
-    if hasattr(tma, "async_store"):  # Triton 3.9 has dropped the name that 3.8's tutorials use.
-        tma.async_copy_shared_to_global = tma.async_store
     sys.path.insert(0, folder)
     launches = {}
     for name, launch, output, expected in (case for case in cases(torch, size) if re.search(only, case[0])):

@@ -70,6 +70,10 @@ class ClusterProxyFence(nvg.ProxyFence, name="nvg.cluster_proxy_fence"):
     """It also covers what the thread has written to the other blocks."""
 
 
+class FirstMeeting(ttg.ClusterBarrier, name="nvg.first_meeting"):
+    """It publishes only mbarriers that have been set up, and so need not wait for global memory."""
+
+
 class RoleMeeting(ttg.Watch, name="nvg.role_meeting"):
     """A barrier for one role in all the blocks of a cluster. `barrier` is its own, and expects an arrival from each."""
 

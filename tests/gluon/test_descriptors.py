@@ -72,7 +72,7 @@ def test_a_multicast_fills_each_block_that_has_the_part(copied):
     x = np.arange(16 * 16, dtype=np.float32).reshape(16, 16)
     source = TensorDescriptor.from_tensor(x, x.shape, gl.NVMMASharedLayout(32, 32, cga_layout=[[0, 1], [0, 0]]))
     np.testing.assert_array_equal(copied(source, (0, 0)), x)
-    assert ".multicast::cluster" in copied.compiled.asm["ptx"]
+    assert ".multicast::cluster" in copied.compiled.asm["ptx"] and copied.compiled.asm["cubin"]
 
 
 @gluon.jit

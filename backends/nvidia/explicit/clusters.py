@@ -34,9 +34,10 @@ def join_blocks(module: Module) -> None:
     filled = (op.buffer for op in reaching if isinstance(op, ops.BulkLoad | ops.AsyncStore | ops.TryCancel))
     setups: list[Op] = [made for buffer in filled for made in ttg.allocations_of(buffer)]
     setups += [init for init in kernel.body.find(ops.MbarrierInit) if init.count]
+    start = _first_after_setup(next(iter(kernel.body)))
     for op in dict.fromkeys(map(_first_after_setup, setups)):
         if not isinstance(op, ttg.Specialize):
-            _insert(Builder.before(op), nvg.ProxyFence, ttg.ClusterBarrier)
+            _insert(Builder.before(op), nvg.ProxyFence, ops.FirstMeeting if op is start else ttg.ClusterBarrier)
     own = [kernel.body, *(role.body for role in kernel.body.find(ttg.Role))][-1]
     _insert(Builder.before(own.terminator), ttg.ClusterBarrier)
 

@@ -12,7 +12,14 @@ from collections.abc import Iterator
 from tritium.backends.nvidia import explicit_ops as ops
 from tritium.backends.nvidia import nvg, tcgen05
 from tritium.backends.nvidia.chips import TENSOR_MEMORY
-from tritium.backends.nvidia.lowering.channels import AFTER_SYNC, commit_products, elect, group_qualifier, in_block
+from tritium.backends.nvidia.lowering.channels import (
+    AFTER_SYNC,
+    CLUSTER_RENDEZVOUS,
+    commit_products,
+    elect,
+    group_qualifier,
+    in_block,
+)
 from tritium.backends.nvidia.lowering.descriptors import TCGEN05, SharedOperand, low_word
 from tritium.backends.nvidia.lowering.memory import cache_hint
 from tritium.backends.nvidia.lowering.ptx import operands
@@ -262,6 +269,12 @@ def set_registers(op: ops.SetRegisters, thread: CopyingThread) -> None:
 @patterns.lower(ttg.ClusterBarrier)
 def cluster_barrier(op: ttg.ClusterBarrier, thread: CopyingThread) -> None:
     thread.ptx("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;")
+
+
+@patterns.lower(ops.FirstMeeting)
+def first_meeting(op: ops.FirstMeeting, thread: CopyingThread) -> None:
+    thread.ptx(f"fence.mbarrier_init.release.cluster;\n{CLUSTER_RENDEZVOUS}")
+    thread.barrier()
 
 
 @patterns.lower(ops.RoleMeeting)

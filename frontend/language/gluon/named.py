@@ -24,13 +24,15 @@ class _Interning(type):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         fresh = super().__call__(*args, **kwargs)
-        key = cls, repr(fresh)
-        if _made.get(key) != fresh:  # Its lists can be changed.
-            _made[key] = fresh
-        return _made[key]
+        key = cls, repr(vars(fresh))
+        if (known := _made.get(key)) != fresh:  # Its lists can be changed.
+            known = _made[key] = fresh
+        return known
 
 
 def _plain(value: Any) -> Any:
+    if type(value) in (int, bool):
+        return value
     if isinstance(value, constexpr):
         return _plain(value.value)
     if isinstance(value, tuple | list):
@@ -41,9 +43,8 @@ def _plain(value: Any) -> Any:
 @dataclasses.dataclass(frozen=True, eq=False)
 class NamedLayout(Frozen, metaclass=_Interning):
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = _plain(getattr(self, field.name))
-            object.__setattr__(self, field.name, [] if value is None and field.name == "cga_layout" else value)
+        for name, value in vars(self).items():
+            vars(self)[name] = [] if value is None and name == "cga_layout" else _plain(value)
         self.verify()
 
     def verify(self) -> None:

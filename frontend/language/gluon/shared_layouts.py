@@ -99,6 +99,14 @@ class SwizzledSharedLayout(SharedLayout):
         return steps
 
 
+@functools.lru_cache(maxsize=1024)  # Programs ask before each launch.
+def _widest_swizzle(shape: Shape, bits: int, transposed: bool, cga_layout: tuple[Shape, ...]) -> int:
+    part, _ = split_over_blocks(shape, cga_layout)
+    columns = part[0 if transposed else -1]
+    widths = (128, 64, 32) if math.prod(part) // columns >= 8 else ()
+    return next((width for width in widths if columns * bits // 8 % width == 0), 0)
+
+
 @dataclass(frozen=True, eq=False)
 class NVMMASharedLayout(SharedLayout):
     """What NVIDIA's copy engine writes and its tensor cores read: boxes whose rows have `swizzle_byte_width` bytes."""
@@ -126,11 +134,7 @@ class NVMMASharedLayout(SharedLayout):
     ) -> NVMMASharedLayout:
         """The widest swizzle that the shape allows."""
         shape, bits, blocks = unwrap(block_shape), unwrap(dtype).primitive_bitwidth, unwrap(cga_layout) or []
-        part, _ = split_over_blocks(tuple(shape), blocks)
-        columns = part[0 if transposed else -1]
-        row_bytes = columns * bits // (4 if fp4_padded else 8)
-        widths = (128, 64, 32) if math.prod(part) // columns >= 8 else ()
-        width = next((width for width in widths if row_bytes % width == 0), 0)
+        width = _widest_swizzle(tuple(shape), bits << bool(fp4_padded), bool(transposed), tuple(map(tuple, blocks)))
         return NVMMASharedLayout(width, bits, len(shape), transposed, fp4_padded, blocks)
 
     @property
