@@ -114,8 +114,8 @@ def attend(out, peaks, q, k, v, bias, length, STYLE: tl.constexpr):
     for first in range(0, length, 128):
         token = first + tl.arange(0, 128)
         score = tl.dot(query, tl.load(k + token[:, None] * 32 + feature).T) + tl.load(bias + token)[None, :]
-        new = tl.maximum(peak, tl.max(score, 1) * 0.5)
-        if STYLE == "guarded":
+        new = highest = tl.maximum(peak, tl.max(score, 1) * 0.5)
+        if STYLE == "guarded" or STYLE == "guarded aside":
             new = tl.where(new > float("-inf"), new, 0.0)
         weight, decay = tl.exp2(score * 0.5 - new[:, None]), tl.exp2(peak - new)
         if STYLE == "natural":
@@ -127,7 +127,7 @@ def attend(out, peaks, q, k, v, bias, length, STYLE: tl.constexpr):
         weights = weights * decay + tl.sum(weight + 1 if STYLE == "shifted" else weight, 1)
         scaled = total if STYLE == "stale" else total * decay[:, None]
         total = tl.dot(weight.to(tl.float16), tl.load(v + token[:, None] * 32 + feature), scaled)
-        peak = new
+        peak = highest if STYLE == "guarded aside" else new
     tl.store(out + row * 32 + feature, total / weights[:, None])
     tl.store(peaks + tl.arange(0, 16), peak)
 
@@ -138,7 +138,9 @@ def attention(style, length=2048, masked=slice(0), mask=-np.inf):
     bias[masked], outs, peaks = mask, np.ones((2, 16, 32), np.float32), np.ones((2, 16), np.float32)
     for out, peak, is_split in zip(outs, peaks, (False, True), strict=True):
         kernel = attend[(1,)](out, peak, q, k, v, bias, length, style, split_sums=is_split)
-    assert (peaks[0] == peaks[1]).all() and abs(outs[0] - outs[1]).max() < 2**-10 * abs(v).max()
+    assert (peaks[0] == peaks[1]).all()
+    np.testing.assert_allclose(outs[1], outs[0], rtol=0, atol=2**-10 * abs(v).max())
+    assert np.isfinite(outs).all() or not np.isfinite(bias).any()
     return bool(kernel.launch.workspaces)
 
 
@@ -150,8 +152,10 @@ def attention(style, length=2048, masked=slice(0), mask=-np.inf):
         {"style": "plain", "length": 256},
         {"style": "plain", "masked": slice(100, 1900)},
         {"style": "plain", "masked": slice(100, 1900), "mask": -1e30},
-        {"style": "natural"},
-        {"style": "guarded", "masked": slice(0, 1900)},
+        pytest.param({"style": "natural"}, marks=pytest.mark.full),
+        pytest.param({"style": "guarded", "masked": slice(0, 1900)}, marks=pytest.mark.full),
+        pytest.param({"style": "guarded aside", "masked": slice(0, 1900)}, marks=pytest.mark.full),
+        pytest.param({"style": "guarded aside", "masked": slice(0, 2048)}, marks=pytest.mark.full),
     ],
     ids=str,
 )

@@ -18,6 +18,8 @@ from tritium.ir.tile import arith, math, scf, tt
 from tritium.ir.tile.access.linear import source_dimensions
 from tritium.ir.tile.combiners import plain_combiner
 
+_LOWEST = -(2.0**128 - 2.0**104)
+
 
 class RunningPeak(NamedTuple):
     peak: Value
@@ -25,6 +27,8 @@ class RunningPeak(NamedTuple):
     rate: float
     rows: dict[Value, int]
     """For the peak and each sum, the dimension along which the peak varies."""
+    start: float
+    """The peak of no scores. It is finite, unless the loop copes with a first step in which all scores are -inf."""
     scores: list[Value]
     """Those from which the new peak is subtracted."""
 
@@ -64,19 +68,29 @@ def find_running_peak(loop: scf.For) -> RunningPeak | None:
     if len(sums) < len(ends) or len(rates) != 1:
         return None
     scores = [op.lhs for op in loop.body.find(arith.SubF) if op.rhs in forms and op.lhs not in forms]
-    return RunningPeak(peak, rates.pop(), {peak: rows} | {value: form.rows for value, form in sums.items()}, scores)
+    start = _LOWEST if loop.yielded[peak.index - 1] is update[-1].result else -numbers.inf
+    dims = {peak: rows} | {value: form.rows for value, form in sums.items()}
+    return RunningPeak(peak, rates.pop(), dims, start, scores)
 
 
 def _update_of(carried: Value, loop: scf.For) -> list[Op]:
     """The ops of `new = maximum(carried, x)`, with those of a `where(new > -inf, new, 0)` that may follow."""
-    last, guard = loop.yielded[carried.index - 1].op, list[Op]()
-    if isinstance(last, arith.Select) and isinstance(test := last.condition.op, arith.CmpF):
-        kept, other = last.operands[1:] if test.predicate == "ogt" else last.operands[:0:-1]
-        is_guard = test.predicate in ("ogt", "oeq") and arith.constant_of(test.rhs) == -numbers.inf
-        if is_guard and arith.constant_of(other) == 0 and test.lhs is kept and len(kept.users) == 2:
-            guard = [test, last]
-            last = kept.op if len(test.result.users) == 1 else None
-    return [last, *guard] if isinstance(last, arith.MaxNumF) and carried in last.operands else []
+    for maximum in (op for op in carried.users if isinstance(op, arith.MaxNumF) and op.parent is loop.body):
+        ops = [maximum, *_guard_of(maximum.result)]
+        if loop.yielded[carried.index - 1] in (ops[0].result, ops[-1].result):
+            return ops
+    return []
+
+
+def _guard_of(peak: Value) -> list[Op]:
+    """The test and the choice that put 0 for an infinitely low peak, if nothing else computes with the peak."""
+    match sorted((op for op in peak.users if not op.is_terminator), key=lambda op: op.name):
+        case [arith.CmpF(predicate="ogt" | "oeq") as test, arith.Select() as choice] if choice.condition is test.result:
+            kept, other = choice.operands[1:] if test.predicate == "ogt" else choice.operands[:0:-1]
+            constants = arith.constant_of(test.rhs), arith.constant_of(other)
+            if kept is peak and constants == (-numbers.inf, 0) and len(test.result.users) == 1:
+                return [test, choice]
+    return []
 
 
 def _form_of(op: Op, forms: Sequence[_Form | None]) -> _Form | None:

@@ -31,7 +31,6 @@ from tritium.ir.tile.passes.fusion import round_product
 
 _MOST_PROGRAMS = 2**30
 _FEWEST_STEPS = 8
-_LOWEST_PEAK = -(2.0**128 - 2.0**104)
 _LATENCY_BYTES = 64 << 10
 """What a multiprocessor could have loaded in the time that a message takes to reach another."""
 
@@ -59,7 +58,7 @@ def split_sums(module: Module) -> None:
         return
     assume(module, [grid_size(0) * grid_size(1) * grid_size(2) <= _MOST_PROGRAMS], "split_sums")
     epilogue, running, turn = _after(loop), find_running_peak(loop), _take_turns(kernel)
-    is_owner = _narrow(loop, turn, running.peak if running else None)
+    is_owner = _narrow(loop, turn, running)
     branch = Builder.after(loop).insert(scf.If(is_owner, Region(), Region()))
     for op in epilogue:
         branch.then.insert(op)
@@ -172,10 +171,10 @@ def _handover_steps(loop: scf.For) -> int:
     return (sum(map(bytes_of, _tensors(loop))) + _LATENCY_BYTES) // sum(map(bytes_of, operands))
 
 
-def _narrow(loop: scf.For, turn: Value, peak: Value | None) -> Value:
+def _narrow(loop: scf.For, turn: Value, running: RunningPeak | None) -> Value:
     """Leaves this block its part of the iterations, and says if it is the owner.
 
-    A helper's sums start from zero. Its peak starts low but finite, as all of its first scores may be masked.
+    A helper's sums start from zero. If it has no steps, its peak must count for nothing.
     """
     b = Builder.before(loop)
     trips = trip_count(b, loop)
@@ -189,8 +188,8 @@ def _narrow(loop: scf.For, turn: Value, peak: Value | None) -> Value:
     def start(carried: Value, init: Value) -> Value:
         if shape := init.type.shape:
             neutral = arith.constant(b, 0, init.type)
-            if carried is peak:
-                lows = (arith.constant(b, low, f32) for low in (_LOWEST_PEAK, -math.inf))
+            if running and carried is running.peak:
+                lows = (arith.constant(b, low, f32) for low in (running.start, -math.inf))
                 neutral = build.splat(b, b(arith.Select(b(arith.CmpI("ult", first, end)), *lows)), shape)
             return b(arith.Select(build.splat(b, is_owner, shape), init, neutral))
         for sign, amount in steps_of(carried, loop) or ():
