@@ -112,6 +112,8 @@ def mfma_scaled(
     runs = a.shape[-1] * (2 if a_format == "e2m1" else 1) // 32
 
     def whole(scale: Any, outer: int) -> tensor | None:
+        if scale is not None and not to_tensor(scale).dtype.is_int():
+            raise TypeError(f"mfma_scaled needs e8m0 scales, as integers, but got {to_tensor(scale).dtype}")
         return None if scale is None else shapes.broadcast_to(cast(scale, types.uint8), *a.shape[:-2], outer, runs)
 
     scales = whole(a_scale, a.shape[-2]), whole(b_scale, b.shape[-1])
