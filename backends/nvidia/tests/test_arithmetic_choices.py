@@ -40,3 +40,19 @@ def kernel(out, pointer, c):
 )
 def test_roundings(expression, expected):
     assert instructions(expression) == expected
+
+
+def test_random_numbers_are_drawn_once_for_stores_of_two_widths():
+    kernel = define("""
+@triton.jit
+def kernel(out, kept, seed):
+    index = tl.program_id(0) * 2048 + tl.arange(0, 2048)
+    keeps = tl.rand(seed, index) > 0.1
+    tl.store(kept + index, keeps)
+    tl.store(out + index, keeps * tl.load(out + index))
+""")
+    aligned = {(index,): [["tt.divisibility", 16]] for index in range(2)}
+    source = triton.compiler.ASTSource(kernel, {"out": "*bf16", "kept": "*i8", "seed": "i32"}, attrs=aligned)
+    compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32))
+    assert compiled.asm["ttgir"].count("tt.mulhiui") == compiled.asm["ttir"].count("tt.mulhiui")
+    assert compiled.asm["ptx"].count("mul.wide.u32") > compiled.asm["ptx"].count("mul.hi.u32")

@@ -76,6 +76,7 @@ class Preferences:
         self._lanes, self._warps, self._largest = lanes, warps, largest
         self._ops = list(body.walk())
         self.recomputed: dict[Value, None] = {}
+        self._rounds: Counter[Value] = Counter()
         self._layouts: dict[Value, Layout] = {}
         self._edges: dict[Value, list[tuple[Value, Transfer]]] = defaultdict(list)
         self._folded_axes: dict[Shape, int] = {}
@@ -144,11 +145,18 @@ class Preferences:
             return False
         return op.result.type.size <= min(SMALL_LOAD, self._largest // 8)
 
+    def _is_hash(self, op: Op) -> bool:
+        """Rounds of wide products, as a generator of random numbers has, cost more than any conversion."""
+        rounds = isinstance(op, tt.MulHiUI) + max((self._rounds[value] for value in op.operands), default=0)
+        self._rounds.update(dict.fromkeys(op.results, rounds))
+        return rounds > 2
+
     def _connect(self, op: Op) -> None:
         operands, results = tensors(op.operands), tensors(op.results)
         if not operands and not results:
             return
-        if (is_recomputable(op) or self._is_small_load(op)) and all(value in self.recomputed for value in operands):
+        is_cheap = is_recomputable(op) and not self._is_hash(op) or self._is_small_load(op)
+        if is_cheap and all(value in self.recomputed for value in operands):
             self.recomputed.update(dict.fromkeys(results))
         else:
             self._follow(op, ttg.constraints_of(op), operands, results)
