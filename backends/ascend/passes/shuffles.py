@@ -69,17 +69,12 @@ def _swapped_axis(pairs: Value, other: Value) -> int | None:
 
 def _gather_partners(op: arith.XOrI) -> None:
     for pairs, other in (op.operands, op.operands[::-1]):
-        if not isinstance(pairs.op, tt.Reshape) or (axis := _swapped_axis(pairs, other)) is None:
+        if (axis := _swapped_axis(pairs, other)) is None:
             continue
-        rows, distance = pairs.op.src, math.prod(pairs.type.shape[axis + 1 :])
-        shape, b = rows.type.shape, Builder.before(op)
-        if (
-            distance * rows.type.itemsize < npu.ALIGNMENT
-            and distance.bit_count() == 1
-            and shape[-1] % (2 * distance) == 0
-        ):
-            partners = build.with_constant(b, arith.XOrI, b(tt.MakeRange(0, shape[-1])), distance)
-            swapped = b(tt.Gather(rows, build.along(b, partners, len(shape) - 1, shape), len(shape) - 1))
+        distance, b = math.prod(pairs.type.shape[axis + 1 :]), Builder.before(op)
+        if distance * pairs.type.itemsize < npu.ALIGNMENT and distance.bit_count() == 1:
+            partners = build.with_constant(b, arith.XOrI, b(tt.MakeRange(0, pairs.type.size)), distance)
+            swapped = b(tt.Gather(build.reshape(b, pairs, [pairs.type.size]), partners, 0))
             return op.replace_with(build.reshape(b, swapped, pairs.type.shape))
 
 
