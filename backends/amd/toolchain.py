@@ -30,9 +30,12 @@ _MANY_STORES = 600
 """The scheduler that follows register allocation takes 3 s over 800 stores in a row, and grows faster than that."""
 _MANY_INSTRUCTIONS = 12_000
 """Over 17,000 with MFMAs that spill, the allocator spends 37 s on choosing which values to evict."""
+_NO_EVICTIONS = "-regalloc-eviction-max-interference-cutoff=1"
 _PLAIN_ACCUMULATORS = "-amdgpu-mfma-vgpr-form=true"
 """Accumulators stay in the registers that arithmetic can reach, unless those run out."""
 _FRAME_OVERFLOW = re.compile(r"stack frame size \((\d+)\) exceeds limit \((\d+)\)")
+
+Kind = Literal["assembly", "object"]
 
 
 @functools.cache
@@ -56,7 +59,7 @@ def _machine_of(llir: str, chip: Chip) -> Machine:
         return machine._replace(level=0)
     options = ["-enable-post-misched=false"] * (llir.count("buffer.store") > _MANY_STORES)
     if "amdgcn.mfma" in llir and llir.count("\n  ") > _MANY_INSTRUCTIONS:
-        options.append("-regalloc-eviction-max-interference-cutoff=1")
+        options.append(_NO_EVICTIONS)
     return machine._replace(options=tuple(options))
 
 
@@ -123,12 +126,23 @@ def link(llir: str, chip: Chip) -> bytes:
         return linked.read_bytes()
 
 
-def _generate(llir: str, chip: Chip, kind: Literal["assembly", "object"], parsed: Program | None = None) -> bytes:
-    """In another process, if LLVM might end this one: over a user's intrinsic, or spills beyond a thread's scratch."""
+def _generate(llir: str, chip: Chip, kind: Kind, parsed: Program | None = None) -> bytes:
+    """Without evictions, the allocator may find no register for a value that cannot spill. It then gets them back."""
     machine = _machine_of(llir, chip)
     try:
+        return _generate_with(machine, llir, kind, parsed)
+    except (AssemblerError, CompileError) as error:
+        if _NO_EVICTIONS not in machine.options or "ran out of registers" not in str(error):
+            raise
+    options = tuple(option for option in machine.options if option != _NO_EVICTIONS)
+    return _generate_with(machine._replace(options=options), llir, kind, parsed)
+
+
+def _generate_with(machine: Machine, llir: str, kind: Kind, parsed: Program | None) -> bytes:
+    """In another process, if LLVM might end this one: over a user's intrinsic, or spills beyond a thread's scratch."""
+    try:
         if _has_inline_assembly(llir):
-            return _generate_outside(llir, chip, "obj" if kind == "object" else "asm")
+            return _generate_outside(llir, machine, "obj" if kind == "object" else "asm")
         if machine.options or UNCHECKED in llir or is_oversized(llir):
             return generate_apart(llir, machine._replace(options=(_PLAIN_ACCUMULATORS, *machine.options)), kind)
     except (AssemblerError, CompileError) as error:
@@ -144,10 +158,9 @@ def _has_inline_assembly(llir: str) -> bool:
     return re.search(r'\bcall [^@"\n]*\basm [a-z ]*"[^"]', llir) is not None
 
 
-def _generate_outside(llir: str, chip: Chip, kind: str) -> bytes:
-    machine = _machine_of(llir, chip)
+def _generate_outside(llir: str, machine: Machine, kind: str) -> bytes:
     flags = [
-        f"-mcpu={chip.name}",
+        f"-mcpu={machine.cpu}",
         f"-mattr={machine.features}",
         f"-O{machine.level}",
         "-relocation-model=pic",

@@ -39,6 +39,14 @@ def test_targets_agree_with_the_interpreter(target, family, seeds):
         assert not verdict.failed, f"seed {seed}: {verdict.summary}\n{kernel}\n{verdict.details}"
 
 
+@pytest.mark.full
+@pytest.mark.skipif("hip" not in INSTALLED, reason="the AMD backend is not installed")
+def test_a_large_scaled_product_whose_registers_need_evictions():
+    target = Target("hip:gfx942", True)
+    kernel, _ = Recipe(7, capabilities_of(target.open())).generate()
+    assert "dot_scaled" in kernel.source and judge(target, kernel).kind == AGREED
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_tile_ir_of_a_random_kernel_reads_back(seed):
     kernel, _ = Recipe(seed, EVERYTHING).generate()
