@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 from tritium.ir.core import Op, Type
 from tritium.ir.gpu import ttg
@@ -66,6 +67,15 @@ def shortest_run(access: Op, data: Type) -> int:
     return min(vector_width(access, data), max(1, WORD_BYTES // data.itemsize)) if is_sum else 1
 
 
+def is_write(access: Op) -> bool:
+    return isinstance(access, tt.Store | tt.Atomic)
+
+
+def repeats(access: Op) -> int:
+    """How many elements share each address."""
+    return math.prod(ttg.AccessFacts.of(access).constancy)
+
+
 def serves(layout: Layout, best: Layout, access: Op, data: Type) -> bool:
     """Whether an access in `layout` is so nearly as good as in `best` that converting would not pay."""
     dim = fastest_dim(access)
@@ -74,8 +84,8 @@ def serves(layout: Layout, best: Layout, access: Op, data: Type) -> bool:
         return min(candidate.run(dim), vector_width(access, data))
 
     def segment(candidate: Layout) -> int:
-        """The contiguous bytes that a warp covers, up to a sector."""
-        length = candidate.run(dim)
+        """The contiguous bytes that a warp covers, up to a sector. The cache joins up reads, but not writes."""
+        length = vector(candidate) if is_write(access) else candidate.run(dim)
         while length < candidate.shape[dim] and length * stride(candidate.shape, dim) in candidate.lanes:
             length *= 2
         contiguous = ttg.AccessFacts.of(access).contiguity[dim]

@@ -70,6 +70,10 @@ def _data_type(access: Op) -> Type:
     return tt.pointee_of(access.operands[0].type)
 
 
+def _direction(access: Op) -> tuple[Shape, int]:
+    return _data_type(access).shape, coalescing.fastest_dim(access)
+
+
 class Preferences:
     def __init__(self, body: Region, lanes: int, warps: int, largest: int) -> None:
         """`largest` is the size of the kernel's largest tensor."""
@@ -83,8 +87,12 @@ class Preferences:
         self._fixed: dict[Op, ttg.Constraints] = {}
         pins = filter(None, map(ttg.PinnedLayout.find, self._ops))
         self._copying_blocks = (0,) * max((len(pin.layout.blocks) for pin in pins), default=0)
+        self._full_writes: dict[tuple[Shape, int], list[Op]] = defaultdict(list)
         for op in self._ops:
             self._connect(op)
+            if coalescing.is_write(op) and (data := _data_type(op)).shape:
+                is_full = coalescing.vector_width(op, data) * data.itemsize == coalescing.VECTOR_BYTES
+                self._full_writes[_direction(op)] += [op] * is_full
         self._choose()
 
     def __getitem__(self, value: Value) -> Layout:
@@ -103,8 +111,18 @@ class Preferences:
         if pinned := ttg.PinnedLayout.find(access):
             return pinned.layout
         data = _data_type(access)
-        longest, shortest = coalescing.vector_width(access, data), coalescing.shortest_run(access, data)
-        return self._blocked(data.shape, coalescing.fastest_dim(access), longest, shortest)
+        longest = min(coalescing.vector_width(access, data), self._narrowed(access))
+        return self._blocked(data.shape, coalescing.fastest_dim(access), longest, coalescing.shortest_run(access, data))
+
+    def _narrowed(self, access: Op) -> int:
+        """The longest run that suits the writes of wider elements beside `access`, down to a word of its own."""
+        writes = self._full_writes.get(_direction(access), ())
+        is_staged = isinstance(access, tt.Load) and any(isinstance(op, ttg.LocalAlloc) for op in access.result.users)
+        if is_staged or isinstance(access, ttg.AsyncCopy):
+            writes = ()
+        loop = next((op for op in access.ancestors() if isinstance(op, scf.For | scf.While)), None)
+        widest = max((_data_type(op).itemsize for op in writes if loop is None or loop.contains(op)), default=1)
+        return max(coalescing.VECTOR_BYTES // widest, coalescing.WORD_BYTES // _data_type(access).itemsize)
 
     def nearest(self, held: Layout, access: Op) -> Layout:
         """A coalesced layout for data that is in `held`. If it can, it moves nothing between warps."""
@@ -143,7 +161,7 @@ class Preferences:
         """A row of indices or scales is cheaper to load once for each layout than to convert."""
         if not isinstance(op, tt.Load) or op.is_volatile or ttg.PinnedLayout.find(op):
             return False
-        return op.result.type.size <= min(SMALL_LOAD, self._largest // 8)
+        return op.result.type.size // coalescing.repeats(op) <= min(SMALL_LOAD, self._largest // 8)
 
     def _is_hash(self, op: Op) -> bool:
         """Rounds of wide products, as a generator of random numbers has, cost more than any conversion."""
@@ -211,22 +229,34 @@ class Preferences:
         # Among tensors of one size, accesses choose before the rest: first those along the dimension in which the most
         # bytes move, so that the others are converted, and of those the widest.
         tiles: list[Op] = [op for op in self._ops if isinstance(op, tt.Access | ttg.AsyncCopy) and tensors(op.operands)]
-        directions = {op: (_data_type(op).shape, coalescing.fastest_dim(op)) for op in tiles}
+        directions = {op: _direction(op) for op in tiles}
         traffic: Counter[tuple[Shape, int]] = Counter()
         for access, direction in directions.items():
-            traffic[direction] += _data_type(access).itemsize
+            data = _data_type(access)
+            traffic[direction] += data.size * data.itemsize // coalescing.repeats(access)
+        has_pairs = any(isinstance(op, tt.Join | tt.Split) for op in self._ops)
         seeds: list[tuple[tuple[int, ...], Value, Layout]] = []
         for op in self._ops:
             values = tensors((*op.results, *op.operands, *(arg for region in op.regions for arg in region.args)))
             if op in directions:
                 layout = self.coalesced(op)
-                rank = (values[0].type.size, traffic[directions[op]], layout.run(coalescing.fastest_dim(op)))
+                size = self._largest_reached(values) if has_pairs else values[0].type.size
+                rank = (size, traffic[directions[op]], layout.run(coalescing.fastest_dim(op)))
                 seeds += [(rank, value, layout) for value in values]
             else:
                 defined = (value for value in values if value not in op.operands and value not in self.recomputed)
                 seeds += [((value.type.size, 0), value, self.default(value)) for value in defined]
         for _, value, layout in sorted(seeds, key=lambda seed: seed[0], reverse=True):
             self._offer(value, layout)
+
+    def _largest_reached(self, values: Sequence[Value]) -> int:
+        """Halves that are joined into a tile choose as early as that tile would."""
+        seen, pending = set(values), list(values)
+        while pending:
+            reached = {neighbour for neighbour, _ in self._edges[pending.pop()]} - seen
+            seen |= reached
+            pending += reached
+        return max(value.type.size for value in seen)
 
     def _offer(self, value: Value, layout: Layout, is_operand: bool = False) -> None:
         if self._accepts(value, layout, is_operand):
