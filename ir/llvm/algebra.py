@@ -17,7 +17,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from tritium.ir.llvm.types import I1, Type, signed
+from tritium.ir.llvm.types import I1, Type, integer, signed
 from tritium.ir.llvm.values import Comparison, Sum, Value
 
 Rule = Callable[[Value, Value], Value]
@@ -181,11 +181,33 @@ def _divide(opcode: str, left: Value, right: Value) -> Value:
         return right
     if divisor not in (None, left.type.mask):
         return _emit(opcode, left, right, _span(1, left.ones) if opcode[0] == "u" else -1)
+    if left.type.bits == 32 and left.depth > right.depth:
+        return _divide_by_reciprocal(opcode, left, right)
     emitter, may_overflow = left.emitter, opcode[0] == "s" and not (_non_negative(left) or _non_negative(right))
     nonzero = emitter.intrinsic("umax", right, _constant(right, 1))
     # An overflow traps on a CPU, so the division stays under the conditions that guard it.
     result = emitter.pure(left.type, f"{opcode} {left}, {nonzero.text}", emitter.depth)
     return emitter.freeze(result) if may_overflow else result
+
+
+def _divide_by_reciprocal(opcode: str, left: Value, right: Value) -> Value:
+    """For a divisor that a loop does not change. The reciprocal is rounded down, so the estimate is at most 1 short."""
+    emitter, wide = left.emitter, integer(64)
+
+    def negative(value: Value) -> Value:
+        return value < 0 if opcode[0] == "s" and not _non_negative(value) else emitter.constant(I1, 0)
+
+    dividend, divisor = (negative(value).select(-value, value) for value in (left, right))
+    divisor = emitter.intrinsic("umax", divisor, _constant(right, 1))
+    reciprocal = emitter.pure(left.type, f"udiv {left.type.name} -1, {divisor.text}", divisor.depth)
+    estimate = (dividend.zext(wide) * reciprocal.zext(wide) >> 32).trunc(left.type)
+    rest = dividend - estimate * divisor
+    is_short = rest.compare("uge", divisor)
+    if opcode.endswith("div"):
+        result, is_negative = is_short.select(estimate + 1, estimate), negative(left) ^ negative(right)
+    else:
+        result, is_negative = is_short.select(rest - divisor, rest), negative(left)
+    return is_negative.select(-result, result)
 
 
 _RULES: dict[str, Rule] = {

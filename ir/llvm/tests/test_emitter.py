@@ -94,6 +94,28 @@ def test_loops_and_branches(count, total):
     assert str(emitter.unit).index(" mul ") < str(emitter.unit).index("loop1:")
 
 
+@pytest.mark.parametrize("opcode", ["sdiv", "srem", "udiv", "urem"])
+def test_a_loop_divides_by_a_reciprocal(opcode):
+    edges = [1, 2, 3, 7, 641, 2**16, 2**16 + 1, 2**31 - 1, 2**31, 2**31 + 1, MASK - 6, MASK - 1, MASK]
+    numbers = [0, *edges, *(random.Random(seed).getrandbits(32) for seed in range(50))]
+    emitter = Emitter(Unit(HOST.triple), "f")
+    table, divisors = emitter.parameter(PTR), emitter.parameter(PTR)
+    for row in range(len(edges)):
+        divisor = emitter.load(I32, divisors + 4 * row)
+        with emitter.loop([emitter.i32(0)]) as loop:
+            place = table + (loop.values[0] + row * len(numbers)) * 4
+            emitter.store(emitter.binary(opcode, emitter.load(I32, place), divisor), place)
+            loop.repeat([loop.values[0] + 1], loop.values[0] + 1 < len(numbers))
+    emitter.finish(result=emitter.i32(0))
+    assert str(emitter.unit).count("udiv i32 -1") == len(edges)
+    results, given = ((ctypes.c_uint32 * len(x))(*x) for x in (numbers * len(edges), edges))
+    run(emitter, ctypes.addressof(results), ctypes.addressof(given))
+    pairs = [(s32(a), s32(b)) if opcode[0] == "s" else (a, b) for b in edges for a in numbers]
+    rests = [int(math.fmod(a, b)) for a, b in pairs]
+    expected = rests if opcode.endswith("rem") else [(a - r) // b for (a, b), r in zip(pairs, rests, strict=True)]
+    assert list(results) == [x & MASK for x in expected]
+
+
 def test_a_value_is_not_reused_outside_its_branch():
     emitter = Emitter(Unit(HOST.triple), "f")
     x = emitter.parameter(I32)
