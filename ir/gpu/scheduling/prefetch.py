@@ -34,6 +34,7 @@ from tritium.ir.tile import arith, scf, tt
 REGISTER_BUDGET, WITH_ACCUMULATORS = 96, 192
 """The 32-bit registers of a thread that may hold prefetched data, and that and the loop's accumulators."""
 MOST_STAGES = 32
+_MOST_UNROLLED = 16
 _SMALLER = 8
 """By this factor, a recurrence's state is larger than anything that it loads."""
 
@@ -141,8 +142,9 @@ def _unhinted_loads(loop: scf.For, threads: int, budget: int) -> Schedule:
 
 
 def _only_accumulates(loop: scf.For) -> bool:
-    """Not if its bounds are constants: the assembler will unroll it."""
-    is_counted = all(isinstance(bound.op, arith.Constant) for bound in (loop.lower, loop.upper, loop.step))
+    """Not if it is known to be short: the assembler will unroll it."""
+    lower, upper, step = (arith.constant_of(bound) for bound in (loop.lower, loop.upper, loop.step))
+    is_counted = lower is not None and upper is not None and step and (upper - lower) / step <= _MOST_UNROLLED
     has_more = any(op.regions or op.effects & ~Effect.READ or isinstance(op, ttg.MatrixProduct) for op in loop.body)
     return not is_counted and not has_more
 
