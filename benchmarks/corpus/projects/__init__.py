@@ -1,4 +1,7 @@
-"""Drivers: functions of no arguments that call a project's own wrappers of its kernels, at a model's shapes."""
+"""Drivers: functions of no arguments that call a project's own wrappers of its kernels, at a model's shapes.
+
+No kernel runs while it is recorded, so a wrapper that needs one's result on the host cannot be driven.
+"""
 
 import importlib
 import inspect

@@ -67,7 +67,6 @@ def losses() -> None:
     backward(liger.liger_cross_entropy(learnt(rows, VOCABULARY), labels))
     liger.liger_cross_entropy(learnt(rows, VOCABULARY), labels, label_smoothing=0.1, softcap=30.0)
     backward(liger.liger_kl_div(logarithms(), shares()))
-    backward(liger.liger_jsd(logarithms(), logarithms().detach()))
     backward(liger.liger_tvd(shares().requires_grad_(), shares()))
 
 
@@ -92,14 +91,7 @@ def hyper_connections() -> None:
 
 def attention() -> None:
     backward(liger.liger_fused_neighborhood_attention(*(learnt(2, 8, 1024, 64) for _ in range(3))))
-    backward(liger.liger_multi_token_attention(learnt(2, 8, 1024, 1024), learnt(8, 8, 3, 3), None, 1, 1))
-
-
-def experts() -> None:
-    count, top, width, inner = 32, 4, 2048, 768
-    shares, chosen = normal(TOKENS, count).softmax(-1).topk(top)
-    weights = learnt(count, 2 * inner, width, deviation=0.02), learnt(count, width, inner, deviation=0.02)
-    backward(_op("fused_moe").LigerFusedMoEFunction.apply(_rows(width), *weights, chosen.int(), shares))
+    backward(liger.liger_multi_token_attention(learnt(64, 8, 128, 128), learnt(8, 8, 3, 3), None, 1, 1))
 
 
 def products() -> None:

@@ -60,7 +60,6 @@ def whole_tensors() -> None:
 def experts() -> None:
     jagged, even = (_op(f"prototype.moe_training.kernels.{x}") for x in ("jagged_float8_scales", "float8_rowwise"))
     ends = ints(range(1024, 8193, 1024))
-    jagged.triton_fp8_per_group_rowwise_scales(normal(2048, 8192), ends)
     jagged.triton_fp8_per_group_colwise_scales(normal(8192, 2048), ends)
     jagged.triton_fp8_per_group_colwise_scales_dual(normal(8192, 2048), normal(8192, 2048), ends)
     even.triton_fp8_rowwise_2d_scale_and_cast(normal(8192, 2048))

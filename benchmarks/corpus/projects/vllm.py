@@ -179,9 +179,6 @@ def sampling() -> None:
     seen = below(2**31, BATCH, VOCABULARY // 32), below(2, BATCH, VOCABULARY)
     penalise = _op("v1.worker.gpu.sample.penalties").apply_penalties
     penalise(logits(), requests, below(VOCABULARY, BATCH), below(1, BATCH), *penalties, *seen)
-    filters = _op("v1.sample.ops.topk_topp_triton")
-    filters.programs_per_sm_cuda = lambda *_: 1  # It would compile, and give each compiler another grid.
-    filters.apply_top_k_top_p_triton(logits(), ints([50] * BATCH), uniform(0.8, 1, BATCH))
 
 
 def convolutions() -> None:
