@@ -29,7 +29,12 @@ from tritium.ir.tile.pipeline import clean_up
 
 __all__ = ["REMEDIES", "Assumptions", "lower_for_simd", "prepare_simt", "simplify_for_simd"]
 
-REMEDIES = (carrying.flatten_short_rows, carrying.pin_while_loops, carrying.pin_other_handovers)
+REMEDIES = (
+    carrying.pin_atomic_operands,
+    carrying.flatten_short_rows,
+    carrying.pin_while_loops,
+    carrying.pin_other_handovers,
+)
 """For a lowered kernel that Huawei's compiler fails on. Each costs copies, and says whether it changed anything."""
 
 

@@ -1,4 +1,4 @@
-"""Rewords the loops and branches that Huawei's compiler fails on."""
+"""Rewords the handovers of tiles that Huawei's compiler fails on: by loops, by branches, and to atomics."""
 
 from __future__ import annotations
 
@@ -128,3 +128,11 @@ def pin_other_handovers(module: Module) -> bool:
         for region in op.regions:
             _yield_copies(region, op.carried if isinstance(op, scf.For) else ())
     return bool(ops)
+
+
+def pin_atomic_operands(module: Module) -> bool:
+    """Takes what an atomic adds through the vector unit. Huawei's compiler would send a part of a product to L1."""
+    atomics = [op for op in module.body.find(npu.CopyOut) if op.combine != "none"] if npu.uses_cube(module) else []
+    for op in atomics:
+        op.value = _copy(Builder.before(op), op.value)
+    return bool(atomics)
