@@ -88,7 +88,8 @@ def serves(layout: Layout, best: Layout, access: Op, data: Type) -> bool:
         length = vector(candidate) if is_write(access) else candidate.run(dim)
         while length < candidate.shape[dim] and length * stride(candidate.shape, dim) in candidate.lanes:
             length *= 2
-        contiguous = ttg.AccessFacts.of(access).contiguity[dim]
+        # Strided writes, too, fill fewer sectors from neighbouring lanes.
+        contiguous = length if is_write(access) else ttg.AccessFacts.of(access).contiguity[dim]
         return min(min(length, contiguous) * data.itemsize, SECTOR_BYTES)
 
     is_wide = vector(layout) >= max(vector(best) / 2, shortest_run(access, data))

@@ -18,6 +18,8 @@ from tritium.ir.tile.folds.integers import integer_of
 
 _CUTS = (arith.RemSI, arith.RemUI, arith.Select, arith.MinSI, arith.MinUI, arith.MaxSI, arith.MaxUI)
 _POINTER_ALIGNMENT, _INDEX_ALIGNMENT = 16, 8
+_SHORTEST_ASCENT = 8
+"""A remainder that starts again sooner, as an image's three channels do, is no reason to lay lanes along it."""
 
 
 def _pointwise(type: Type, common: int, *operands: Facts) -> Facts:
@@ -315,7 +317,8 @@ class _Inference:
             blocks, guards = ([1] * type.rank, guards) if conditions is None else (blocks, merge(guards, conditions))
         if isinstance(op, arith.RemSI | arith.RemUI):
             result = _pointwise(type, min(a.common, b.common), a, b).with_runs(blocks, a, b)
-            return result._replace(ascending=a.ascending, guards=guards)
+            is_short = 0 < (integer_of(op.rhs) or 0) < _SHORTEST_ASCENT
+            return result._replace(ascending=tuple(x and not is_short for x in a.ascending), guards=guards)
         exact = a.common // b.common if integer_of(op.rhs) == b.common else 1
         return _constant_over(_pointwise(type, exact, a, b), blocks)._replace(guards=guards)
 
