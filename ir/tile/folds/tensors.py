@@ -85,6 +85,14 @@ def join_split(op: tt.Join, b: Builder) -> Outcome:
     return inner.src if inner and list(op.operands) == inner.results else None
 
 
+@rules.on_unhinted(tt.Join)
+def join_twins(op: tt.Join, b: Builder) -> Outcome:
+    """A broadcast can be had in any layout, whereas a join ties each pair to one thread."""
+    if op.lhs is not op.rhs or not op.lhs.type.shape:
+        return None
+    return b(tt.Broadcast(b(tt.ExpandDims(op.lhs, op.lhs.type.rank)), op.result.type))
+
+
 @rules.on_unhinted(tt.ExtractSlice, tt.InsertSlice)
 def whole_slice(op: tt.Slice, b: Builder) -> Outcome:
     return op.src if op.src.type is op.result.type and set(op.strides) == {1} else None

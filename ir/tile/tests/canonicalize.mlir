@@ -95,3 +95,11 @@ tt.func public @integers_filled_with_a_float_zero(%p: tensor<8x!tt.ptr<i8>>, %ma
   tt.store %p, %x : tensor<8x!tt.ptr<i8>>
   tt.return
 }
+
+// CHECK-LABEL: @joined_with_itself
+// CHECK-NEXT: %[[COLUMN:.*]] = tt.expand_dims %x {axis = 1
+// CHECK-NEXT: tt.broadcast %[[COLUMN]] : tensor<8x1xi32> -> tensor<8x2xi32>
+tt.func public @joined_with_itself(%x: tensor<8xi32>) -> tensor<8x2xi32> {
+  %pairs = tt.join %x, %x : tensor<8xi32> -> tensor<8x2xi32>
+  tt.return %pairs : tensor<8x2xi32>
+}
