@@ -33,7 +33,7 @@ from tritium.ir.core import Module
 from tritium.ir.gpu import pipeline, ttg
 from tritium.ir.gpu.accesses.annotate import annotate_accesses
 from tritium.ir.gpu.accesses.assumed_alignment import assume_alignment
-from tritium.ir.gpu.accesses.partial_vectors import widen_partial_vectors
+from tritium.ir.gpu.accesses.partial_vectors import widen_partial_copies, widen_partial_vectors
 from tritium.ir.gpu.accesses.single_effects import mark_single_effects
 from tritium.ir.gpu.assignment.assign import assign_layouts
 from tritium.ir.gpu.assignment.byte_pairs import pair_bytes
@@ -44,7 +44,7 @@ from tritium.ir.gpu.scheduling.clusters import split_programs
 from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
 from tritium.ir.gpu.scheduling.split_sums import note_long_sum, split_sums
-from tritium.ir.tile import tt
+from tritium.ir.tile import rewrites, tt
 
 
 def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
@@ -77,6 +77,7 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
     """Leaves only accesses through pointers, with their facts, and those of the copy engine."""
     if chip.has("scaled_mma") or (chip.has("tcgen05") and with_tma):
         keep_scales(module)
+    rewrites.narrow_dots(module)
     pipeline.simplify(
         module, target=chip.target, warps=options.num_warps, keep_descriptors=with_tma, speculate=options.speculate
     )
@@ -91,6 +92,8 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
         use_tma(module, num_stages=options.num_stages, speculate=options.speculate)
     else:
         annotate_accesses(module, speculate=options.speculate)
+    if chip.has("cp.async"):
+        widen_partial_copies(module, num_stages=options.num_stages)
     return module
 
 

@@ -10,6 +10,7 @@ from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import union
 from tritium.ir.llvm.conversion.memory import masks_of, vector_bits
 from tritium.ir.llvm.thread import Thread
+from tritium.ir.llvm.types import I32
 from tritium.ir.llvm.values import Value
 
 
@@ -21,6 +22,8 @@ class Piece(NamedTuple):
     size: int
     mask: Value
     """An i1. Where it is false, `source` must not be read, and `target` gets zeros."""
+    length: Value | None = None
+    """An i32, if the mask may end inside the piece: the bytes to read, which zeros follow."""
 
 
 def pieces_of(op: ttg.AsyncCopy, thread: Thread) -> Iterator[Piece]:
@@ -34,7 +37,11 @@ def pieces_of(op: ttg.AsyncCopy, thread: Thread) -> Iterator[Piece]:
         raise CompileError(f"this target cannot copy this tile in pieces of {size} bytes", op.location)
     bases = [offset(basis) * itemsize for basis in layout.threads]
     first, own_bits = thread.linear(thread.id, bases), union(bases)
-    for register, *_ in layout.groups(bits):
+    is_checked = bool((ttg.AccessFacts.find(op) or ttg.AccessFacts()).checked)
+    for register, *rest in layout.groups(bits):
         place = offset(layout.indices[register]) * itemsize
         target = thread.scalar(op.buffer) + (first ^ place & own_bits) + (place & ~own_bits)
-        yield Piece(target, pointers[register], size, masks[register])
+        length = thread.constant(I32, 0)
+        for count, element in enumerate((register, *rest) if is_checked else (), 1):
+            length = masks[element].select(thread.constant(I32, count * itemsize), length)
+        yield Piece(target, pointers[register], size, masks[register], length if is_checked else None)

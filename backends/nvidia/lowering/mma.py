@@ -80,7 +80,8 @@ def copy(op: ttg.AsyncCopy, thread: PtxThread) -> None:
             # never writes, and Hopper traps. An identity permutation hides the parts.
             (target_base,) = thread.ptx("prmt.b32 $0, $1, 0, 0x3210;", [I32], [target_base], pure=True)
         text = f"{name} {target}, {source}, {piece.size}, $2{', $3' * len(policy)};"
-        thread.ptx(text, (), [target_base, source_base, ~piece.mask, *policy], when=is_owner)
+        extent = ~piece.mask if piece.length is None else piece.length
+        thread.ptx(text, (), [target_base, source_base, extent, *policy], when=is_owner)
 
 
 @patterns.lower(ttg.AsyncCommit)

@@ -120,8 +120,9 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
     mixed = {op.parent for op in missed if op not in gathers} - {kernel.body}
     loads = {op: mapped for op, mapped in loads.items() if op.parent not in mixed}
     gathers = [op for op in gathers if op.parent not in mixed]
+    described = found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
     regions = {op.parent for op in (*loads, *gathers)}
-    if not any(_is_worth_a_producer(region, [*loads, *gathers], num_stages) for region in regions):
+    if not any(_is_worth_a_producer(region, [*loads, *gathers, *described], num_stages) for region in regions):
         loads, gathers = {}, []
     for load in gathers:
         apply_other(load)
@@ -131,7 +132,7 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
     others = [op for body in bodies for op in body if isinstance(op, tt.Load) and op not in refused]
     taken = {*loads, *(table for load in gathers for table in tables_of(load))}
     loads |= found([op for op in ops if op in others and op not in taken and op.result.type.shape])
-    loads |= found([op for op in ops if isinstance(op, tt.DescriptorLoad)])
+    loads |= described
     if any(map(synchronises, ops)):
         return loads
     stores = [op for op in ops if isinstance(op, tt.Store | tt.DescriptorStore) or _only_adds(op)]

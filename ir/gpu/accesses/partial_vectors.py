@@ -15,6 +15,7 @@ from tritium.ir.core import Module, Op, Remark, Value, erase_dead, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.coalescing import VECTOR_BYTES, fastest_dim
 from tritium.ir.gpu.accesses.shifted_rows import ShiftedRows, restore_order
+from tritium.ir.gpu.scheduling.prefetch import stages_of
 from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.access import AccessAnalysis
 
@@ -48,6 +49,20 @@ def widen_partial_vectors(module: Module) -> None:
             restore_order(*reduction)
 
 
+@register_pass("widen-partial-copies", takes=ttg.Phase.ANNOTATED)
+def widen_partial_copies(module: Module, num_stages: int = 3) -> None:
+    """Vectorises the loads that will be asynchronous copies, for a chip whose copies can stop inside a vector."""
+    lanes, warps = ttg.KernelInfo.threads_at(module)
+    for function in tt.functions(module):
+        loops = (loop for loop in function.body.find(scf.For) if stages_of(loop, num_stages) > 1)
+        loads = [op for loop in loops for op in loop.body if isinstance(op, tt.Load) and op.mask]
+        narrow = [op for op in loads if _is_narrow(op, lanes * warps, 1) and op.data_type.bits >= 8]
+        if narrow:
+            analysis = AccessAnalysis(function)
+            for load in narrow:
+                _widen_aligned([load], analysis)
+
+
 def _widen_aligned(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) -> bool:
     """Marks all of the accesses, if nothing but a mask that ends each row keeps them narrow."""
     plans = []
@@ -69,16 +84,16 @@ def _plan_shift(
     return plan if plan and all(_is_prefix(op.mask, 0, length, analysis) for op in plan.accesses) else None
 
 
-def _is_narrow(op: tt.Load | tt.Store, threads: int) -> bool:
+def _is_narrow(op: tt.Load | tt.Store, threads: int, shortest_row: int = _SHORTEST_ROW) -> bool:
     data = op.data_type
     if data.size < 4 * threads or data.itemsize > 4 or getattr(op, "is_volatile", False):
         return False
     dim = fastest_dim(op)
-    return bool(data.shape[dim] >= _SHORTEST_ROW and ttg.AccessFacts.of(op).vector_widths[dim] == 1)
+    return bool(data.shape[dim] >= shortest_row and ttg.AccessFacts.of(op).vector_widths[dim] == 1)
 
 
 def _copies_ahead(op: Op) -> bool:
-    """Whether loads may become asynchronous copies, which take `vector_widths` at their word."""
+    """Whether loads may become asynchronous copies, which not every chip can cut short."""
     return isinstance(op, tt.Dot) or op.attrs.get(scf.NUM_STAGES, 1) > 1
 
 

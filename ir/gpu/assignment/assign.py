@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 
 from tritium.ir.core import Builder, Module, Op, Region, Value, register_pass
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.assignment.borders import move_borders
 from tritium.ir.gpu.assignment.preferences import Preferences, ties
 from tritium.ir.gpu.layouts import Layout
 from tritium.ir.gpu.ttg.constraints import tensors
@@ -30,7 +31,9 @@ def assign_layouts(module: Module) -> None:
             _expand_cat(cat)
         largest = max((result.type.size for op in function.body.walk() for result in op.results), default=1)
         for region in [role.body for role in function.body.find(ttg.Role)] or [function.body]:
-            _Assignment(region, Preferences(region, *ttg.KernelInfo.threads_at(region.terminator), largest)).run()
+            preferred = Preferences(region, *ttg.KernelInfo.threads_at(region.terminator), largest)
+            move_borders(region, preferred)
+            _Assignment(region, preferred).run()
 
 
 def _expand_cat(op: tt.Cat) -> None:

@@ -25,7 +25,7 @@ SMALL_LOAD = 512
 
 _INDEX_OPS = (arith.Constant, arith.Poison, tt.MakeRange, tt.Splat)
 _SHAPE_OPS = (tt.ExpandDims, tt.Reshape, tt.Trans, tt.Broadcast)
-_COSTLY_OPS = (arith.DivF, math.Exp, math.Exp2, math.Log, math.Log2, math.Sin, math.Cos, math.Erf, tt.Opaque)
+COSTLY_OPS = (arith.DivF, math.Exp, math.Exp2, math.Log, math.Log2, math.Sin, math.Cos, math.Erf, tt.Opaque)
 
 
 def is_recomputable(op: Op) -> bool:
@@ -97,6 +97,9 @@ class Preferences:
 
     def __getitem__(self, value: Value) -> Layout:
         return self._layouts.get(value) or self.default(value)
+
+    def __setitem__(self, value: Value, layout: Layout) -> None:
+        self._layouts[value] = layout
 
     def default(self, value: Value) -> Layout:
         shape, op = value.type.shape, value.op
@@ -275,7 +278,7 @@ class Preferences:
             return False
         if isinstance(op, tt.Load):
             return doublings > 1
-        if op is None or not op.is_elementwise or op.regions or isinstance(op, _COSTLY_OPS):
+        if op is None or not op.is_elementwise or op.regions or isinstance(op, COSTLY_OPS):
             return True
         tiles = [x for x in tensors(op.operands) if x not in self.recomputed and not isinstance(x.op, tt.Broadcast)]
         return doublings > 1 and len(tiles) > 1
