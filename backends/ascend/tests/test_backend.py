@@ -83,10 +83,11 @@ def stream_blocks(out, x, count, BLOCK: tl.constexpr):
 
 @needs_compiler
 def test_an_overflow_is_retried_with_less_buffering(monkeypatch):
-    logs, run = [], toolchain.run
-    monkeypatch.setattr(toolchain, "run", lambda *given: logs.append(run(*given)) or logs[-1])
+    builds, run = {}, toolchain.run
+    monkeypatch.setattr(toolchain, "run", lambda *given: builds.setdefault(given, run(*given)))
     assert "hacc.entry" in build(stream_blocks, "*fp32 *fp32 i32", constants={"BLOCK": 32768}).asm["hivm"]
-    assert ["ub overflow" in result.log for result in logs[:2]] == [True, False]
+    overflows = {(flags[-1].partition("=")[2], bool(result.overflow)) for (_, flags), result in builds.items()}
+    assert overflows == {("true", True), ("false", False)}
 
 
 @needs_compiler
