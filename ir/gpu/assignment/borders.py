@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tritium.ir.core import Op, Region, Value
+from tritium.ir.core import FloatType, Op, Region, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses import coalescing
 from tritium.ir.gpu.assignment.preferences import COSTLY_OPS, Preferences, is_recomputable
@@ -116,7 +116,12 @@ class _Expression:
         return [loop.yielded[value.index - 1], loop.inits[value.index - 1], loop.result_of(value)]
 
     def _load_of(self, value: Value) -> tt.Load | None:
-        """The load that gives `value`, be it an iteration early, from addresses that can be had in any layout."""
+        """The load that gives `value`, be it an iteration early, from addresses that can be had in any layout.
+
+        Not one of integers: those are mostly indices, and a conversion would hold up the loads that wait for them.
+        """
+        if not isinstance(value.type.element, FloatType):
+            return None
         *sources, result = self._tied(value) or (value, None)
         loads = [source.op for source in sources if isinstance(source.op, tt.Load)]
         if len(loads) < len(sources) or result and (result.users or any(len(x.users) > 1 for x in sources)):
