@@ -1,6 +1,6 @@
 """What a long-lived process keeps: compiles and launches ever more specialisations on the CPU backend.
 
-python -m benchmarks.specialisations [--count 100000]
+python -m benchmarks.specialisations [--count 100000] [--after cuda:90]
 """
 
 import argparse
@@ -15,6 +15,8 @@ import numpy as np
 import tritium
 import tritium.language as tl
 from tritium import knobs
+from tritium.backends import parse_target
+from tritium.compiler import ASTSource
 from tritium.launcher import memo
 
 
@@ -35,9 +37,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100_000)
     parser.add_argument("--kept", type=int, default=memo.MOST_KERNELS, help="a lower bound is reached sooner")
+    parser.add_argument("--after", metavar="TARGET", help="first compile a kernel for it, which sets up its LLVM")
     options, out = parser.parse_args(), np.zeros(1, np.int32)
     memo.MOST_KERNELS = options.kept
     with tempfile.TemporaryDirectory() as knobs.cache.dir:
+        if options.after:
+            source = ASTSource(_put, {"out": "*i32", "VALUE": "constexpr"}, {"VALUE": 0})
+            tritium.compile(source, parse_target(options.after))
         for value in range(1, options.count + 1):
             _put[(1,)](out, value)
             assert out[0] == value

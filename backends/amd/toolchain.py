@@ -18,7 +18,7 @@ from tritium.backends.amd.errata import follow_traps, hide_wide_ors, widen_divis
 from tritium.errors import AssemblerError, MissingTool, OutOfResources
 from tritium.ir.core import CompileError
 from tritium.ir.llvm import libraries
-from tritium.ir.llvm.codegen import Machine, Program, generate_apart, is_llvm_20, version
+from tritium.ir.llvm.codegen import Machine, Program, generate_apart, gpu_options, is_llvm_20, version
 
 TRIPLE = "amdgcn-amd-amdhsa"
 UNCHECKED = "tritium.unchecked"
@@ -60,7 +60,7 @@ def _machine_of(llir: str, chip: Chip) -> Machine:
     options = ["-enable-post-misched=false"] * (llir.count("buffer.store") > _MANY_STORES)
     if "amdgcn.mfma" in llir and llir.count("\n  ") > _MANY_INSTRUCTIONS:
         options.append(_NO_EVICTIONS)
-    return machine._replace(options=tuple(options))
+    return machine._replace(options=(*options, *gpu_options(llir)))
 
 
 def _controls(chip: Chip) -> str:

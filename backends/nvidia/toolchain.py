@@ -82,8 +82,8 @@ def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), pt
         program.link([from_libdevice(missing())])
     libraries.require(missing(), paths)
     program.optimize()
-    if llir.count("\n  br ") > _MANY_BRANCHES:
-        machine = machine._replace(options=("-disable-cgp",))
+    options = codegen.gpu_options(llir) + ("-disable-cgp",) * (llir.count("\n  br ") > _MANY_BRANCHES)
+    machine = machine._replace(options=options)
     is_apart = is_unchecked or machine.options
     ptx = codegen.generate(str(program), machine, isolated=True) if is_apart else program.assembly()
     version = ptx_version or max(chip.ptx, level, _FOREIGN_PTX * (f"!{INLINE_PTX} =" in llir))

@@ -23,6 +23,10 @@ from tritium import knobs
 from tritium.ir.core import CompileError
 
 _OPTIONS = ("-nvptx-short-ptr",)  # 32-bit addresses of shared memory, which other GPUs have anyway
+_NO_STRENGTH_REDUCTION = f"-debug-counter=slsr-counter={1 << 62}"
+"""The straight-line pass, which only GPUs run, makes only the rewrite of that number, and so none."""
+_MANY_ADDRESSES = 1000
+"""If that many are related, the pass takes a second to find their rewrites, and grows faster than their square."""
 _TESTED_TRIPLES = ("nvptx", "amdgcn", "x86_64", "aarch64")
 _MISPLACED = re.compile(r"^(define [^@]*?) alwaysinline (.*\)(?: (?:local_)?unnamed_addr)?)", re.MULTILINE)
 
@@ -41,8 +45,6 @@ class Machine(NamedTuple):
 
     def create(self) -> Any:
         _initialize()
-        if self.triple.startswith(("nvptx", "amdgcn")):
-            _disable_strength_reduction()
         try:
             target = llvm.Target.from_triple(self.triple)
         except RuntimeError:
@@ -56,7 +58,7 @@ class Machine(NamedTuple):
 def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    for option in (*_OPTIONS, *_requested_options()):
+    for option in (*_OPTIONS, *[_NO_STRENGTH_REDUCTION] * (not is_llvm_20()), *_requested_options()):
         llvm.set_option("tritium", option)
 
 
@@ -68,13 +70,13 @@ def _requested_options() -> list[str]:
     return [*options, "-debug"] if group.llvm_debug else options
 
 
-@functools.cache
-def _disable_strength_reduction() -> None:
-    """Only GPUs run the straight-line pass, which is superlinear in related addresses.
+def gpu_options(text: str) -> tuple[str, ...]:
+    """A GPU machine's `options` for a module: none, unless strength reduction would take seconds to look through it.
 
-    Once any pass is disabled, each `optimize` builds a table of the passes' names, 54 KB that llvmlite never frees.
+    Disabling a pass is no choice for this process. Each `optimize` would leak a table of the passes' names, of 54 KB.
     """
-    llvm.set_option("tritium", "-opt-disable=slsr")
+    addresses = sum(text.count(f" = {name} ") for name in ("getelementptr", "add", "mul"))
+    return ("-opt-disable=slsr",) * (addresses > _MANY_ADDRESSES and not is_llvm_20())
 
 
 def version() -> str:

@@ -1,9 +1,11 @@
 import gc
+import subprocess
+import sys
 
 import pytest
 
 from tritium.ir.core import CompileError
-from tritium.ir.llvm.codegen import Machine, Program, parse_alone
+from tritium.ir.llvm.codegen import Machine, Program, is_llvm_20, parse_alone
 
 
 def test_a_context_outlives_its_module_in_a_reference_cycle():
@@ -30,3 +32,29 @@ def test_an_unfamiliar_code_generator_cannot_end_the_process():
 def test_a_triple_that_llvm_lacks_is_named():
     with pytest.raises(CompileError, match="no code generator for the triple 'quark'"):
         Program("", Machine("quark", ""))
+
+
+_MULTIPLES = """
+define ptx_kernel void @multiples(ptr %out, i32 %base, i32 %stride) {
+  %first = mul i32 %base, %stride
+  store volatile i32 %first, ptr %out
+  %next = add i32 %base, 2
+  %second = mul i32 %next, %stride
+  store volatile i32 %second, ptr %out
+  ret void
+}"""
+
+
+@pytest.mark.skipif(is_llvm_20(), reason="LLVM 20 keeps its strength reduction")
+def test_a_gpu_gets_no_strength_reduction_and_leaves_no_leak():
+    program = f"""if True:
+        import resource
+        from tritium.ir.llvm.codegen import Machine, Program
+        machine, peaks = Machine("nvptx64-nvidia-cuda", "sm_80"), []
+        print(Program({_MULTIPLES!r}, machine).assembly())
+        for _ in range(300):
+            Program({_MULTIPLES!r}, machine).optimize()
+            peaks.append(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+        print((peaks[-1] - peaks[100]) // 200)"""
+    *ptx, leak = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert sum(word.startswith(("mul.", "mad.")) for word in ptx) == 2 and int(leak) < 20_000
