@@ -6,6 +6,7 @@ from functools import partial
 
 from tritium.ir import core
 from tritium.ir.core import FloatType, Op
+from tritium.ir.gpu.layouts import union
 from tritium.ir.llvm.floats import round_to_odd
 from tritium.ir.llvm.packing import by_layout, by_neighbours
 from tritium.ir.llvm.patterns import Patterns, Registers
@@ -119,7 +120,7 @@ def _small_integers(op: arith.Cast, thread: Thread, is_signed: bool, target: Flo
     unit, type = 1 << target.mantissa_bits, thread.type_of(target)
     values, mask = by_neighbours(thread[op.src], op.result_type), 0xFFFF
     parts = [value.split() for value in values]
-    offset, largest = parts[0][1], max(base.ones for base, _ in parts)
+    offset, largest = parts[0][1], union(base.ones for base, _ in parts)
     fits = offset + largest <= values[0].type.mask >> is_signed and (is_signed or offset >= 0)
     flip, is_split = 0, False
     if fits and largest < unit and abs(offset) <= unit and all(other == offset for _, other in parts):

@@ -52,6 +52,14 @@ def from_integer(device, source):
     evaluate(device, {"x": x}, {to(target): x.astype("float32").astype(target) for target in floats(device)})
 
 
+@case(target=("float16", "bfloat16"))
+def neighbours_with_different_fields_to_float(device, target):
+    x = sample(device.random, "int32", 1024)
+    fields = x & 3 << np.arange(1024) % 2 * 2 & 13
+    expression = f"(x & 3 << tl.arange(0, 1024) % 2 * 2 & 13).to({type_name(target)})"
+    evaluate(device, {"x": x}, {expression: fields.astype("float32").astype(target)})
+
+
 @case(source=("int32", "uint32", "int64", "uint64"))
 def large_integer_to_float(device, source):
     x = sample(device.random, source, 256)
