@@ -2,8 +2,8 @@
 
     tt.dot (extf %a), (trans (extf %b)), %c, tf32      =>      tt.dot %a, (trans %b), %c
 
-tf32 holds every float16 and every bfloat16, so the products are the same. A dot that asks for `ieee` is left alone:
-matrix units do not round their sums as it must.
+tf32 holds every float16 and every bfloat16, so the products are the same. A dot that asks for more is left alone:
+matrix units do not round their sums as `ieee` must, nor as `tf32x3` does when it adds to its accumulator.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _LEAST_DEPTH = 16
 def narrow_dots(module: Module) -> None:
     """For a target whose 16-bit dots keep subnormal operands."""
     for dot in list(module.body.find(tt.Dot)):
-        if dot.a.type.element is f32 and dot.precision != "ieee" and dot.a.type.shape[-1] >= _LEAST_DEPTH:
+        if dot.a.type.element is f32 and dot.precision == "tf32" and dot.a.type.shape[-1] >= _LEAST_DEPTH:
             a, b = _source(dot.a), _source(dot.b)
             if a and b and a.type.element is b.type.element and a.type.bits == 16:
                 builder = Builder.before(dot)
