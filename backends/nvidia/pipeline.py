@@ -17,7 +17,7 @@ from tritium.backends.nvidia.passes.kept_operands import keep_operands
 from tritium.backends.nvidia.passes.multicast import multicast
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.pairs import pair_products
-from tritium.backends.nvidia.passes.persistent import make_persistent, may_see_hardware
+from tritium.backends.nvidia.passes.persistent import counts_on_block, make_persistent, may_see_hardware
 from tritium.backends.nvidia.passes.plan import NvidiaPlanner
 from tritium.backends.nvidia.passes.producer import specialize_warps
 from tritium.backends.nvidia.passes.product_waits import schedule_wgmma
@@ -53,7 +53,8 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
     if options.tile_pieces > 1:  # With less in each stage, more stages must be in flight.
         options = dataclasses.replace(options, num_stages=2 * options.num_stages)
     has_tiles = any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in source.body.walk())
-    tries_tma = has_tiles and chip.has("tma") and options.use_tma and options.maxnreg is None
+    may_add_roles = options.maxnreg is None and not any(map(counts_on_block, source.body.walk()))
+    tries_tma = has_tiles and chip.has("tma") and options.use_tma and may_add_roles
     module = _analyse(source.clone() if tries_tma else source, chip, options, tries_tma)
 
     def build(plan: Plan) -> Module:

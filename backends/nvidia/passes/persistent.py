@@ -8,6 +8,8 @@ it is done only where all programs do the same work, and never where programs co
 
 from __future__ import annotations
 
+import re
+
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.passes.dependencies import dependencies
 from tritium.backends.nvidia.passes.gather import produced
@@ -15,6 +17,7 @@ from tritium.ir.core import Builder, Module, Op, i32, register_pass
 from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
+from tritium.ir.gpu.accesses.single_effects import text_of
 from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.access.assumptions import assume
 
@@ -60,5 +63,11 @@ def is_worthwhile(kernel: tt.Func) -> bool:
 
 def may_see_hardware(op: Op) -> bool:
     """Whether `op` may read the number of its block or its thread."""
-    text = op.asm if isinstance(op, tt.InlineAsm) else op.symbol if isinstance(op, tt.ExternElementwise) else ""
+    text = text_of(op)
     return "%" in text or "sreg" in text
+
+
+def counts_on_block(op: Op) -> bool:
+    """Whether `op` may expect every thread of the block to run it, which the warps of another role would not."""
+    is_library_call = isinstance(op, tt.ExternElementwise) and not op.pure
+    return is_library_call or bool(re.search(r"\bntid\b|\bbar(rier)?\.(?!warp)", text_of(op)))

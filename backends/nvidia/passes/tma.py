@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.chips import chip_of
 from tritium.backends.nvidia.passes.dependencies import producer_can_compute
 from tritium.backends.nvidia.passes.gather import can_gather, tables_of
 from tritium.backends.nvidia.passes.scales import stored_operands
@@ -56,7 +57,7 @@ def use_tma(module: Module, num_stages: int = 3, speculate: bool = True) -> None
     analysis = AccessAnalysis(kernel, speculate)
     annotate(analysis)
     may_gather = info.warps in GATHERING_WARPS and info.blocks == 1
-    tiles = _choose(analysis, num_stages, may_gather) if info.warps <= MAX_WARPS else {}
+    tiles = _choose(analysis, num_stages, may_gather, chip_of(module).has("tcgen05")) if info.warps <= MAX_WARPS else {}
     assume(module, analysis.guards)
     arrays = list(dict.fromkeys(mapped.array for mapped in tiles.values()))
     if arrays:
@@ -80,7 +81,7 @@ def use_tma(module: Module, num_stages: int = 3, speculate: bool = True) -> None
         annotate_accesses.function(module, speculate)
 
 
-def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict[Op, MappedTile]:
+def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool, has_issuer: bool) -> dict[Op, MappedTile]:
     """Also marks the loads that are to be gathered."""
     kernel = analysis.function
     ops, refused = list(kernel.body.walk()), set[Op]()
@@ -88,6 +89,8 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
     takers = [op for op in ops if isinstance(op, tt.Dot | tt.DescriptorLoad)]
     dots = [op for op in takers if isinstance(op, tt.Dot)]
     writes = Writes(kernel.body, until=kernel.body.holder_of(takers[-1]) if dots else None)
+    # Not so if the tiles go to an issuer: a persistent kernel's own warps wait for that only when they need a sum.
+    overtaking = [op for op in ops if has_issuer and not op.regions and op.effects & Effect.WRITE]
 
     def find(op: Op) -> MappedTile | None:
         if isinstance(op, tt.DescriptorLoad | DescriptorWrite):
@@ -96,7 +99,7 @@ def _choose(analysis: AccessAnalysis, num_stages: int, may_gather: bool) -> dict
             assert isinstance(op, tt.Access)
             mapped = map_pointers(op, analysis)
         if not isinstance(mapped, str) and not op.effects & Effect.WRITE:
-            if not writes.spare(op):
+            if not writes.spare(op) or any(may_alias(op, write) for write in overtaking):
                 mapped = "the kernel may change what it reads"
             elif not producer_can_compute(mapped.inputs, op, kernel):
                 mapped = "its place depends on what the kernel computes"

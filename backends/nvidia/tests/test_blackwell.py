@@ -314,3 +314,31 @@ def test_the_issuer_keeps_its_order_where_operands_have_one_slot():
     a, c = whole(4, 64, 64, dtype=F32), np.zeros((64, 64), F32)
     assert "issuer" in roles(on(100, chain_round_a_loop, (1,), c, a.astype(F16), 3))
     np.testing.assert_array_equal(c, ((a[0] @ a[:3] + 3) @ a[1:]).sum(0))
+
+
+@tritium.jit
+def with_epilogue(c, a, b, threads, k, EPILOGUE: tl.constexpr):
+    index, rows = tl.arange(0, 64), tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
+    total = tl.zeros((64, 64), tl.float32)
+    for first in range(0, k, 64):
+        total += tl.dot(tl.load(a + rows * k + first + index), tl.load(b + (first + index[:, None]) * 64 + index))
+    if EPILOGUE == "clear":
+        tl.store(a + rows * k + k - 64 + index, 0.0)
+    else:
+        tl.store(threads, tl.inline_asm_elementwise("bar.sync 0; mov.u32 $0, %ntid.x;", "=r", [], tl.int32, False, 1))
+    tl.store(c + rows * 64 + index, total)
+
+
+@pytest.mark.parametrize("arch", [90, 100])
+def test_an_operand_is_overwritten_only_once_it_has_been_read(arch):
+    a, b, c = whole(128, 256), whole(256, 64), np.zeros((128, 64), F32)
+    expected = a.astype(F32) @ b
+    on(arch, with_epilogue, (2,), c, a, b, None, 256, "clear")
+    assert (c == expected).all() and not a[:, -64:].any()
+
+
+@pytest.mark.parametrize("arch", [90, 100])
+def test_assembly_for_a_whole_block_finds_only_the_warps_that_were_asked_for(arch):
+    a, b, c, threads = whole(64, 256), whole(256, 64), np.zeros((64, 64), F32), np.int32([0])
+    on(arch, with_epilogue, (1,), c, a, b, threads, 256, "count")
+    assert threads == 128 and (c == a.astype(F32) @ b).all()

@@ -27,13 +27,13 @@ def mark_single_effects(module: Module, vocabulary: Vocabulary = Vocabulary()) -
     block enters a library, and all the assembly and calls of a kernel that reads thread numbers.
     """
     ops = [op for op in module.walk() if isinstance(op, tt.Opaque | tt.MapElementwise)]
-    sees_threads = any(re.search(vocabulary.thread_numbers, _text(op)) for op in ops)
+    sees_threads = any(re.search(vocabulary.thread_numbers, text_of(op)) for op in ops)
     for op in ops:
         if op.is_pure or any(isinstance(outer, tt.MapElementwise | tt.Fold) for outer in op.ancestors()):
             continue
         if isinstance(op, tt.MapElementwise):
             acts = bool(op.effects & Effect.WRITE) or any(op.body.find(tt.Print))
-        elif sees_threads or re.search(vocabulary.collective, _text(op)):
+        elif sees_threads or re.search(vocabulary.collective, text_of(op)):
             acts = False
         else:
             acts = bool(re.search(vocabulary.writes, op.asm) if isinstance(op, tt.InlineAsm) else op.result.type.shape)
@@ -41,5 +41,6 @@ def mark_single_effects(module: Module, vocabulary: Vocabulary = Vocabulary()) -
             ttg.OncePerElement().attach(op)
 
 
-def _text(op: Op) -> str:
+def text_of(op: Op) -> str:
+    """The assembly or the symbol of an opaque op, and nothing for any other."""
     return op.asm if isinstance(op, tt.InlineAsm) else op.symbol if isinstance(op, tt.ExternElementwise) else ""
