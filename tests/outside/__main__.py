@@ -107,7 +107,7 @@ def _run_pytest(flags, suite, scratch):
     }
     command = [sys.executable, "-m", "pytest", *arguments, "-q", "--assert=plain", "--disable-warnings"]
     command += ["-p", "xdist.plugin", "-p", "pytest_timeout", "-p", "outside.plugin", "-p", "no:cacheprovider"]
-    command += ["--config-file", os.devnull, "--rootdir", str(root), "--confcutdir", str(folder)]
+    command += ["--config-file", os.devnull, "--rootdir", str(root), "--confcutdir", str(checkout)]
     command += ["--continue-on-collection-errors", f"--tb={'short' if flags.tracebacks else 'no'}"]
     # A signal cannot interrupt a wait for a hung GPU; the other method ends the worker.
     command += [f"--timeout={flags.timeout}", f"--timeout-method={'signal' if flags.on_cpu else 'thread'}"]
