@@ -17,12 +17,28 @@ _IDENTITIES = {
 }
 _WRAPPING = re.compile(r"^\s*(?:abs|neg(?=\.s16))\.(s16|s32|s64)\s+(%r[sd]?\d+),[^;]*;", re.MULTILINE)
 _WIDE_ADDEND = re.compile(r"(?<=\n\t)(add\.s64\s+%rd\d+, %rd\d+), (-?\d{10,});")
+_WIDE_ARITHMETIC = re.compile(r"^\s*(?:mul|mad|shl|add|sub|neg)\.\S+\s+(%rd\d+),", re.MULTILINE)
+_HALVES = re.compile(r"\bmov\.b64\s+\{(\w+|%r\d+), (%r\d+)\}, (%rd\d+);")
 _ABOVE_A_NEGATIVE = re.compile(r"\bsetp\.(ge|gt)((?:\.ftz)?\.f32\s+(%p\d+), %[rf]\d+, 0f([89A-F]\w{7}|0{8});)")
 
 
 def steer_round_faults(ptx: str, arch: int) -> str:
-    ptx = keep_extrema_apart(keep_nan_unordered(keep_wrapping(ptx)), arch)
+    ptx = keep_extrema_apart(keep_nan_unordered(keep_wrapping(shift_for_high_words(ptx))), arch)
     return hide_wide_addends(ptx) if chip_numbered(arch).has("fragile_addends") else ptx
+
+
+def shift_for_high_words(ptx: str) -> str:
+    """ptxas 12.8 to 13.4 take `high(a * b) * c` for `a * high(b * c)` if a loop changes only `a`, and the word is got
+    by unpacking. A shift is understood rightly, and assembles to nothing either."""
+    computed = set(_WIDE_ARITHMETIC.findall(ptx))
+
+    def shifted(match: re.Match[str]) -> str:
+        low, high, whole = match.groups()
+        first = f"cvt.u32.u64 {low}, {whole}; " * low.startswith("%")
+        text = f"{{ .reg .b64 top; {first}shr.u64 top, {whole}, 32; cvt.u32.u64 {high}, top; }}"
+        return text if whole in computed else match[0]
+
+    return _HALVES.sub(shifted, ptx)
 
 
 def hide_wide_addends(ptx: str) -> str:

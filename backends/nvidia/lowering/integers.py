@@ -10,7 +10,7 @@ from tritium.ir.tile import arith, tt
 
 patterns = Patterns()
 
-_WHOLE_PRODUCT = "{ .reg .b64 whole; mul.wide.u32 whole, $2, $3; mov.b64 {$0, $1}, whole; }"
+_WHOLE_PRODUCT = "{ .reg .b64 p; mul.wide.u32 p, $2, $3; cvt.u32.u64 $0, p; shr.u64 p, p, 32; cvt.u32.u64 $1, p; }"
 
 
 @patterns.lower(arith.MulI, tt.MulHiUI)

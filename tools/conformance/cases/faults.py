@@ -355,3 +355,20 @@ def a_number_and_a_constant_as_a_condition(device):
     out = blank("int32", 1)
     device.launch(_flagged, 1, out, np.ones(1, "uint8"), 256)
     assert_same(out, [3])
+
+
+@triton.jit
+def _scaled_high_words(out, x, multiplier, scale, steps):
+    index = tl.arange(0, 128)
+    for step in range(steps):
+        word = tl.load(x + step * 128 + index)
+        tl.store(out + step * 256 + index, word - tl.umulhi(word, multiplier.to(tl.uint32)) * scale.to(tl.uint32))
+        tl.store(out + step * 256 + 128 + index, (word & 1023) % scale.to(tl.uint32))
+
+
+@case()
+def high_word_of_a_product_times_an_invariant(device):
+    x, out = device.random.integers(0, 2**32, (3, 128), np.uint32), blank("uint32", (3, 2, 128))
+    device.launch(_scaled_high_words, 1, out, x, 123456789, 97, 3)
+    high = (x.astype(np.uint64) * 123456789 >> 32).astype(np.uint32)
+    assert_same(out, np.stack([x - high * np.uint32(97), (x & 1023) % 97], 1))

@@ -21,6 +21,13 @@ def test_a_comparison_that_only_nan_fails_is_negated(relation, bound, opposite):
     assert lines[1:] == [f"\tsetp.{opposite}.f32 \t%p1, %r2, {bound};", "\tnot.pred %p1, %p1;"]
 
 
+@pytest.mark.parametrize("low", ["_", "tmp", "%r1"])
+def test_the_high_word_of_a_product_is_taken_by_a_shift(low):
+    ptx = steer_round_faults(f"\tmul.lo.s64 \t%rd3, %rd1, %rd2;\n\tmov.b64 \t{{{low}, %r2}}, %rd3;", 90)
+    assert "mov.b64" not in ptx and "shr.u64 top, %rd3, 32; cvt.u32.u64 %r2, top;" in ptx
+    assert ("cvt.u32.u64 %r1, %rd3;" in ptx) == (low == "%r1")
+
+
 def test_other_code_is_left_alone():
     ptx = "\tabs.f32 \t%r2, %r1;\n\tsetp.ge.f32 \t%p1, %r2, 0f3F000000;\n\tneg.s32 \t%r4, %r3;"
     assert steer_round_faults(ptx, 90) == ptx
