@@ -208,16 +208,18 @@ def test_a_kernel_waits_for_its_copies_before_it_frees_their_target(simulate):
 
 
 @gluon.jit
-def windows(out):
+def windows(out, ROWS_FIRST: gl.constexpr):
     layout: gl.constexpr = blackwell.TensorMemoryLayout([128, 16], 1)
     tiles = blackwell.allocate_tensor_memory(gl.int32, [3, 256, 16], layout)
     tiles.index(2).store(offsets(256, 16, ROWS))
-    part = tiles.slice(1, 2, 0).index(1).slice(128, 128, 0).slice(5, 8)
+    tile = tiles.slice(1, 2, 0).index(1)
+    part = tile.slice(128, 128, 0).slice(5, 8) if ROWS_FIRST else tile.slice(5, 8).slice(128, 128, 0)
     gl.store(out + offsets(128, 8, ROWS), part.load(ROWS))
 
 
-def test_slices_of_tiles_rows_and_odd_columns(simulate):
+@pytest.mark.parametrize("rows_first", [True, False])
+def test_slices_of_tiles_rows_and_odd_columns(simulate, rows_first):
     simulate("cuda:100")
     out = np.zeros((128, 8), np.int32)
-    windows[(1,)](out)
+    windows[(1,)](out, rows_first)
     np.testing.assert_array_equal(out, np.arange(256 * 16).reshape(256, 16)[128:, 5:13])

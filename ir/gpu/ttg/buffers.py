@@ -171,7 +171,9 @@ class Window(View, name="ttg.window"):
         self.require(isinstance(self.result_type, BufferType), "must give a buffer")
         old, new = buffer_type(self.buffer), buffer_type(self.result)
         self.require(new.space == old.space, f"must stay in {old.space.name}")
-        self.require(0 <= self.start <= old.reach - new.reach, "reaches beyond its buffer")
+        # A tile's footprint is rounded up to a power of two, which a slice of several blocks of rows does not fill.
+        last = new.placement.padded(union((new.placement.origin, *new.placement.offsets))) * new.scalar.itemsize
+        self.require(0 <= self.start < old.reach - (new.bytes - new.slot_bytes + last), "reaches beyond its buffer")
 
 
 class Reinterpret(View, name="ttg.reinterpret"):
