@@ -19,9 +19,9 @@ from benchmarks.compilers import COMPILERS
 from benchmarks.corpus import functions, tensors
 from benchmarks.corpus.records import Case, Configuration, Descriptor, Launch, View
 
-ROUNDS, ROUNDS_AGAIN = 9, 25
-USUAL = (0.97, 1.5)
-"""A launch whose ratio is outside these is timed again, and the second figure stands."""
+ROUNDS = 9
+_LARGEST_DATUM = 1e6
+"""A larger number is taken for a mask, such as `finfo.min`, beside which no error would show."""
 _HEAD_START_CYCLES = 200_000
 
 
@@ -68,8 +68,9 @@ def _storages(launch: Launch) -> dict[int, str]:
     found = {}
     for configuration in launch.configurations:
         for name, value in configuration.keywords.items():
-            views = [x.base if isinstance(x, Descriptor) else x for x in _pytree.tree_leaves(value)]
-            found |= {view.storage: name for view in views if isinstance(view, View)}
+            for path, leaf in _pytree.tree_leaves_with_path(value):
+                if isinstance(view := leaf.base if isinstance(leaf, Descriptor) else leaf, View):
+                    found[view.storage] = name + _pytree.keystr(path)
     return found
 
 
@@ -78,14 +79,15 @@ def _same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def difference(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    """For floats the norm of the difference, relative to `expected`'s, and else the share that differs."""
+    """For floats the norm of the difference, relative to `expected`'s, and else how many elements differ."""
     if _same_bits(actual, expected):
         return 0.0
     if not expected.dtype.is_floating_point:
-        return (actual != expected).float().mean().item()
+        return (actual != expected).sum().item()
     actual, expected = actual.float(), expected.float()
     is_same = (actual == expected) | (actual.isnan() & expected.isnan())
-    error = (actual - expected).masked_fill_(is_same, 0).norm() / expected.nan_to_num(0, 0, 0).norm()
+    scale = expected.nan_to_num(0, 0, 0).masked_fill_(is_same & (expected.abs() > _LARGEST_DATUM), 0).norm()
+    error = (actual - expected).masked_fill_(is_same, 0).norm() / scale
     return error.nan_to_num(torch.inf, torch.inf).item()
 
 
@@ -175,11 +177,8 @@ def _time(replay: Replay, launch: Launch, row: dict[str, Any]) -> None:
         _attempt(replay.bind(launch, launch.configurations[-1], "tritium"))
         return
     reset = functools.partial(replay.restore, replay.copies(row["written"]))
-    for rounds in (ROUNDS, ROUNDS_AGAIN):
-        for (record, _), seconds in zip(sides, _medians([run for _, run in sides], reset, rounds), strict=True):
-            record["seconds"] = seconds
-        if USUAL[0] < best(row, "triton") / best(row, "tritium") < USUAL[1]:
-            break
+    for (record, _), seconds in zip(sides, _medians([run for _, run in sides], reset, ROUNDS), strict=True):
+        record["seconds"] = seconds
 
 
 def measure(path: Path, rows: dict[int, dict[str, Any]]) -> dict[int, dict[str, Any]]:

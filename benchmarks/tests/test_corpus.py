@@ -50,7 +50,7 @@ for launch in task.case.launches:
 assert again.storage(3).tolist() == [4 * i + 9 for i in range(64)]
 
 torch.cuda._sleep = lambda cycles: None
-replay.ROUNDS = replay.ROUNDS_AGAIN = 1
+replay.ROUNDS = 1
 row = replay.measure(path, replay.compare(path, [1]))[1]
 assert row["written"] == [3] and row["configurations"][0]["differences"] == {"out": 0.0}
 assert replay.best(row, "triton") > 0
@@ -69,7 +69,8 @@ def test_a_difference_ignores_only_what_both_sides_share():
     expected = torch.tensor([3.0, 4.0, torch.nan, -torch.inf])
     assert replay.difference(torch.tensor([3.0, 5.0, torch.nan, -torch.inf]), expected) == pytest.approx(0.2)
     assert replay.difference(torch.tensor([3.0, 4.0, 0.0, -torch.inf]), expected) == torch.inf
-    assert replay.difference(torch.tensor([1, 2, 3, 4]), torch.tensor([1, 2, 3, 5])) == 0.25
+    assert replay.difference(torch.tensor([3.0, 5.0, -3e38]), torch.tensor([3.0, 4.0, -3e38])) == pytest.approx(0.2)
+    assert replay.difference(torch.arange(1000).clamp(max=998), torch.arange(1000)) > report.NOTABLE_DIFFERENCE
 
 
 def test_the_table_takes_each_sides_best_and_leaves_out_short_kernels():
