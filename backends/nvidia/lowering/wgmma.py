@@ -25,8 +25,8 @@ patterns = Patterns()
 
 MAX_COLUMNS = 256
 _NEW_BLOCK = (
-    "{ .reg .pred never; .reg .b64 time;\n"
-    "again: mov.u64 time, %clock64; setp.eq.u64 never, time, 0; @never bra again; }\n"
+    "{ .reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.eq.u32 never, blocks, 0;\n"
+    "again: @never nanosleep.u32 0; @never bra again; }\n"
 )
 """A branch that is never taken, which ends one of ptxas's basic blocks."""
 _MANY_PRODUCTS = 64

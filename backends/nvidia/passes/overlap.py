@@ -13,6 +13,7 @@ A product that needs nothing from the arithmetic is instead started before it.
 from __future__ import annotations
 
 from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.passes.late_sums import split_running_sums
 from tritium.backends.nvidia.passes.product_waits import buffers_of, channel_of, makers_of
 from tritium.backends.nvidia.passes.registers import tensor_registers
 from tritium.ir.core import Module, Op, Remark, Value, register_pass
@@ -41,7 +42,8 @@ def overlap_products(module: Module, registers: int = 0) -> None:
         if late is None or Pressure().of(*live) > registers or not (starting or _hides_operand(last, live, registers)):
             continue
         Remark.add(last, "overlapped with the next iteration")
-        ops = [op for op in loop.body if op in late]
+        sums = split_running_sums(loop) if starting else set()
+        ops = [op for group in (late, sums) for op in loop.body if op in group]
         schedule = Schedule().place(ops, Place(1, starting[-1].next if starting else loop.body.first))
         # What this iteration takes from the same channel comes before the wait that a release needs.
         taken = {op.channel for op in loop.body if isinstance(op, nvg.Acquire) and op not in late}

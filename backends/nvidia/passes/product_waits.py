@@ -53,6 +53,7 @@ def makers_of(value: Value) -> list[Op]:
 class _Waits:
     def __init__(self, region: Region) -> None:
         self._region = region
+        self._products = sum(isinstance(op, nvg.Wgmma) for op in region)
         self._running: list[nvg.Wgmma] = []
         self._releases: list[nvg.Release] = []
 
@@ -75,7 +76,7 @@ class _Waits:
         """How many of the running products, oldest first, must finish before `op`."""
         if op.is_terminator or (op.regions and not isinstance(op, tt.Fold)):
             return len(self._running)
-        if isinstance(op, nvg.Wgmma) and not op.can_be_asynchronous:
+        if isinstance(op, nvg.Wgmma) and not op.can_be_asynchronous or self._follows_peak(op):
             return len(self._running)
         if isinstance(op, nvg.Acquire) and any(release.channel is op.channel for release in self._releases):
             return len(self._running)
@@ -87,6 +88,16 @@ class _Waits:
         used = op.operands[:2] if accumulates else op.operands
         needed = [product.result in used or self._overwrites(op, product) for product in self._running]
         return max((count for count, is_needed in enumerate(needed, 1) if is_needed), default=0)
+
+    def _follows_peak(self, op: Op) -> bool:
+        """Whether `op` follows a reduction of what the other products gave, as of attention's scores.
+
+        By then the delayed one is over, and its operand's registers can be filled in the shadow of the exponentials.
+        """
+        return isinstance(op.previous, tt.Reduce) and self._only_delayed_runs() and self._products > 1
+
+    def _only_delayed_runs(self) -> bool:
+        return len(self._running) == 1 and self._running[0].a.owner is self._region
 
     def _holds_too_much(self) -> bool:
         """Whether the running products keep half of shared memory from being reused, as an unrolled loop's would."""
@@ -104,6 +115,8 @@ class _Waits:
     def _wait(self, count: int, before: Op) -> None:
         if not count:
             return
+        # Any other wait is better left to ptxas than kept to the last possible place.
+        is_pinned = self._follows_peak(before) or self._only_delayed_runs() and self._products == 1
         done, self._running = self._running[:count], self._running[count:]
         # A result that a later product accumulates into lives on in that one's registers.
         products = [*done, *self._running]
@@ -112,16 +125,12 @@ class _Waits:
         b = Builder.before(before)
         after = [product.result for product in done if product.result not in values]
         wait = b.insert(nvg.WgmmaWait(values=values, held=held, after=after))
-        wait.pinned = self._is_delayed_alone(done)
+        wait.pinned = is_pinned
         for value, finished in zip(values, wait.results, strict=True):
             value.replace_with(finished, where=lambda user: user is not wait)
         for release in [release for release in self._releases if not self._is_read(release.channel)]:
             self._releases.remove(release)
             b.insert(release)
-
-    def _is_delayed_alone(self, done: list[nvg.Wgmma]) -> bool:
-        """Beside another product, ptxas finds a good place for the wait by itself."""
-        return done[0].a.owner is self._region and list(self._region.find(nvg.Wgmma)) == done[:1]
 
     def _only_accumulates(self) -> bool:
         loop = self._region.owner
