@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tritium.ir import core
 from tritium.ir.core import CompileError
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import union
 from tritium.ir.llvm.conversion.memory import masks_of, vector_bits
 from tritium.ir.llvm.thread import Thread
 from tritium.ir.llvm.types import I32
-from tritium.ir.llvm.values import Value
+from tritium.ir.llvm.values import Comparison, Value
+from tritium.ir.tile import arith
 
 
 class Piece(NamedTuple):
@@ -37,11 +39,36 @@ def pieces_of(op: ttg.AsyncCopy, thread: Thread) -> Iterator[Piece]:
         raise CompileError(f"this target cannot copy this tile in pieces of {size} bytes", op.location)
     bases = [offset(basis) * itemsize for basis in layout.threads]
     first, own_bits = thread.linear(thread.id, bases), union(bases)
-    is_checked = bool((ttg.AccessFacts.find(op) or ttg.AccessFacts()).checked)
-    for register, *rest in layout.groups(bits):
-        place = offset(layout.indices[register]) * itemsize
+    is_checked = (ttg.AccessFacts.find(op) or ttg.AccessFacts()).checked
+    for group in layout.groups(bits):
+        place = offset(layout.indices[group[0]]) * itemsize
         target = thread.scalar(op.buffer) + (first ^ place & own_bits) + (place & ~own_bits)
-        length = thread.constant(I32, 0)
-        for count, element in enumerate((register, *rest) if is_checked else (), 1):
-            length = masks[element].select(thread.constant(I32, count * itemsize), length)
-        yield Piece(target, pointers[register], size, masks[register], length if is_checked else None)
+        length = _count(op.mask, group, thread) * itemsize if op.mask and is_checked else None
+        yield Piece(target, pointers[group[0]], size, masks[group[0]], length)
+
+
+def _count(mask: core.Value, registers: list[int], thread: Thread) -> Value:
+    """How many of these neighbours the mask lets through. They are the first ones."""
+    first, *_ = flags = [thread[mask][register] for register in registers]
+    whole, count = thread.constant(I32, len(flags)), thread.constant(I32, 0)
+    if all(flag is first for flag in flags):
+        return first.select(whole, count)
+    if isinstance(mask.op, arith.AndI):
+        sides = (mask.op.lhs, mask.op.rhs)
+        for side, other in (sides, sides[::-1]):
+            if all(thread[side][register] is thread[side][registers[0]] for register in registers):
+                return thread[side][registers[0]].select(_count(other, registers, thread), count)
+    if isinstance(first, Comparison) and all(_is_step(flag, first, step) for step, flag in enumerate(flags)):
+        room = first.right - first.left  # Where it is positive, it is right as an unsigned number.
+        return first.select(room.compare("ult", len(flags)).select(room.resize(I32), whole), count)
+    for passed, flag in enumerate(flags, 1):
+        count = flag.select(thread.constant(I32, passed), count)
+    return count
+
+
+def _is_step(flag: Value, first: Comparison, step: int) -> bool:
+    """Whether `first` is `index < bound`, and `flag` is `index + step < bound`."""
+    if not (isinstance(flag, Comparison) and flag.predicate == first.predicate in ("slt", "ult")):
+        return False
+    base, offset = first.left.split()
+    return flag.left.split() == (base, offset + step) and flag.right.split() == first.right.split()
