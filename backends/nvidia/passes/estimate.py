@@ -85,6 +85,7 @@ class Estimator:
         self.stores = list(self.kernel.body.find(nvg.TmaStore))
         self.issued = tensor_dots(module) if has_roles else []
         self.is_persistent = may_persist and bool(self.produced) and persistent.is_worthwhile(self.kernel)
+        self.computes_on_tiles = any(map(_is_made_an_operand, self.produced))
 
     @functools.cache  # noqa: B019
     def usage(self, plan: Plan) -> Usage:
@@ -142,6 +143,22 @@ class Estimator:
             size = min(bytes_of(store.value), plan.warps * PIECE_BYTES)
             starts.setdefault((store.value.type.element, size), Need(size, first, self.timeline.end))
         yield from starts.values()
+
+
+def _is_made_an_operand(load: Op) -> bool:
+    """Whether the threads compute a dot's operand from a tile that a loop loads."""
+    if not isinstance(load.parent.owner, scf.For) or load.result.type.rank < 2:
+        return False
+    computed = {user for view in _views(load.result) for user in view.users if user.is_elementwise}
+    pending = list(computed)
+    while pending:
+        for value in pending.pop().results:
+            if any(isinstance(user, tt.Dot) and value in (user.a, user.b) for user in value.users):
+                return True
+            later = {user for user in value.users if user.is_elementwise or isinstance(user, tt.Rearrange)} - computed
+            computed |= later
+            pending += later
+    return False
 
 
 def _views(tile: Value) -> Iterator[Value]:

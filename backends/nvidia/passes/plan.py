@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tritium.backends.nvidia.chips import chip_of
+from tritium.backends.nvidia.nvg import GROUP_WARPS
 from tritium.backends.nvidia.options import NvidiaOptions
 from tritium.backends.nvidia.passes.estimate import Estimator, Plan, Usage, measure
 from tritium.backends.nvidia.passes.persistent import may_see_hardware
-from tritium.backends.nvidia.passes.registers import OVERHEAD, blocks_in_shared
+from tritium.backends.nvidia.passes.registers import COPYING_OVERHEAD, OVERHEAD, blocks_in_shared
 from tritium.ir.core import Module
 from tritium.ir.gpu.accesses.ordering import synchronises
 from tritium.ir.gpu.planner import Planner
@@ -77,6 +78,8 @@ class NvidiaPlanner(Planner[Plan]):
         usage = self.usage(plan)
         # What the threads' own copies add to the tiles is not worth the second block for which they were chosen.
         spills = _spills(self.usage(self._deepest(warps, self.has_tma)[0]))
+        if warps < GROUP_WARPS and usage.registers.at_products:  # Both operands pass through their registers.
+            spills |= usage.registers.anywhere + COPYING_OVERHEAD > MOST_REGISTERS
         is_alone = (
             usage.has_rows_for_two
             and usage.registers.computes_operand
@@ -91,7 +94,7 @@ class NvidiaPlanner(Planner[Plan]):
 
     def _with_best_copies(self, warps: int) -> tuple[Plan, list[str]]:
         """The copy engine's buffers live long. That must not cost the launch, nor a lone warpgroup its neighbour."""
-        plan, reasons = self._deepest(warps, self.has_tma)
+        plan, reasons = self._with_most_blocks(*self._deepest(warps, self.has_tma))
         usage = self.usage(plan)
         wanted = 2 if warps <= 4 and usage.producer_warps and not (_spills(usage) or self._estimator.issued) else 1
         if plan.uses_tma and (blocks := usage.resident_blocks(self._chip, warps)) < wanted:
@@ -99,6 +102,19 @@ class NvidiaPlanner(Planner[Plan]):
             if self.usage(other).resident_blocks(self._chip, warps) > blocks:
                 return other, ["the copy engine's buffers would leave room for fewer blocks", *its_reasons]
         return plan, reasons
+
+    def _with_most_blocks(self, plan: Plan, reasons: list[str]) -> tuple[Plan, list[str]]:
+        """Warps that compute an operand from its tile wait for their own arithmetic, which only other blocks can hide.
+
+        They also hand a place back as soon as they have read it. So they give up a stage, or two if three remain.
+        """
+        estimator = self._estimator
+        if not (plan.uses_tma and estimator.computes_on_tiles) or estimator.issued or self._capacity < _ROOMY_BYTES:
+            return plan, reasons
+        fewest = 3 if plan.stages > 3 else 2
+        plans = [plan._replace(stages=n) for n in range(plan.stages - 1, max(fewest, plan.stages - 2) - 1, -1)]
+        best = max([plan, *plans], key=lambda other: self.usage(other).resident_blocks(self._chip, plan.warps))
+        return best, reasons if best == plan else [f"{plan.stages} stages would leave room for fewer blocks"]
 
     def _fits(self, plan: Plan) -> bool:
         return self.usage(plan).shared <= self._capacity

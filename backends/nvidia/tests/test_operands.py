@@ -37,22 +37,25 @@ def test_a_computed_operand_is_converted_once_and_when_it_is_narrowest():
 
 
 @tritium.jit
-def low_rank(out, a, b, ranks):
+def low_rank(out, a, b, ranks, INCLUSIVE: tl.constexpr):
     rows, inner, columns = tl.arange(0, 16)[:, None], tl.arange(0, 16), tl.arange(0, 64)[None, :]
     total, rank = tl.zeros((16, 64), tl.float32), tl.load(ranks)
     for first in range(0, rank, 16):
         x = tl.load(a + rows * 48 + first + inner[None, :])
-        total += tl.dot(x, tl.load(b + columns * 48 + first + inner[:, None], inner[:, None] < rank - first, 0))
+        in_rank = inner[:, None] <= rank - first - 1 if INCLUSIVE else inner[:, None] < rank - first
+        total += tl.dot(x, tl.load(b + columns * 48 + first + inner[:, None], in_rank, 0))
     tile = out + rows * 64 + columns
     tl.store(tile, total.to(tl.float16) + tl.load(tile))
 
 
-@pytest.mark.parametrize("stages", [1, 3])
-def test_a_copy_stops_inside_a_vector_where_its_mask_ends(stages):
+@pytest.mark.parametrize("stages, inclusive", [(1, False), (3, False), (3, True)])
+def test_a_copy_stops_inside_a_vector_where_its_mask_ends(stages, inclusive):
     for rank in (1, 8, 21, 47):
         a, b, out = integers(16, 48), integers(64, 48), np.ones((16, 64), np.float16)
         b[:, rank:] = np.nan
-        kernel = low_rank[(1,)](out, a, b.ravel()[: 63 * 48 + rank].copy(), np.int32([rank]), num_stages=stages)
+        kernel = low_rank[(1,)](
+            out, a, b.ravel()[: 63 * 48 + rank].copy(), np.int32([rank]), inclusive, num_stages=stages
+        )
         assert (out == 1 + a[:, :rank] @ b[:, :rank].T).all()
     assert ("ld.global.b16" in kernel.asm["ptx"]) == (stages == 1)
     assert conversions(kernel) == ["16x64xf16"]
@@ -89,3 +92,30 @@ def test_a_producer_that_serves_a_descriptor_also_gathers():
     kernel = picked_rows[(1,)](out, a, picks, TensorDescriptor.from_tensor(b, [32, 64]), 96)
     assert "nvg.gathered" in kernel.asm["ttgir"]
     assert (out == a[picks] @ b).all()
+
+
+@tritium.jit
+def tall_by_wide(out, a, b, K, COLUMNS: tl.constexpr):
+    rows, inner, columns = tl.arange(0, 64)[:, None], tl.arange(0, 64), tl.arange(0, COLUMNS)[None, :]
+    total = tl.zeros((64, COLUMNS), tl.float32)
+    for first in range(0, K, 64):
+        x = tl.load(a + rows * K + first + inner[None, :]).to(tl.float16)
+        total = tl.dot(x, tl.load(b + (first + inner[:, None]) * COLUMNS + columns), total)
+    tl.store(out + rows * COLUMNS + columns, total)
+
+
+def multiply(dtype, columns, **options):
+    a, b, out = integers(64, 128, dtype=dtype), integers(128, columns), np.zeros((64, columns), "f")
+    kernel = tall_by_wide[(1,)](out, a, b, 128, columns, **options)
+    assert (out == a @ b).all()
+    return kernel
+
+
+@pytest.mark.parametrize("dtype, stages", [(np.float32, 3), (np.float16, 5)])
+def test_only_warps_that_compute_their_operand_trade_stages_for_blocks(dtype, stages):
+    assert f"producer warp, {stages} stages" in multiply(dtype, 32, num_stages=5).asm["ttgir"]
+
+
+@pytest.mark.parametrize("columns, has_group", [(32, False), (128, True)])
+def test_two_warps_that_are_short_of_registers_become_a_warpgroup(columns, has_group):
+    assert ("wgmma" in multiply(np.float32, columns, num_warps=2, num_stages=1).asm["ptx"]) == has_group
