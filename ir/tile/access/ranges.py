@@ -174,6 +174,10 @@ class Ranges:
             if factor.is_exact and factor.low.op == "constant":
                 scaled = _pointwise("mul", x, factor)
                 return scaled if factor.low.value >= 0 else Interval(scaled.high, scaled.low, scaled.guards)
+        for x, factor in ((a, b), (b, a)):
+            # The lower bound of `min(start + size, end) - start` is far too low, and a guard on it would never hold.
+            if factor.is_exact and x.low.high >= 0:
+                return _pointwise("mul", x, self._at_least(0, factor))
         return _pointwise("mul", self._at_least(0, a), self._at_least(0, b))
 
     def _quotient(self, a: Interval, b: Interval) -> Interval:

@@ -179,6 +179,21 @@ def test_a_remainder_is_contiguous_only_under_guards():
     assert careful.vector_widths(load) == (1, 1) and careful.facts(load.ptr).ascending == (False, True)
 
 
+def test_the_guards_of_a_chunk_hold_for_any_number_of_chunks():
+    @tritium.jit
+    def kernel(x, rows, width, chunk, stride):
+        first = tl.program_id(0) * chunk
+        for start in range(0, (tl.minimum(first + chunk, rows) - first) * width, 1024):
+            i = start + tl.arange(0, 1024)
+            tl.store(x + (first + i // width) * stride + i % width, 0)
+
+    analysis, (store,) = analyse(kernel, HALVES, 2048, 128, 128, 256)
+    assert analysis.vector_widths(store) == (8,)
+    for chunks in (1, 16, 20):
+        assert all(guard.evaluate([0, 2048, 128, 128, 256], (chunks, 1, 1)) for guard in analysis.guards)
+    assert not all(guard.evaluate([0, 2**30, 128, 2**26, 256], (16, 1, 1)) for guard in analysis.guards)
+
+
 def test_a_box_sees_through_a_loop_and_a_remainder():
     analysis, (load, _) = analyse(wrapped_columns, HALVES, HALVES, 256, 256, 256)
     box = analysis.box(load)
