@@ -19,7 +19,9 @@ from benchmarks.compilers import COMPILERS
 from benchmarks.corpus import functions, tensors
 from benchmarks.corpus.records import Case, Configuration, Descriptor, Launch, View
 
-ROUNDS = 9
+ROUNDS, ROUNDS_AGAIN = 9, 21
+LEVEL = 0.95
+"""A launch that either compiler runs at less of the other's speed is timed again, and the second figure stands."""
 _LARGEST_DATUM = 1e6
 """A larger number is taken for a mask, such as `finfo.min`, beside which no error would show."""
 _HEAD_START_CYCLES = 200_000
@@ -177,8 +179,11 @@ def _time(replay: Replay, launch: Launch, row: dict[str, Any]) -> None:
         _attempt(replay.bind(launch, launch.configurations[-1], "tritium"))
         return
     reset = functools.partial(replay.restore, replay.copies(row["written"]))
-    for (record, _), seconds in zip(sides, _medians([run for _, run in sides], reset, ROUNDS), strict=True):
-        record["seconds"] = seconds
+    for rounds in (ROUNDS, ROUNDS_AGAIN):
+        for (record, _), seconds in zip(sides, _medians([run for _, run in sides], reset, rounds), strict=True):
+            record["seconds"] = seconds
+        if LEVEL < best(row, "triton") / best(row, "tritium") < 1 / LEVEL:
+            break
 
 
 def measure(path: Path, rows: dict[int, dict[str, Any]]) -> dict[int, dict[str, Any]]:

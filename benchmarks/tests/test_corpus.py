@@ -50,7 +50,7 @@ for launch in task.case.launches:
 assert again.storage(3).tolist() == [4 * i + 9 for i in range(64)]
 
 torch.cuda._sleep = lambda cycles: None
-replay.ROUNDS = 1
+replay.ROUNDS = replay.ROUNDS_AGAIN = 1
 row = replay.measure(path, replay.compare(path, [1]))[1]
 assert row["written"] == [3] and row["configurations"][0]["differences"] == {"out": 0.0}
 assert replay.best(row, "triton") > 0
