@@ -95,12 +95,14 @@ def test_a_tile_is_cut_where_its_sums_may_not_be_split(cuda):
     @tritium.jit
     def tuned(c, a, K, N: tl.constexpr):
         row, total = tl.arange(0, 16)[:, None] * N, tl.zeros((16, N), tl.float32)
-        for k in range(K):
-            total += tl.dot(tl.load(a + row + k + tl.arange(0, 16)), tl.load(a + row + k + tl.arange(0, N)))
+        for k in range(0, K, 64):
+            weights = tl.load(a + (k + tl.arange(0, 64))[:, None] * N + tl.arange(0, N))
+            total += tl.dot(tl.load(a + row + k + tl.arange(0, 64)), weights)
         tl.store(c + row + tl.arange(0, N), total)
 
     def blocks(**keywords):
-        tuned[(4,)](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), 64, **keywords)
+        kernel = tuned[(4,)](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), 64, **keywords)
+        assert "cp.async.bulk.tensor" in kernel.asm["ptx"] or keywords.keys() == {"split_sums"}
         return cuda.launches[-1].grid[0]
 
     assert [blocks(), blocks(split_sums=False), blocks(split_sums=False, tile_pieces=1)] == [64, 8, 4] and not times

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import contextlib
 
-from tritium.ir.core import Builder, Module, register_pass
+from tritium.ir.core import Builder, Effect, Module, register_pass
 from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.scheduling.clusters import BlockParts, Write, independent_writes
@@ -30,7 +30,7 @@ def halvings(kernel: tt.Func) -> list[int]:
     """The dimensions along which the tile may be halved, one after the other. Each time it is the longer."""
     dots = list(kernel.body.find(tt.Dot))
     operands = [unmoved(operand) for dot in dots for operand in (dot.a, dot.b)]
-    is_plain = all(x.type.bits == 16 and isinstance(x.op, tt.Load | tt.DescriptorLoad) for x in operands)
+    is_plain = all(x.type.bits == 16 and x.op is not None and x.op.effects == Effect.READ for x in operands)
     if not is_plain or [len(shape) for shape in {dot.c.type.shape for dot in dots}] != [2]:
         return []
     # A reduction would add in another order, and a transposed result would have its rows cut for its columns.
