@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from tritium.ir.tile.numerics import hexadecimal
+from tritium.ir.printing import hexadecimal
 
 AXES = ("x", "y", "z")
 """The labels of the program's ids. That of a value is the number of its `Format`."""

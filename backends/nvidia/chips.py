@@ -149,6 +149,7 @@ def _has(number: int, feature: Feature) -> bool:
 
 def _row(number: int, shared_kib: int, *rest: Any, **named: Any) -> Chip:
     named |= {"async_copy_bytes": (4, 8, 16) if _has(number, "cp.async") else (), "spare_registers": 24}
+    named["joins_writes"] = False
     named["splits_computed_operands"] = number >= 120  # Their large dots have no instruction but `mma.sync`.
     named["spaces"] = ((TENSOR_MEMORY, 512 * COLUMN_BYTES),) * _has(number, "tcgen05")
     return Chip(number, *rest, target=f"cuda:{number}", shared_bytes=shared_kib << 10, **named)

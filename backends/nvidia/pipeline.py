@@ -33,7 +33,7 @@ from tritium.ir.core import Module
 from tritium.ir.gpu import pipeline, ttg
 from tritium.ir.gpu.accesses.annotate import annotate_accesses
 from tritium.ir.gpu.accesses.assumed_alignment import assume_alignment
-from tritium.ir.gpu.accesses.partial_vectors import widen_partial_copies, widen_partial_vectors
+from tritium.ir.gpu.accesses.partial_vectors import widen_partial_vectors
 from tritium.ir.gpu.accesses.single_effects import mark_single_effects
 from tritium.ir.gpu.assignment.assign import assign_layouts
 from tritium.ir.gpu.assignment.byte_pairs import pair_bytes
@@ -42,6 +42,7 @@ from tritium.ir.gpu.memory.operand_copies import copy_operands
 from tritium.ir.gpu.scheduling.cache_hints import prefetch_to_cache
 from tritium.ir.gpu.scheduling.clusters import split_programs
 from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles
+from tritium.ir.gpu.scheduling.partial_copies import widen_partial_copies
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
 from tritium.ir.gpu.scheduling.split_sums import note_long_sum, split_sums
 from tritium.ir.tile import rewrites, tt

@@ -35,7 +35,7 @@ from tritium.backends.simulator.faults import Deadlock, IllegalInstruction, Simu
 from tritium.backends.simulator.fibers import ENDED, Fibers
 from tritium.errors import BackendError, OutOfResources
 from tritium.ir.gpu.chips import find_chip
-from tritium.ir.tile.numerics import hexadecimal
+from tritium.ir.printing import hexadecimal
 
 Array: TypeAlias = NDArray[Any]
 """A row for each calling thread, and a column for each element of a vector. Integers are signed. A pointer into any

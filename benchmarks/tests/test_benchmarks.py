@@ -40,7 +40,7 @@ def test_the_check_sees_one_wrong_or_unwritten_element():
 
 
 def variant(side, index, seconds):
-    return {"side": side, "index": index, "seconds": seconds, "kernels": [{"seconds": seconds / 10}]}
+    return {"side": side, "index": index, "config": {}, "seconds": seconds, "kernels": [{"seconds": seconds / 10}]}
 
 
 def test_each_side_is_judged_by_its_best_right_variant():

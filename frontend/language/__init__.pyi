@@ -57,7 +57,7 @@ def atomic_min(pointer: Any, val: Any, mask: Any = ..., sem: str | None = ..., s
 def atomic_or(pointer: Any, val: Any, mask: Any = ..., sem: str | None = ..., scope: str | None = ...) -> _Tile:
     'Atomically ors `val` into memory, and gives what memory held before.'
 def atomic_poll(pointer: Any, expected_value: Any, sem: str | None = ..., scope: str | None = ..., timeout_ns: Any = ...) -> _Tile:
-    'Reads one integer until it has a value, and gives whether it did in time.'
+    'Reads integers until each has had a value, and gives which of them did in time.'
 def atomic_store(pointer: Any, val: Any, mask: Any = ..., sem: str | None = ..., scope: str | None = ...) -> None:
     'Writes memory atomically.'
 def atomic_xchg(pointer: Any, val: Any, mask: Any = ..., sem: str | None = ..., scope: str | None = ...) -> _Tile:

@@ -7,7 +7,6 @@ gives infinity under round-to-nearest, and the largest finite value under round-
 from __future__ import annotations
 
 import functools
-import re
 from typing import Any
 
 import ml_dtypes
@@ -70,11 +69,6 @@ def decode(x: Array, type: Type) -> Array:
         bits = np.asarray(x).astype(np.uint16)
         x = np.asarray((bits & 0x80) << 8 | (bits & 0x7F) << 7).view(np.float16)
     return x if element is core.f64 else x.astype(np.float32, copy=False)
-
-
-def hexadecimal(number: float) -> str:
-    """As C's `%a` writes it."""
-    return re.sub(r"\.?0*p", "p", number.hex())
 
 
 def largest(type: FloatType) -> float:

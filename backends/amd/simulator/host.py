@@ -12,7 +12,7 @@ import sys
 import numpy as np
 
 from tritium.backends.simulator import GlobalMemory, IllegalInstruction
-from tritium.ir.tile.numerics import hexadecimal
+from tritium.ir.printing import hexadecimal
 
 _PRINTF_SERVICE = 2
 _BEGIN, _END = 1, 2

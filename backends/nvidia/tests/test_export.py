@@ -97,8 +97,13 @@ def test_a_product_has_its_tensor_maps_its_grid_and_its_fallbacks(cuda, export, 
     expected = last_launch(cuda, kernel, lambda: product[grid](*args, num_ctas=num_ctas))
     assert last_launch(cuda, kernel, succeeding(exported.sized, *args, *sizes)) == expected
 
-    # No tensor map has a negative stride. The next variant is the one for arguments that may overlap.
-    args, plain = (c, a, b, 64000, 512, -512), kernel.variant({"assume_in_place": False}, (), kernel.launch.apart)
+    # Without sizes, the arguments may overlap.
+    ordered = kernel.variant({"assume_in_place": False}, (), kernel.launch.apart)
+    expected = last_launch(cuda, ordered, lambda: ordered[grid](*args))
+    assert last_launch(cuda, ordered, succeeding(exported.plain, *args)) == expected
+
+    # No tensor map has a negative stride.
+    args, plain = (c, a, b, 64000, 512, -512), ordered.variant({"use_tma": False})
     expected = last_launch(cuda, plain, lambda: plain[grid](*args))
     assert expected.threads == 128
     for start in (succeeding(exported.sized, *args, *sizes), succeeding(exported.plain, *args)):

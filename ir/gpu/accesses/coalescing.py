@@ -78,14 +78,14 @@ def repeats(access: Op) -> int:
 
 def serves(layout: Layout, best: Layout, access: Op, data: Type) -> bool:
     """Whether an access in `layout` is so nearly as good as in `best` that converting would not pay."""
-    dim = fastest_dim(access)
+    dim, is_joined = fastest_dim(access), not is_write(access) or ttg.KernelInfo.around(access).chip.joins_writes
 
     def vector(candidate: Layout) -> int:
         return min(candidate.run(dim), vector_width(access, data))
 
     def segment(candidate: Layout) -> int:
-        """The contiguous bytes that a warp covers, up to a sector. The cache joins up reads, but not writes."""
-        length = vector(candidate) if is_write(access) else candidate.run(dim)
+        """The contiguous bytes that a warp covers, up to a sector."""
+        length = candidate.run(dim) if is_joined else vector(candidate)
         while length < candidate.shape[dim] and length * stride(candidate.shape, dim) in candidate.lanes:
             length *= 2
         # Strided writes, too, fill fewer sectors from neighbouring lanes.

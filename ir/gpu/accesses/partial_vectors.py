@@ -15,7 +15,6 @@ from tritium.ir.core import Module, Op, Remark, Value, erase_dead, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.coalescing import VECTOR_BYTES, fastest_dim
 from tritium.ir.gpu.accesses.shifted_rows import ShiftedRows, restore_order
-from tritium.ir.gpu.scheduling.prefetch import stages_of
 from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.access import AccessAnalysis
 
@@ -29,7 +28,7 @@ def widen_partial_vectors(module: Module) -> None:
     lanes, warps = ttg.KernelInfo.threads_at(module)
     for function in tt.functions(module):
         ops = list(function.body.walk())
-        narrow = [op for op in ops if isinstance(op, tt.Load | tt.Store) and _is_narrow(op, lanes * warps)]
+        narrow = [op for op in ops if isinstance(op, tt.Load | tt.Store) and is_narrow(op, lanes * warps)]
         if not narrow or any(map(_copies_ahead, ops)):
             continue
         analysis = AccessAnalysis(function)
@@ -37,7 +36,7 @@ def widen_partial_vectors(module: Module) -> None:
         for op in narrow:
             rows.setdefault(op.data_type.shape[fastest_dim(op)], []).append(op)
         # Rows of one length will share a layout, and narrow accesses in a layout for wide ones are slower still.
-        unaligned = [length for length, accesses in rows.items() if not _widen_aligned(accesses, analysis)]
+        unaligned = [length for length, accesses in rows.items() if not widen_aligned(accesses, analysis)]
         plans = [_plan_shift(length, rows[length], analysis, lanes * warps) for length in unaligned]
         reductions = []
         for plan in filter(None, plans):
@@ -49,21 +48,7 @@ def widen_partial_vectors(module: Module) -> None:
             restore_order(*reduction)
 
 
-@register_pass("widen-partial-copies", takes=ttg.Phase.ANNOTATED)
-def widen_partial_copies(module: Module, num_stages: int = 3) -> None:
-    """Vectorises the loads that will be asynchronous copies, for a chip whose copies can stop inside a vector."""
-    lanes, warps = ttg.KernelInfo.threads_at(module)
-    for function in tt.functions(module):
-        loops = (loop for loop in function.body.find(scf.For) if stages_of(loop, num_stages) > 1)
-        loads = [op for loop in loops for op in loop.body if isinstance(op, tt.Load) and op.mask]
-        narrow = [op for op in loads if _is_narrow(op, lanes * warps, 1) and op.data_type.bits >= 8]
-        if narrow:
-            analysis = AccessAnalysis(function)
-            for load in narrow:
-                _widen_aligned([load], analysis)
-
-
-def _widen_aligned(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) -> bool:
+def widen_aligned(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) -> bool:
     """Marks all of the accesses, if nothing but a mask that ends each row keeps them narrow."""
     plans = []
     for op in accesses:
@@ -84,7 +69,7 @@ def _plan_shift(
     return plan if plan and all(_is_prefix(op.mask, 0, length, analysis) for op in plan.accesses) else None
 
 
-def _is_narrow(op: tt.Load | tt.Store, threads: int, shortest_row: int = _SHORTEST_ROW) -> bool:
+def is_narrow(op: tt.Load | tt.Store, threads: int, shortest_row: int = _SHORTEST_ROW) -> bool:
     data = op.data_type
     if data.size < 4 * threads or data.itemsize > 4 or getattr(op, "is_volatile", False):
         return False

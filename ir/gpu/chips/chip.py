@@ -32,6 +32,8 @@ class Chip:
     """The sizes in which a thread can copy from global to shared memory without waiting."""
     spare_registers: int = 0
     """What a thread may spend on loading early in a loop without dots, before fewer resident blocks cost more."""
+    joins_writes: bool = True
+    """Whether its cache makes whole sectors of a thread's consecutive writes, as every cache does of reads."""
     splits_computed_operands: bool = False
     """Whether warps should each compute their own columns of a right operand, though each then reads all the left."""
     conversions_synchronise: bool = False
@@ -66,5 +68,7 @@ def find_chip(target: str) -> Chip | None:
     return _CHIPS.get(target)
 
 
-GENERIC = Chip(target="generic", shared_bytes=48 << 10, async_copy_bytes=(4, 8, 16), spare_registers=24)
+GENERIC = Chip(
+    target="generic", shared_bytes=48 << 10, async_copy_bytes=(4, 8, 16), spare_registers=24, joins_writes=False
+)
 """For trying the shared passes by themselves."""

@@ -20,7 +20,6 @@ from tritium.ir.core import Builder, Effect, Fact, Module, Op, Region, Remark, V
 from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
-from tritium.ir.gpu.memory.estimate import bytes_of
 from tritium.ir.gpu.scheduling.cut_tiles import halvings
 from tritium.ir.gpu.scheduling.running_peaks import RunningPeak, find_running_peak
 from tritium.ir.gpu.scheduling.stages import trip_count
@@ -168,7 +167,8 @@ def _is_counter(carried: Value, loop: scf.For) -> bool:
 def _handover_steps(loop: scf.For) -> int:
     """Both a step and a handover are counted by the bytes that they move."""
     operands = [operand for dot in loop.body.find(tt.Dot) for operand in (dot.a, dot.b)]
-    return (sum(map(bytes_of, _tensors(loop))) + _LATENCY_BYTES) // sum(map(bytes_of, operands))
+    handed, loaded = (sum(x.type.size * x.type.itemsize for x in tiles) for tiles in (_tensors(loop), operands))
+    return (handed + _LATENCY_BYTES) // loaded
 
 
 def _narrow(loop: scf.For, turn: Value, running: RunningPeak | None) -> Value:

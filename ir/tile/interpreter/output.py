@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tritium.ir.core import FloatType, IntType, PointerType, Type, f8e4m3b15, i1
+from tritium.ir.printing import hexadecimal
 from tritium.ir.tile import faults, numerics, tt
 from tritium.ir.tile.interpreter.memory import address_of
 from tritium.ir.tile.interpreter.program import Program, defines
@@ -30,7 +31,7 @@ def _texts(x: Array, type: Type, is_signed: bool, hex: bool) -> list[str]:
     if isinstance(type.element, PointerType):
         return [f"{address:#x}" for address in np.ravel(address_of(x)).tolist()]
     if isinstance(type.element, FloatType):
-        return list(map(numerics.hexadecimal if hex else "{:f}".format, np.ravel(numerics.decode(x, type)).tolist()))
+        return list(map(hexadecimal if hex else "{:f}".format, np.ravel(numerics.decode(x, type)).tolist()))
     if hex:
         return [f"0x{bits:0{type.bits // 4}x}" for bits in numerics.unsigned(x).ravel().tolist()]
     return [str(int(number)) for number in np.ravel(visible(x, type, is_signed)).tolist()]

@@ -14,7 +14,7 @@ from tritium.backends.nvidia.simulator.instructions.access import locate
 from tritium.backends.nvidia.simulator.operands import Mask, Operands, Slot, elements
 from tritium.backends.nvidia.simulator.parser import Function
 from tritium.backends.simulator import IllegalInstruction, Trap
-from tritium.ir.tile.numerics import hexadecimal
+from tritium.ir.printing import hexadecimal
 
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(hh|h|ll|l|z|)(.)", re.DOTALL)
 _MOST_PRINTF_ARGUMENTS = 32
