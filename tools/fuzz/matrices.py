@@ -75,7 +75,8 @@ class Matrix:
         size = pitch * lines
         seed = node.bits() % 1000 if not output or node.chance("initialised", 0.2) else None
         self.is_initialised = seed is not None
-        is_far = dtype == writer.far_dtype and lines * batch.extent > 2 and node.chance("far", 0.7)
+        fits_band = skip + axes[self.minor].extent <= _BAND
+        is_far = dtype == writer.far_dtype and lines * batch.extent > 2 and fits_band and node.chance("far", 0.7)
         argument: Buffer | View = Buffer(dtype, skip + size * batch.extent, seed, among=among)
         if is_far:
             argument = _far_view(writer, lines * batch.extent, skip + axes[self.minor].extent)
