@@ -19,15 +19,15 @@ from tritium.ir import core
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import dim_mask, flatten, log2, span
 from tritium.ir.llvm import I32, Patterns, Registers, Value
+from tritium.ir.llvm.conversion.control import counted_loop, while_loop
+from tritium.ir.llvm.patterns import DECLINE, Decline
 from tritium.ir.tile import arith, scf
 
 patterns = Patterns()
 
 MAX_COLUMNS = 256
-_NEW_BLOCK = (
-    "{ .reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.eq.u32 never, blocks, 0;\n"
-    "again: @never nanosleep.u32 0; @never bra again; }\n"
-)
+_NEVER = ".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.eq.u32 never, blocks, 0;"
+_NEW_BLOCK = f"{{ {_NEVER}\nagain: @never nanosleep.u32 0; @never bra again; }}\n"
 """A branch that is never taken, which ends one of ptxas's basic blocks."""
 _MANY_PRODUCTS = 64
 """ptxas takes minutes over 200 products and waits that update the same registers, and seconds if waits move them."""
@@ -186,6 +186,21 @@ def _moved(thread: NvidiaThread, finished: Registers) -> Registers:
         return thread.ptx("prmt.b32 $0, $1, 0, 0x3210;", [I32], [word])[0]
 
     return [thread.by_words(value, move) for value in finished] if thread.wgmma_count > _MANY_PRODUCTS else finished
+
+
+@patterns.lower(scf.For, scf.While)
+def loop_with_kept_operands(op: scf.For | scf.While, thread: NvidiaThread) -> tuple[Registers, ...] | Decline:
+    """If only products read a register, ptxas 12.8 to 13.0 may reuse it later in the loop, though the next iteration
+    needs it. So a store that never happens reads it behind the loop."""
+    operands = (inner.a for inner in op.walk() if isinstance(inner, nvg.Wgmma)) if thread.wgmma_count else ()
+    kept = dict.fromkeys(operand for operand in operands if operand.type.shape and not op.contains(operand))
+    if not kept:
+        return DECLINE
+    results = counted_loop(op, thread) if isinstance(op, scf.For) else while_loop(op, thread)
+    words = [word for operand in kept for word in as_operand(thread, thread[operand])]
+    stores = "".join(f"\n@never st.volatile.shared.b32 [blocks], ${number};" for number in range(len(words)))
+    thread.ptx(f"{{ {_NEVER}{stores} }}", (), words)
+    return results
 
 
 @patterns.lower(nvg.ProxyFence)

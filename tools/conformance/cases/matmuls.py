@@ -356,6 +356,34 @@ def tile_that_two_chained_products_read(device, stages):
 
 
 @triton.jit
+def _three_in_a_chain(out, q, k, v, steps):
+    rows, inner = tl.arange(0, 128)[:, None], tl.arange(0, 16)
+    query = tl.make_tensor_descriptor(q, [128, 16], [16, 1], [128, 16]).load([0, 0])
+    gradient = tl.load(v + rows * 64 + tl.arange(0, 64))
+    first, second = tl.zeros((128, 64), tl.float32), tl.zeros((128, 16), tl.float32)
+    for step in range(steps):
+        key = tl.load(k + step * 256 + inner[:, None] * 16 + inner)
+        value = tl.load(v + step * 1024 + inner[:, None] + tl.arange(0, 64) * 16)
+        score = tl.clamp(tl.dot(query, key), -4, 4)
+        first = tl.dot(score, value, first)
+        second = tl.dot(tl.clamp(tl.dot(gradient, value.T) - score, -4, 4), key.T, second)
+    tl.store(out + rows * 80 + tl.arange(0, 64), first)
+    tl.store(out + rows * 80 + 64 + inner, second)
+
+
+@case("dot")
+def operand_that_every_step_needs(device):
+    """It may be kept in registers, which an assembler has handed to the later products' operands."""
+    q, k, v = (whole(device.random, "float32", shape) for shape in ((128, 16), (3, 16, 16), (128, 64)))
+    out, values = blank("float32", (128, 80)), v.reshape(-1, 64, 16)[:3]
+    device.launch(_three_in_a_chain, 1, out, q, k, v, 3)
+    scores = product(q, k).clip(-4, 4)
+    changes = (product(v, values) - scores).clip(-4, 4)
+    assert_same(out[:, :64], product(scores, values.swapaxes(1, 2)).sum(0))
+    assert_same(out[:, 64:], product(changes, k.swapaxes(1, 2)).sum(0))
+
+
+@triton.jit
 def _shared_gradients(dq, dk, q, k, rows, sem: tl.constexpr):
     index, own = tl.arange(0, 64), tl.program_id(0) * 128 + tl.arange(0, 128)
     key, total = tl.load(k + own[:, None] * 64 + index), tl.zeros((128, 64), tl.float32)
