@@ -13,8 +13,10 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import weakref
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import llvmlite.binding as llvm
@@ -76,7 +78,8 @@ def gpu_options(text: str) -> tuple[str, ...]:
     Disabling a pass is no choice for this process. Each `optimize` would leak a table of the passes' names, of 54 KB.
     """
     addresses = sum(text.count(f" = {name} ") for name in ("getelementptr", "add", "mul"))
-    return ("-opt-disable=slsr",) * (addresses > _MANY_ADDRESSES and not is_llvm_20())
+    has_python = bool(sys.executable) and not getattr(sys, "frozen", False)  # To start another process with.
+    return ("-opt-disable=slsr",) * (addresses > _MANY_ADDRESSES and has_python and not is_llvm_20())
 
 
 def version() -> str:
@@ -192,26 +195,29 @@ def generate(text: str, machine: Machine, isolated: bool = False) -> str:
 
 def generate_apart(text: str, machine: Machine, kind: Literal["assembly", "object"]) -> bytes:
     """The code of a module, from a process of its own, in which the machine's `options` hold."""
-    program = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
-    request = json.dumps([text, machine, kind]).encode()
+    paths = [path for path in sys.path if isinstance(path, str)]  # Imports ignore the others too.
+    program = f"import sys; sys.path[:] = {paths!r}; from {__name__} import serve; serve()"
     errors = None if _requested_options() else subprocess.PIPE  # What those print is for the user to see.
-    child = subprocess.run([sys.executable, "-c", program], input=request, stdout=subprocess.PIPE, stderr=errors)
+    with tempfile.NamedTemporaryFile() as output:  # Whatever Python prints as it starts is no part of the code.
+        request = json.dumps([text, machine, kind, output.name]).encode()
+        child = subprocess.run([sys.executable, "-c", program], input=request, stdout=subprocess.DEVNULL, stderr=errors)
+        code = output.read()
     if child.returncode:
         lines = (child.stderr or b"").decode(errors="replace").strip().splitlines()
         reason = next(iter(lines), f"it ended with status {child.returncode}")
         chip = machine.cpu or machine.triple
         raise CompileError(f"LLVM cannot compile this kernel for {chip}: {reason.removeprefix('LLVM ERROR: ')}")
-    return child.stdout
+    return code
 
 
 def serve() -> None:
     """The other side of `generate_apart`."""
-    text, fields, kind = json.load(sys.stdin)
+    text, fields, kind, output = json.load(sys.stdin)
     machine = Machine(*fields)
     _initialize()
     for option in machine.options:
         llvm.set_option("tritium", option)
     try:
-        sys.stdout.buffer.write(Program(text, machine)._generate(kind, may_abort=True))
+        Path(output).write_bytes(Program(text, machine)._generate(kind, may_abort=True))
     except CompileError as error:
         sys.exit(error.message)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tritium.ir.core import CompileError
-from tritium.ir.llvm.codegen import Machine, Program, is_llvm_20, parse_alone
+from tritium.ir.llvm.codegen import Machine, Program, generate_apart, is_llvm_20, parse_alone
 
 
 def test_a_context_outlives_its_module_in_a_reference_cycle():
@@ -58,3 +58,10 @@ def test_a_gpu_gets_no_strength_reduction_and_leaves_no_leak():
         print((peaks[-1] - peaks[100]) // 200)"""
     *ptx, leak = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert sum(word.startswith(("mul.", "mad.")) for word in ptx) == 2 and int(leak) < 20_000
+
+
+def test_another_process_is_not_upset_by_paths_or_by_what_python_prints(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('hello')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
+    assert generate_apart("", Machine("nvptx64-nvidia-cuda", "sm_80"), "assembly").startswith(b"//")
