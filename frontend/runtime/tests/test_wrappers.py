@@ -104,8 +104,9 @@ def test_a_dropped_tuner_is_freed():
 def test_a_choice_that_reorders_sums_gives_way_as_soon_as_it_may_not(monkeypatch):
     kernel, allowed = stack(), [True]
     monkeypatch.setattr(spreading, "may_reorder", lambda: allowed[0])
+    monkeypatch.setattr(spreading.Spread, "reorders", True)  # The option that does is a vendor's.
     launch(kernel, 5)
-    rival = spreading.Spread(kernel.configs[1], {"TUNED": 7, "split_sums": True})
+    rival = spreading.Spread(kernel.configs[1], {"TUNED": 7})
     rival.fallback = kernel.configs[0]
     kernel.cache.update(dict.fromkeys(kernel.cache, rival))
     for allowed[0], expected in [(True, [7, 35]), (False, [1, 5])] * 2:
