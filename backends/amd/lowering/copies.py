@@ -77,13 +77,19 @@ def copy_from_buffer(op: BufferCopy, thread: AmdThread) -> None:
 
 @patterns.lower(DirectCopy)
 def copy_from_pointers(op: DirectCopy, thread: AmdThread) -> None:
-    """A lane that is masked copies from a constant of zeros."""
+    """A lane that is masked copies from a constant of zeros.
+
+    LLVM counts these copies among the accesses to LDS when it places a wait. None of those is left pending across them.
+    """
+    thread.order_accesses()
+    waits.for_lds(thread, thread.chip)
     thread.unit.symbols[_ZEROS] = f"{_ZEROS} = private addrspace(1) constant [16 x i8] zeroinitializer, align 16"
     pointers, policy = thread[op.ptr], thread.i32(thread.chip.streaming_policy * op.streaming)
     masks = masks_of(thread, op.mask, len(pointers))
     for (first, *_), target in zip(op.source_layout.groups(copied_bits(op)), _targets(op, thread), strict=True):
         source = masks[first].select(pointers[first], Value(thread, GLOBAL, _ZEROS))
         thread.copy_to_lds("llvm.amdgcn.global.load.lds", source, target, _width(op, thread), thread.i32(0), policy)
+    thread.order_accesses()
 
 
 @patterns.lower(ttg.AsyncCommit)

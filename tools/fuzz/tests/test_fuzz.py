@@ -63,3 +63,11 @@ def test_shrinking_keeps_the_fault_and_the_kernel_valid():
     small, verdict = shrink(recipe, Verdict(MISMATCH), has_scan, 60)
     assert verdict.failed and len(small.source) < min(400, len(recipe.generate()[0].source) / 3)
     assert judge(Target("interpreter"), small).kind == AGREED
+
+
+@pytest.mark.full
+@pytest.mark.skipif("hip" not in INSTALLED, reason="the AMD backend is not installed")
+def test_reads_of_lds_that_direct_copies_from_pointers_follow():
+    target = Target("hip:gfx950", True)
+    kernel, _ = Recipe(1283, capabilities_of(target.open())).generate()
+    assert judge(target, kernel).kind == AGREED
