@@ -35,7 +35,7 @@ from tritium.backends.simulator.faults import Deadlock, IllegalInstruction, Simu
 from tritium.backends.simulator.fibers import ENDED, Fibers
 from tritium.errors import BackendError, OutOfResources
 from tritium.ir.gpu.chips import find_chip
-from tritium.ir.printing import hexadecimal
+from tritium.ir.printing import CONVERSION, format_number
 
 Array: TypeAlias = NDArray[Any]
 """A row for each calling thread, and a column for each element of a vector. Integers are signed. A pointer into any
@@ -43,8 +43,6 @@ memory is the host's address, as an int64."""
 
 Meeting: TypeAlias = Literal["warp", "block"] | None
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
-
-_CONVERSION = re.compile(r"%%|%(\d*)(ll)?([duxfa])")
 
 
 @dataclass(frozen=True)
@@ -84,15 +82,10 @@ class Threads:
             arguments = (struct.pack("Q", int(word) % 2**64) for word in words)
 
         def convert(found: re.Match[str]) -> str:
-            if found[0] == "%%":
-                return "%"
-            width, is_long, kind = found.groups()
-            if kind == "a":
-                return hexadecimal(*struct.unpack("d", next(arguments)))
-            code = "d" if kind == "f" else ("qi" if kind == "d" else "QI")[not is_long]
-            return f"%{width}{kind}" % struct.unpack_from(code, next(arguments))
+            flags, length, kind = found.groups()
+            return "%" if kind == "%" else format_number(flags, length, kind, next(arguments))
 
-        return _CONVERSION.sub(convert, self.text(text))
+        return CONVERSION.sub(convert, self.text(text))
 
 
 class Model:

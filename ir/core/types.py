@@ -58,6 +58,11 @@ class Type:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes that all the elements take in memory."""
+        return self.size * self.itemsize
+
     def with_element(self, element: Type) -> Type:
         return TensorType(self.shape, element, self.layout) if self.shape else element
 

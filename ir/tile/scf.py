@@ -136,3 +136,13 @@ class While(Op, name="scf.while"):
         self.require(condition.condition.type is i1, "needs an i1 condition")
         self.require(_same_types(self.inits, self.before.args, again.operands), "must keep the carried types")
         self.require(_same_types(condition.values, self.after.args, self.results), "must forward its results' types")
+
+
+def loops_around(op: Op) -> list[For | While]:
+    """Innermost first."""
+    return [outer for outer in op.ancestors() if isinstance(outer, For | While)]
+
+
+def loop_around(op: Op) -> For | While | None:
+    """The innermost one."""
+    return next(iter(loops_around(op)), None)

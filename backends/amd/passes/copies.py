@@ -70,7 +70,7 @@ def _arrange(allocation: ttg.LocalAlloc, reads: Sequence[Read], chip: Chip) -> b
     widths = [width for width in chip.direct_copy_bytes if tile.itemsize <= width <= most]
     if not widths or None in phases:
         return False
-    width = next((width for width in widths if 2 * tile.size * tile.itemsize >= width * lanes * warps), widths[-1])
+    width = next((width for width in widths if 2 * tile.nbytes >= width * lanes * warps), widths[-1])
     order = list(dict.fromkeys(order))
     basis = placement.swizzle(chip, order, run, order, phases[0] or [], tile.itemsize)
     place(allocation, placement.inverse(basis))

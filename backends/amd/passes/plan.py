@@ -12,7 +12,7 @@ from tritium.ir.core import Module, Op, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.coalescing import VECTOR_BYTES
 from tritium.ir.gpu.assignment.dots import Operand
-from tritium.ir.gpu.memory.estimate import Timeline, bytes_of, peak_bytes
+from tritium.ir.gpu.memory.estimate import Timeline, peak_bytes
 from tritium.ir.gpu.planner import Planner
 from tritium.ir.gpu.scheduling.prefetch import most_stages, stages_of
 from tritium.ir.tile import scf, tt
@@ -57,12 +57,12 @@ class AmdPlanner(Planner[Plan]):
 
     def estimate(self, plan: Plan) -> int:
         """The bytes of the loaded operands, which no plan can do without, and of the sums that warps exchange."""
-        needs = [self._timeline.throughout(op, sum(map(bytes_of, op.results))) for op in self._reductions]
+        needs = [self._timeline.throughout(op, sum(x.type.nbytes for x in op.results)) for op in self._reductions]
         for tile, dots in self._readers.items() if plan.stages else ():
             loop = tile.region.owner
             stages = stages_of(loop, self._num_stages, plan.stages) if isinstance(loop, scf.For) else 1
             if stages > 1:
-                needs.append(self._timeline.throughout(loop, (stages - 1 + plan.copies) * bytes_of(tile)))
+                needs.append(self._timeline.throughout(loop, (stages - 1 + plan.copies) * tile.type.nbytes))
             else:
                 needs.append(self._timeline.staged(tile, dots, is_read_early=True))
         return peak_bytes(needs)

@@ -23,6 +23,7 @@ from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.gpu.scheduling.stages import trip_count
 from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.induction import Step, steps_of
+from tritium.ir.tile.folds.control import most_trips
 
 _MOST_WORK, _MOST_CHAINED_WORK = 1 << 19, 1 << 16
 """A wave's multiplications in an iteration, times the bytes of a factor. Beside more, a loop's upkeep is nothing.
@@ -54,14 +55,9 @@ def unroll_steady_states(module: Module, waves_per_eu: int = 0) -> None:
         if tests and is_short(loop) and Pressure().peak_in(loop) + _ADDRESSES <= min(_MOST_REGISTERS, registers):
             rings = (ttg.buffer_type(op.buffer).slots for op in loop.body if isinstance(op, ttg.Slot))
             copies = max(2, math.lcm(*rings))
-            if copies <= _MOST_COPIES and _most_iterations(loop) >= 2 * copies + max(tests.values()):
+            if copies <= _MOST_COPIES and most_trips(loop, whole=True) >= 2 * copies + max(tests.values()):
                 _put_twin_before(loop, _cycle(loop, copies, _slot_numbers(module.body.walk(), {})), tests)
     erase_dead(module.body)
-
-
-def _most_iterations(loop: scf.For) -> float:
-    lower, upper, step = (arith.constant_of(bound) for bound in (loop.lower, loop.upper, loop.step))
-    return math.inf if lower is None or upper is None or not step else (upper - lower) / step
 
 
 def _countdowns(loop: scf.For) -> Iterator[tuple[arith.CmpI, int]]:

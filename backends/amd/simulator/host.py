@@ -6,17 +6,15 @@ into a message: the stream, the format, then a word per argument.
 """
 
 import re
-import struct
 import sys
 
 import numpy as np
 
 from tritium.backends.simulator import GlobalMemory, IllegalInstruction
-from tritium.ir.printing import hexadecimal
+from tritium.ir.printing import CONVERSION, format_number
 
 _PRINTF_SERVICE = 2
 _BEGIN, _END = 1, 2
-_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(hh|h|ll|l|z)?([diouxXaeEfFgGcsp%])")
 
 _BUFFER = np.dtype(
     [
@@ -96,12 +94,6 @@ def format_message(message: bytes) -> str:
             text, arguments = _take_string(arguments)
             return f"%{flags}s" % text
         word, arguments = arguments[:8], arguments[8:]
-        if kind == "a":
-            return hexadecimal(*struct.unpack("<d", word))
-        if kind in "eEfFgG":
-            return f"%{flags}{kind}" % struct.unpack("<d", word)
-        size = 8 if kind == "p" else {None: 4, "hh": 1, "h": 2}.get(length, 8)
-        value = int.from_bytes(word[:size], "little", signed=kind in "di")
-        return hex(value) if kind == "p" else f"%{flags}{kind}" % value
+        return format_number(flags, length, kind, word)
 
-    return _CONVERSION.sub(convert, template)
+    return CONVERSION.sub(convert, template)

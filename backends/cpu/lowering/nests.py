@@ -176,7 +176,7 @@ def _in_order(kernel: Kernel, step: Step, work: _Work) -> list[Value]:
 def _do_not_interfere(kernel: Kernel, accesses: Sequence[tt.Access]) -> Value:
     """Whether each store covers exactly the same memory as another access, or none of it."""
     origin = (Coordinate(kernel.i32(0)),) * accesses[0].ptr.type.rank
-    spans = [(op, kernel.elements(op.ptr, origin), op.data_type.size * op.data_type.itemsize) for op in accesses]
+    spans = [(op, kernel.elements(op.ptr, origin), op.data_type.nbytes) for op in accesses]
     holds = kernel.constant(I1, 1)
     for (first, start, size), (second, other_start, other_size) in itertools.combinations(spans, 2):
         if isinstance(first, tt.Store) or isinstance(second, tt.Store):

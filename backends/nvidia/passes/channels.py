@@ -15,7 +15,7 @@ from tritium.ir.tile import arith, scf, tt
 
 def slots_of(load: Op, num_stages: int, stage_limit: int) -> int:
     """Only the loads of an innermost loop are worth more than one place."""
-    loop = next((op for op in load.ancestors() if isinstance(op, scf.For | scf.While)), None)
+    loop = scf.loop_around(load)
     if loop is None or any(isinstance(op, scf.For | scf.While) for op in loop.regions[-1].walk()):
         return 1
     stages: int = loop.attrs.get(scf.NUM_STAGES, num_stages)
@@ -56,7 +56,7 @@ class BarrierChannel(Channel):
 
     def acquire(self, b: Builder, sources: Sequence[Op]) -> Value:
         boxes = [op.result.type for op in sources if isinstance(op, nvg.TmaLoad)]
-        return b(nvg.Reserve(self.handle, sum(box.size * box.itemsize for box in boxes)))
+        return b(nvg.Reserve(self.handle, sum(box.nbytes for box in boxes)))
 
     def fill(self, b: Builder, sources: Sequence[Op], buffers: Sequence[Value], slot: Value) -> None:
         for load, buffer in sorted(zip(sources, buffers, strict=True), key=lambda pair: isinstance(pair[0], tt.Load)):

@@ -31,7 +31,7 @@ from tritium.ir.gpu.assignment.dots import (
     would_spill,
 )
 from tritium.ir.gpu.memory.allocate import lives_of
-from tritium.ir.gpu.memory.estimate import Need, Timeline, bytes_of, peak_bytes
+from tritium.ir.gpu.memory.estimate import Need, Timeline, peak_bytes
 from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.gpu.scheduling.prefetch import copied_loads, stages_of
 from tritium.ir.tile import scf, tt
@@ -116,7 +116,7 @@ class Estimator:
         for loop in self.kernel.body.find(scf.For):
             if (stages := stages_of(loop, self.num_stages, plan.stages)) > 1:
                 for load in (*self._copied(loop, plan.warps), *(op for op in self.produced if op.parent is loop.body)):
-                    rings.setdefault(load, self.timeline.throughout(loop, stages * bytes_of(load.result)))
+                    rings.setdefault(load, self.timeline.throughout(loop, stages * load.result.type.nbytes))
         return rings
 
     def _channels(self, plan: Plan) -> dict[Op, Need]:
@@ -132,7 +132,7 @@ class Estimator:
             readers = [user for value in _views(load.result) for user in value.users]
             last = max(self.timeline.end_of(ttg.outside_loops(op)) for op in (load, *readers))
             rings[load] = Need(0, 0, 0)
-            rings[owner] = Need(slots * bytes_of(load.result), 0, self.timeline.end if self._persists(plan) else last)
+            rings[owner] = Need(slots * load.result.type.nbytes, 0, self.timeline.end if self._persists(plan) else last)
         return rings
 
     def _staging(self, plan: Plan) -> Iterator[Need]:
@@ -140,7 +140,7 @@ class Estimator:
         starts: dict[object, Need] = {}
         for store in self.stores:
             first = 0 if self._persists(plan) else self.timeline.position[ttg.outside_loops(store)]
-            size = min(bytes_of(store.value), plan.warps * PIECE_BYTES)
+            size = min(store.value.type.nbytes, plan.warps * PIECE_BYTES)
             starts.setdefault((store.value.type.element, size), Need(size, first, self.timeline.end))
         yield from starts.values()
 

@@ -37,7 +37,7 @@ def tables_of(load: tt.Load) -> list[Op]:
 
 def can_gather(load: tt.Load, kernel: tt.Func) -> bool:
     tile = load.result.type
-    vectors = tile.size * tile.itemsize // (coalescing.VECTOR_BYTES * LANES * nvg.GROUP_WARPS)
+    vectors = tile.nbytes // (coalescing.VECTOR_BYTES * LANES * nvg.GROUP_WARPS)
     is_wide = coalescing.vector_width(load, tile) * tile.itemsize == coalescing.VECTOR_BYTES
     if not (is_wide and 1 <= vectors <= MOST_VECTORS and is_stable(load, kernel.body)):
         return False

@@ -13,11 +13,12 @@ import re
 from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.passes.dependencies import dependencies
 from tritium.backends.nvidia.passes.gather import produced
-from tritium.ir.core import Builder, Module, Op, i32, register_pass
+from tritium.ir.core import Builder, Module, Op, Value, i32, register_pass
 from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
 from tritium.ir.gpu.accesses.single_effects import text_of
+from tritium.ir.gpu.scheduling.program_loop import loop_over_programs
 from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.access.assumptions import assume
 
@@ -30,21 +31,16 @@ def make_persistent(module: Module) -> None:
         return
     mark_persistent(module)
     ops = [op for op in kernel.body if not op.is_terminator]
-    queries = list(kernel.body.find(tt.GridQuery))
     sizes = [kernel.body.add_arg(i32, f"programs_{axis}") for axis in "xyz"]
 
     b = Builder.before(kernel.body.terminator)
     programs = b(arith.MulI(b(arith.MulI(sizes[0], sizes[1])), sizes[2]))
-    loop = b.insert(scf.For.empty(b(tt.ProgramId(0)), programs, b(tt.NumPrograms(0))))
-    loop.attrs[scf.NUM_STAGES] = 1
-    ttg.IndependentIterations().attach(loop)
-    with b.inside(loop.body):
-        row = b(arith.DivUI(loop.index, sizes[0]))
-        ids = [b(arith.RemUI(loop.index, sizes[0])), b(arith.RemUI(row, sizes[1])), b(arith.DivUI(row, sizes[1]))]
-        for op in (*ops, scf.Yield()):
-            b.insert(op)
-    for query in queries:
-        query.replace_with((ids if isinstance(query, tt.ProgramId) else sizes)[query.axis])
+
+    def ids_of(number: Value) -> list[Value]:
+        row = b(arith.DivUI(number, sizes[0]))
+        return [b(arith.RemUI(number, sizes[0])), b(arith.RemUI(row, sizes[1])), b(arith.DivUI(row, sizes[1]))]
+
+    loop_over_programs(b, ops, (b(tt.ProgramId(0)), programs, b(tt.NumPrograms(0))), sizes, ids_of)
 
 
 def mark_persistent(module: Module) -> None:

@@ -109,7 +109,7 @@ def _groups(kernel: tt.Func) -> list[list[Op]]:
             if op in loads:
                 first = min(map(region.holder_of, _readers(op.result)), key=position.__getitem__)
                 key = (first, nested, _issued_type(op) is not None)
-                if op.result.type.size * op.result.type.itemsize < SMALL_BYTES and latest and latest[1:] == key[1:]:
+                if op.result.type.nbytes < SMALL_BYTES and latest and latest[1:] == key[1:]:
                     key = latest
                 groups.setdefault(latest := key, []).append(op)
     return list(groups.values())

@@ -35,7 +35,7 @@ from tritium.ir.gpu.scheduling.prefetch import stages_of
 from tritium.ir.tile import rewrites, scf, tt
 from tritium.ir.tile.access import AccessAnalysis
 from tritium.ir.tile.access.assumptions import assume
-from tritium.ir.tile.folds.integers import integer_of
+from tritium.ir.tile.folds.control import most_trips
 from tritium.ir.tile.pipeline import clean_up
 
 MAX_WARPS = 16
@@ -68,7 +68,7 @@ def use_tma(module: Module, num_stages: int = 3, speculate: bool = True) -> None
         if op in stores:  # The engine writes whole 16-byte chunks.
             conditions.append((mapped.array.shape[-1] * _stored(op).type.itemsize % ALIGNMENT).eq(0))
         assume(module, conditions, "use_tma")
-        in_loop = any(isinstance(outer, scf.For | scf.While) for outer in op.ancestors())
+        in_loop = scf.loop_around(op) is not None
         ordered = in_loop or any(other is not op and may_alias(op, other) for other in stores)
         _replace(op, mapped, arrays.index(mapped.array), ordered)
     for op in tiles:
@@ -162,16 +162,12 @@ def _is_worth_a_producer(body: Region, loads: Iterable[Op], num_stages: int) -> 
     loop, tiles = body.owner, (op.result.type for op in loads if op.parent is body)
     if not isinstance(loop, scf.For) or stages_of(loop, num_stages) < 2:
         return False
-    lower, upper, step = (integer_of(bound) for bound in (loop.lower, loop.upper, loop.step))
-    is_outermost = not any(isinstance(op, scf.For | scf.While) for op in loop.ancestors())
-    size = sum(tile.size * tile.itemsize for tile in tiles)
-    if is_outermost and lower is not None and upper is not None and step:
-        size = size if size * -((lower - upper) // step) >= MIN_TOTAL_BYTES else 0
-    return size >= MIN_LOOP_BYTES
+    size = sum(tile.nbytes for tile in tiles)
+    return size >= MIN_LOOP_BYTES and (scf.loop_around(loop) is not None or size * most_trips(loop) >= MIN_TOTAL_BYTES)
 
 
 def _is_large(tile: Value) -> bool:
-    return tile.type.rank >= 2 and tile.type.bits >= 8 and tile.type.size * tile.type.itemsize >= MIN_BYTES
+    return tile.type.rank >= 2 and tile.type.bits >= 8 and tile.type.nbytes >= MIN_BYTES
 
 
 def _feeds_dot(value: Value) -> bool:

@@ -60,7 +60,7 @@ def _is_free_integer(argument: Value, kernel: tt.Func) -> bool:
 def _is_large(access: tt.Access) -> bool:
     """And of elements so wide that fewer than 16 fill a vector."""
     tile = access.data_type
-    return tile.rank > 1 and tile.itemsize > 1 and tile.size * tile.itemsize >= SMALLEST_TILE
+    return tile.rank > 1 and tile.itemsize > 1 and tile.nbytes >= SMALLEST_TILE
 
 
 def _wide(kernel: tt.Func, accesses: Sequence[tt.Access]) -> list[tt.Access]:

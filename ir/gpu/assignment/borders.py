@@ -75,13 +75,13 @@ def _cheapest(ways: Iterable[_Way]) -> _Way:
     return min(ways, key=lambda way: (way.cost, len(way.changes)))
 
 
-def _loop_around(region: Region) -> Op | None:
-    return next((op for op in (region.owner, *region.owner.ancestors()) if isinstance(op, scf.For | scf.While)), None)
+def _loop_of(value: Value) -> Op | None:
+    return scf.loop_around(value.region.terminator)
 
 
 class _Expression:
     def __init__(self, root: Value, preferred: Preferences) -> None:
-        self._root, self._preferred, self._loop = root, preferred, _loop_around(root.region)
+        self._root, self._preferred, self._loop = root, preferred, _loop_of(root)
         self.values = [root]
         """Each comes behind all its users."""
         self._made: dict[tuple[Value, Layout], _Way] = {}
@@ -106,7 +106,7 @@ class _Expression:
 
     def _may_move(self, value: Value) -> bool:
         is_free = value.op is not None and (isinstance(value.op, ttg.LocalLoad) or _is_free(value.op, self._preferred))
-        return (is_free or bool(self._load_of(value))) and _loop_around(value.region) is self._loop
+        return (is_free or bool(self._load_of(value))) and _loop_of(value) is self._loop
 
     def _tied(self, value: Value) -> list[Value]:
         """If the loop carries `value`: what it yields, starts with and gives for it."""

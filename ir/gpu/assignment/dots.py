@@ -132,7 +132,7 @@ def _instruction_for(
 
 
 def is_invariant(value: Value, dot: Op) -> bool:
-    loop = next((op for op in dot.ancestors() if isinstance(op, scf.For | scf.While)), None)
+    loop = scf.loop_around(dot)
     return loop is not None and not loop.contains(value)
 
 
@@ -143,7 +143,7 @@ def holders(steps: Sequence[tuple[int, int, int]], side: int) -> int:
 
 def would_spill(operand: Value, copies: int, threads: int) -> bool:
     """If it were held in registers throughout a loop."""
-    return operand.type.size * operand.type.itemsize * copies > _MOST_KEPT_BYTES * threads
+    return operand.type.nbytes * copies > _MOST_KEPT_BYTES * threads
 
 
 def in_registers(value: Value, dot: Op, may_keep: bool = True) -> Value:
@@ -247,7 +247,7 @@ def _multiply(
 def has_room_for_operands(module: Module, share: float = 1 / 2) -> bool:
     """Whether such a share of shared memory could hold the operands of all the dots at once."""
     tiles = {Operand(value).source for dot in module.body.find(tt.Dot) for value in (dot.a, dot.b)}
-    needed = sum(tile.type.size * tile.type.itemsize for tile in tiles)
+    needed = sum(tile.type.nbytes for tile in tiles)
     return needed <= share * ttg.KernelInfo.of(module).chip.shared_bytes
 
 

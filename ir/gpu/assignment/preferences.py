@@ -123,7 +123,7 @@ class Preferences:
         is_staged = isinstance(access, tt.Load) and any(isinstance(op, ttg.LocalAlloc) for op in access.result.users)
         if is_staged or isinstance(access, ttg.AsyncCopy):
             writes = ()
-        loop = next((op for op in access.ancestors() if isinstance(op, scf.For | scf.While)), None)
+        loop = scf.loop_around(access)
         widest = max((_data_type(op).itemsize for op in writes if loop is None or loop.contains(op)), default=1)
         return max(coalescing.VECTOR_BYTES // widest, coalescing.WORD_BYTES // _data_type(access).itemsize)
 
@@ -209,7 +209,7 @@ class Preferences:
 
     def _fix(self) -> None:
         """Fixed results go first, then what must be like them, then fixed operands, then what an op only narrows."""
-        ops = sorted(self._fixed, key=lambda op: -sum(isinstance(o, scf.For | scf.While) for o in op.ancestors()))
+        ops = sorted(self._fixed, key=lambda op: -len(scf.loops_around(op)))
         given = {op: layout for op in ops if (layout := self._fixed[op].fixed.get("results"))}
         for op, layout in given.items():
             self._layouts.update(dict.fromkeys(tensors(op.results), layout))
@@ -236,7 +236,7 @@ class Preferences:
         traffic: Counter[tuple[Shape, int]] = Counter()
         for access, direction in directions.items():
             data = _data_type(access)
-            traffic[direction] += data.size * data.itemsize // coalescing.repeats(access)
+            traffic[direction] += data.nbytes // coalescing.repeats(access)
         has_pairs = any(isinstance(op, tt.Join | tt.Split) for op in self._ops)
         seeds: list[tuple[tuple[int, ...], Value, Layout]] = []
         for op in self._ops:

@@ -35,13 +35,9 @@ class Timeline:
         """A buffer that is filled as soon as `tile` exists. If it `is_read_early`, it need not last through loops."""
         first, ends = self.position.get(tile.op or tile.region.owner, 0), []
         for reader in readers:
-            loops = [op for op in reader.ancestors() if isinstance(op, scf.For | scf.While) and not op.contains(tile)]
+            loops = [op for op in scf.loops_around(reader) if not op.contains(tile)]
             ends.append(self.end_of(reader) if not loops else first if is_read_early else self.end_of(loops[-1]))
-        return Need(bytes_of(tile), first, max(ends))
-
-
-def bytes_of(tile: Value) -> int:
-    return tile.type.size * tile.type.itemsize
+        return Need(tile.type.nbytes, first, max(ends))
 
 
 def peak_bytes(needs: Iterable[Need]) -> int:

@@ -63,7 +63,7 @@ def _can_copy(alloc: ttg.LocalAlloc) -> bool:
     swizzle = ttg.buffer_type(alloc.result).placement.swizzle(tile.itemsize)
     is_wide = min(coalescing.vector_width(load, tile), tile.layout.run(dim)) * tile.itemsize == coalescing.VECTOR_BYTES
     # A pipelined loop counts its own groups of copies.
-    loops = (op for op in alloc.ancestors() if isinstance(op, scf.For | scf.While))
+    loops = scf.loops_around(alloc)
     is_counted = any(isinstance(op, ttg.AsyncWait) for loop in loops for op in loop.regions[-1])
     suits = is_wide and swizzle is not None and swizzle[0] == dim and tile.bits >= 8 and not tile.layout.copies
     return suits and not is_counted and load.parent is alloc.parent and not ttg.AccessFacts.of(load).checked

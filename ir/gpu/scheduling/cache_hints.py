@@ -73,7 +73,7 @@ def _tile_loads(ops: Iterable[Op], brief_bytes: int = 0) -> list[tt.Load]:
 
 
 def _bytes(loads: Sequence[tt.Load]) -> int:
-    return sum(load.data_type.size * load.data_type.itemsize for load in loads)
+    return sum(load.data_type.nbytes for load in loads)
 
 
 def _addressing(load: tt.Load) -> list[Value]:

@@ -53,7 +53,7 @@ def independent_writes(kernel: tt.Func) -> list[Write]:
     for write in writes:
         mine = origins.groups(write.operands[0])
         theirs = (origins.groups(op.operands[0]) for op in ops if op is not write)
-        in_loop = any(isinstance(op, scf.For | scf.While) for op in write.ancestors())
+        in_loop = scf.loop_around(write) is not None
         if in_loop or any(mine is None or other is None or mine & other for other in theirs):
             return []
     return writes

@@ -29,7 +29,8 @@ from tritium.ir.gpu.scheduling import (
     expand,
     ring_type,
 )
-from tritium.ir.tile import arith, scf, tt
+from tritium.ir.tile import scf, tt
+from tritium.ir.tile.folds.control import most_trips
 
 REGISTER_BUDGET, WITH_ACCUMULATORS = 96, 192
 """The 32-bit registers of a thread that may hold prefetched data, and that and the loop's accumulators."""
@@ -105,9 +106,7 @@ def _copy_bytes(load: tt.Load, threads: int) -> int:
 
 def _register_loads(loop: scf.For, threads: int) -> Schedule:
     totals = (op.result.type for op in loop.body if isinstance(op, ttg.MatrixProduct))
-    budget = min(
-        REGISTER_BUDGET, WITH_ACCUMULATORS - max((t.size * t.itemsize for t in totals), default=0) // (4 * threads)
-    )
+    budget = min(REGISTER_BUDGET, WITH_ACCUMULATORS - max((t.nbytes for t in totals), default=0) // (4 * threads))
     loads, registers = [], 0
     others = set() if ttg.KernelInfo.around(loop).chip.async_copy_bytes else _worth_registers(loop)
     for load in sorted(_early_loads(loop), key=lambda load: load.result.type.size):
@@ -143,10 +142,8 @@ def _unhinted_loads(loop: scf.For, threads: int, budget: int) -> Schedule:
 
 def _only_accumulates(loop: scf.For) -> bool:
     """Not if it is known to be short: the assembler will unroll it."""
-    lower, upper, step = (arith.constant_of(bound) for bound in (loop.lower, loop.upper, loop.step))
-    is_counted = lower is not None and upper is not None and step and (upper - lower) / step <= _MOST_UNROLLED
     has_more = any(op.regions or op.effects & ~Effect.READ or isinstance(op, ttg.MatrixProduct) for op in loop.body)
-    return not is_counted and not has_more
+    return most_trips(loop) > _MOST_UNROLLED and not has_more
 
 
 def _is_recurrence(loop: scf.For) -> bool:

@@ -21,11 +21,13 @@ from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
 from tritium.ir.gpu.scheduling.cut_tiles import halvings
+from tritium.ir.gpu.scheduling.program_loop import loop_over_programs
 from tritium.ir.gpu.scheduling.running_peaks import RunningPeak, find_running_peak
 from tritium.ir.gpu.scheduling.stages import trip_count
 from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.assumptions import assume
 from tritium.ir.tile.access.induction import steps_of
+from tritium.ir.tile.folds.control import most_trips
 from tritium.ir.tile.passes.fusion import round_product
 
 _MOST_PROGRAMS = 2**30
@@ -43,10 +45,9 @@ class LongSum(Fact, key="ttg.long_sum"):
 
 
 def note_long_sum(module: Module) -> None:
-    if (loop := divisible_loop(kernel := tt.kernel_of(module))) is not None:
-        lower, upper, step = map(arith.constant_of, (loop.lower, loop.upper, loop.step))
-        if lower is None or upper is None or step is None or upper - lower >= _FEWEST_STEPS * step:
-            LongSum(1 << len(halvings(kernel))).attach(module)
+    loop = divisible_loop(kernel := tt.kernel_of(module))
+    if loop is not None and most_trips(loop, whole=True) >= _FEWEST_STEPS:
+        LongSum(1 << len(halvings(kernel))).attach(module)
 
 
 @register_pass("split-sums", takes=ttg.Phase.ANNOTATED)
@@ -92,19 +93,11 @@ def _add_parts(loop: scf.For, turn: Value, running: RunningPeak | None, epilogue
 
 def _take_turns(kernel: tt.Func) -> Value:
     """Puts the kernel in a loop over this block's turns, and gives the index of that."""
-    ops, queries = [op for op in kernel.body if not op.is_terminator], list(kernel.body.find(tt.GridQuery))
+    ops = [op for op in kernel.body if not op.is_terminator]
     b = Builder.before(kernel.body.terminator)
     count, *sizes = b.insert(ttg.Turns()).results
-    turns = b.insert(scf.For.empty(arith.constant(b, 0), count, arith.constant(b, 1)))
-    turns.attrs[scf.NUM_STAGES] = 1
-    ttg.IndependentIterations().attach(turns)
-    with b.inside(turns.body):
-        ids = b.insert(ttg.ProgramOf(turns.index)).results
-        for op in (*ops, scf.Yield()):
-            b.insert(op)
-    for query in queries:
-        query.replace_with((ids if isinstance(query, tt.ProgramId) else sizes)[query.axis])
-    return turns.index
+    bounds = arith.constant(b, 0), count, arith.constant(b, 1)
+    return loop_over_programs(b, ops, bounds, sizes, lambda turn: b.insert(ttg.ProgramOf(turn)).results).index
 
 
 def divisible_loop(kernel: tt.Func) -> scf.For | None:
@@ -167,7 +160,7 @@ def _is_counter(carried: Value, loop: scf.For) -> bool:
 def _handover_steps(loop: scf.For) -> int:
     """Both a step and a handover are counted by the bytes that they move."""
     operands = [operand for dot in loop.body.find(tt.Dot) for operand in (dot.a, dot.b)]
-    handed, loaded = (sum(x.type.size * x.type.itemsize for x in tiles) for tiles in (_tensors(loop), operands))
+    handed, loaded = (sum(x.type.nbytes for x in tiles) for tiles in (_tensors(loop), operands))
     return (handed + _LATENCY_BYTES) // loaded
 
 

@@ -62,10 +62,6 @@ def _defined(op: Op) -> list[Value]:
     return [*op.results, *(arg for region in op.regions for arg in region.args)] if op.regions else op.results
 
 
-def _loops_around(op: Op) -> list[Op]:
-    return [outer for outer in op.ancestors() if isinstance(outer, scf.For | scf.While)]
-
-
 def _verify_layout(op: Op, type: Type, warps: int, info: KernelInfo) -> None:
     layout = type.layout
     op.require(isinstance(layout, Layout), "gives a tensor that has no layout")
@@ -102,7 +98,7 @@ def _verify_blocks_apart(accesses: list[tt.Access]) -> None:
             continue
         if first.groups is not None and second.groups is not None and set(first.groups).isdisjoint(second.groups):
             continue
-        loops = [op for op in _loops_around(earlier) if op.contains(later) and not IndependentIterations.find(op)]
+        loops = [op for op in scf.loops_around(earlier) if op.contains(later) and not IndependentIterations.find(op)]
         is_fresh = not loops or len(loops) == 1 and first.streaming and second.streaming
         is_own = earlier.ptr is later.ptr and first.distinct and second.distinct and not redundant(layouts[0].blocks)
         is_apart = is_fresh and (earlier is later or is_own)
@@ -123,7 +119,7 @@ def _verify_lives(ops: list[Op], is_explicit: bool) -> None:
     position = {op: index for index, op in enumerate(ops)}
     is_counted_by_hand = is_explicit or any(isinstance(op, AsyncCommit) and not op.results for op in ops)
     for allocation in (op for op in ops if isinstance(op, LocalAlloc)):
-        buffer, loops = allocation.result, _loops_around(allocation)
+        buffer, loops = allocation.result, scf.loops_around(allocation)
         users = [user for user in buffer_users(buffer) if not isinstance(user, PASSING)]
         for alias in aliases_of(buffer):
             for user in alias.users:
@@ -133,7 +129,7 @@ def _verify_lives(ops: list[Op], is_explicit: bool) -> None:
                 is_written = isinstance(user, LocalStore | Fill) and may_write(user, alias)
                 user.require(not (allocation.src and is_written), "needs a managed buffer")
         for end in (user for user in users if isinstance(user, LocalDealloc)):
-            end.require(_loops_around(end) == loops, "ends, in a loop, a buffer that was allocated before it")
+            end.require(scf.loops_around(end) == loops, "ends, in a loop, a buffer that was allocated before it")
             for user in users:
                 is_beside = len({role_of(user), role_of(end)} - {None}) == 2  # Only their channel orders roles.
                 user.require(is_beside or position[user] <= position[end], "uses a buffer after its ttg.local_dealloc")

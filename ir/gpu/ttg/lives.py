@@ -31,7 +31,7 @@ class Life(NamedTuple):
 
 def outside_loops(op: Op) -> Op:
     """The outermost loop around `op`, or `op` itself."""
-    return next((outer for outer in reversed(list(op.ancestors())) if isinstance(outer, scf.For | scf.While)), op)
+    return [op, *scf.loops_around(op)][-1]
 
 
 def lives(module: Module, scratch_bytes: Callable[[Op], int]) -> list[Life]:
@@ -43,7 +43,7 @@ def lives(module: Module, scratch_bytes: Callable[[Op], int]) -> list[Life]:
 
     def end_of_use(user: Op, allocation: LocalAlloc) -> int:
         """A use in a loop that the buffer was made outside lasts as long as the loop."""
-        loops = [op for op in user.ancestors() if isinstance(op, scf.For | scf.While) and not op.contains(allocation)]
+        loops = [op for op in scf.loops_around(user) if not op.contains(allocation)]
         is_open = allocation.is_tracked or allocation not in ended  # Else its end vouches for the other roles.
         beside = _beside(user) if is_open or isinstance(user, LocalDealloc) else None
         return end_of(beside or (loops[-1] if loops else user))

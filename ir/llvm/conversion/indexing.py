@@ -46,7 +46,7 @@ def _by_shuffles(op: tt.Gather) -> bool:
 
 
 def _gather_scratch(op: tt.Gather) -> int:
-    return 0 if _by_shuffles(op) else min(_MOST_BYTES, max(16, op.src.type.size * op.src.type.itemsize))
+    return 0 if _by_shuffles(op) else min(_MOST_BYTES, max(16, op.src.type.nbytes))
 
 
 @patterns.lower(tt.Gather, scratch=_gather_scratch)

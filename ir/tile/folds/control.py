@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tritium.ir.core import Builder, FloatType, IntType, Op, Outcome, Region, Rules, Value
@@ -21,14 +22,14 @@ def splice(region: Region, args: Sequence[Value], before: Op) -> tuple[Value, ..
     return region.terminator.operands
 
 
-def trip_count(loop: scf.For) -> int | None:
-    """How often a loop runs, if that is known now."""
+def most_trips(loop: scf.For, whole: bool = False) -> float:
+    """How often a loop runs, or infinity if that is not known now. A last step past the bound is not `whole`."""
     lower, upper, step = (integer_of(bound) for bound in (loop.lower, loop.upper, loop.step))
     if lower is None or upper is None or step is None:
-        return 0 if loop.lower is loop.upper else None
+        return 0 if loop.lower is loop.upper else math.inf
     if loop.unsigned:
         lower, upper, step = (bound % (1 << loop.index.type.bits) for bound in (lower, upper, step))
-    return max(0, -((lower - upper) // step)) if step > 0 else None
+    return max(0, (upper - lower + (0 if whole else step - 1)) // step) if step > 0 else math.inf
 
 
 def _forward(old: Value, new: Value) -> bool:
@@ -62,7 +63,7 @@ def results_from_outside(op: scf.If, b: Builder) -> Outcome:
 
 @rules.on(scf.For)
 def short_loop(op: scf.For, b: Builder) -> Outcome:
-    trips = trip_count(op)
+    trips = most_trips(op)
     return op.inits if trips == 0 else splice(op.body, [op.lower, *op.inits], op) if trips == 1 else None
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from tritium.ir.core import Builder, Effect, Module, Op, register_pass
 from tritium.ir.tile import arith, build, hints, scf, tt
-from tritium.ir.tile.folds.control import trip_count
+from tritium.ir.tile.folds.control import most_trips
 from tritium.ir.tile.folds.integers import DIVISIONS, integer_of
 
 
@@ -30,7 +32,7 @@ def _mask_by_entry(load: tt.Load, loop: scf.For) -> None:
 
 
 def _hoist(loop: scf.For | scf.While) -> None:
-    always_runs = isinstance(loop, scf.For) and bool(trip_count(loop))
+    always_runs = isinstance(loop, scf.For) and 0 < most_trips(loop) < math.inf
     only_reads = _only_reads(loop)
     for region in loop.regions:
         for op in region:

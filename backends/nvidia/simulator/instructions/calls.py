@@ -1,7 +1,6 @@
 """Calls: of device functions, which are never recursive, and of the driver's `vprintf` and `__assertfail`."""
 
 import re
-import struct
 import sys
 from collections.abc import Callable
 
@@ -14,9 +13,8 @@ from tritium.backends.nvidia.simulator.instructions.access import locate
 from tritium.backends.nvidia.simulator.operands import Mask, Operands, Slot, elements
 from tritium.backends.nvidia.simulator.parser import Function
 from tritium.backends.simulator import IllegalInstruction, Trap
-from tritium.ir.printing import hexadecimal
+from tritium.ir.printing import CONVERSION, format_number, size_of
 
-_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(hh|h|ll|l|z|)(.)", re.DOTALL)
 _MOST_PRINTF_ARGUMENTS = 32
 
 
@@ -107,21 +105,16 @@ def _printf(batch: WarpBatch, thread: int, format: int, arguments: int) -> None:
         taken += 1
         if kind not in "diuxXocspafFeEgG" or taken > _MOST_PRINTF_ARGUMENTS:
             raise IllegalInstruction(f"printf cannot take {conversion[0]!r} as conversion number {taken}")
-        size = 8 if length in ("l", "ll", "z") or kind in "spafFeEgG" else 4
+        size = size_of(length, kind)
         arguments += -arguments % size
         memory, addresses = locate(batch, "", np.array([arguments]), threads)
         data = batch.block.load(memory, addresses, size, threads).tobytes()
         arguments += size
-        if kind == "a":
-            return hexadecimal(*struct.unpack("<d", data))
-        if kind in "fFeEgG":
-            return f"%{flags}{kind}" % struct.unpack("<d", data)
-        value = int.from_bytes(data[: {"hh": 1, "h": 2}.get(length, size)], "little", signed=kind in "di")
-        if kind in "sp":
-            return f"%{flags}s" % (_string(batch, value) if kind == "s" else hex(value))
-        return f"%{flags}{kind}" % value
+        if kind == "s":
+            return f"%{flags}s" % _string(batch, int.from_bytes(data, "little"))
+        return format_number(flags, length, kind, data)
 
-    sys.stdout.write(_CONVERSION.sub(convert, _string(batch, format)))
+    sys.stdout.write(CONVERSION.sub(convert, _string(batch, format)))
 
 
 def _assert_failed(batch: WarpBatch, thread: int, message: int, file: int, line: int, function: int, _: int) -> None:
