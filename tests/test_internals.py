@@ -113,6 +113,24 @@ def test_triton_kernels_places_a_generated_kernel_at_its_template(fill):
     assert not fill.is_gluon() and fill.starting_line_number == 500
 
 
+def test_a_library_declares_switches_and_keys_its_constexpr_functions(monkeypatch):
+    class library_knobs(knobs.base_knobs):
+        name, warps = knobs.env_str("LIBRARY_NAME", "plain"), knobs.env_int("LIBRARY_WARPS", 4)
+        fast, path = knobs.env_bool("LIBRARY_FAST", True), knobs.env_opt_str("LIBRARY_PATH")
+
+    @tl.constexpr_function
+    def once(n):
+        return n
+
+    @tl.constexpr_function
+    def twice(n):
+        return 2 * n
+
+    monkeypatch.setenv("LIBRARY_WARPS", "8")
+    assert library_knobs().knobs == {"name": "plain", "warps": 8, "fast": True, "path": None}
+    assert once.cache_key == once.cache_key != twice.cache_key
+
+
 def test_tritium_itself_does_without_the_layer(tmp_path):
     code = """
 import sys, numpy, tritium

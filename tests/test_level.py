@@ -1,6 +1,8 @@
 """What Triton 3.7 to 3.9 added round the language: options, switches, hooks and tools."""
 
+import ast
 import gc
+import pickle
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,7 @@ from tritium import knobs
 from tritium.backends.nvidia import toolkit
 from tritium.cache import store
 from tritium.compiler import ASTSource
+from tritium.runtime import errors
 from tritium.runtime.cache import RemoteCacheBackend, RemoteCacheManager, get_cache_manager
 from tritium.tools import disasm, mxfp, ragged_tma
 from tritium.tools.tensor_descriptor import TensorDescriptor
@@ -123,6 +126,31 @@ def test_hooks_hear_of_compiling_tuning_and_unloading():
         del brief
         gc.collect()
         assert heard.count("brief") == 2
+
+
+def test_errors_and_kernels_have_the_fields_that_programs_read(add):
+    @tritium.jit
+    def outer(x):
+        add(x, "text")
+
+    with pytest.raises(tritium.CompilationError) as caught:
+        outer[(1,)](np.ones(64, np.float32))
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert error.src == add.src and ast.unparse(error.node) == "tl.load(where) * 3 + AMOUNT"
+    assert [kind("why").error_message for kind in (errors.PTXASError, errors.AutotunerError)] == ["why"] * 2
+    kernel = compiled(add, "cpu")
+    assert kernel.kernel == kernel.asm["object"]
+    with pytest.raises(AssertionError, match="contiguous"):
+        TensorDescriptor(np.ones(64, np.float32), [8], [8], [8])
+    with pytest.raises(RuntimeError, match="upstream Triton's"):
+        add.preload('{"name": "add", "signature": {}, "constant_keys": [], "constant_vals": []}')
+
+
+@pytest.mark.parametrize("setting", ["do_not_specialize", "do_not_specialize_on_alignment"])
+def test_a_constexpr_cannot_be_kept_from_specializing(add, setting):
+    add[(1,)](x := np.ones(64, np.float32), 1)  # The disk cache then has the code.
+    with pytest.raises(tritium.CompilationError, match=r"(?s)`AMOUNT` is a tl.constexpr.*def add"):
+        tritium.jit(add.fn, **{setting: ["AMOUNT"]})[(1,)](x, 1)
 
 
 def test_a_hook_that_removes_itself_hides_no_other():

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from tritium.errors import TritonError
 from tritium.ir.core.diagnostics import CompileError
+
+if TYPE_CHECKING:
+    import ast
 
 
 class CompilationError(CompileError, TritonError):
     """A mistake in a kernel, or something that its target cannot do, with the user's file, line and source."""
+
+    src: str | None = None
+    node: ast.AST | None = None
+    """For a mistake that the frontend finds: the `src` of the function that has it, and the syntax there."""
+
+    def within(self, src: str, node: ast.AST) -> CompilationError:
+        """The first place that it is given, which is the innermost, stands."""
+        if self.node is None:
+            self.src, self.node = src, node
+        return self
 
     @property
     def error_message(self) -> str:

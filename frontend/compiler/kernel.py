@@ -67,6 +67,7 @@ class CompiledKernel(LaunchedByTorch):
         facts["launcher_needs"] = launcher_needs(compilation)
         self.metadata = KernelMetadata(**{**vars(compilation.options), **facts, **compilation.metadata})
         self.metadata_group: dict[str, str] = {}  # Triton's file for each stage; here they share one cache entry.
+        self.module: int | None = None  # The driver's handles, once it is loaded.
         self.function: int | None = None
         self._local = _Local()
 
@@ -122,6 +123,12 @@ class CompiledKernel(LaunchedByTorch):
             return program
         driver = drivers.for_target(self.compilation.target)
         return self.load(driver, driver.get_current_device())
+
+    @property
+    def kernel(self) -> bytes | None:
+        """The binary, such as `asm["cubin"]`. The interpreter has none."""
+        stages = make_backend(self.compilation.target).stages()
+        return next((self.asm[stage.name] for stage in stages if stage.form == "bytes"), None)
 
     @property
     def n_regs(self) -> int:

@@ -25,10 +25,10 @@ class Loads:
     def program(self, kernel: CompiledKernel, driver: Driver, device: int) -> Program:
         program = self._programs.get((driver, device))
         if program is None:
-            _announce("kernel_load_start_hook", kernel.function, kernel.name, kernel.hash)
+            _announce("kernel_load_start_hook", kernel.module, kernel.function, kernel.name, kernel.hash)
             program = self._programs.setdefault((driver, device), driver.load(kernel.compilation, kernel.asm, device))
-            kernel.function = program.handle
-            facts = program.handle, kernel.name, kernel.hash
+            kernel.module, kernel.function = program.module, program.handle
+            facts = program.module, program.handle, kernel.name, kernel.hash
             _announce("kernel_load_end_hook", *facts)
             weakref.finalize(program, _announce, "kernel_unload_hook", *facts).atexit = False
         return program
@@ -38,6 +38,6 @@ class Loads:
         return self._executables.get(place) or self._executables.setdefault(place, Executable(kernel, *place))
 
 
-def _announce(hook_name: str, function: int | None, name: str, hash: str) -> None:
+def _announce(hook_name: str, module: int | None, function: int | None, name: str, hash: str) -> None:
     if hook := getattr(knobs.runtime, hook_name):
-        hook(None, function, name, {}, hash)
+        hook(module, function, name, {}, hash)

@@ -51,6 +51,8 @@ class ASTSource:
             self._path(name)
         self.signature: dict[str, Any] = {}
         for parameter in fn.params:
+            if parameter.is_constexpr and (parameter.do_not_specialize or parameter.do_not_specialize_on_alignment):
+                _refuse_unspecialized_constant(fn, parameter.name)
             written = signature.get(parameter.name, "constexpr")
             if written == "constexpr" and (parameter.num,) not in self.constants:
                 if not parameter.has_default and parameter.name not in signature:
@@ -91,6 +93,15 @@ class ASTSource:
         """For `torch.compile`: see `torch_protocol`."""
         target = GPUTarget(options.backend_name, options.arch, options.warp_size)
         return Summary(self.name, self.read("ir", target, options))
+
+
+def _refuse_unspecialized_constant(fn: Any, name: str) -> None:
+    from tritium.compiler.errors import CompilationError
+    from tritium.ir.core import Location
+
+    problem = f"`{name}` is a tl.constexpr, so each value is compiled apart, which do_not_specialize cannot prevent"
+    hint = "drop the annotation for one kernel that takes any value, or else take the name out of the list"
+    raise CompilationError(problem, Location(fn.file_name, fn.starting_line_number, fn.indentation + 1), hint)
 
 
 class IRSource:

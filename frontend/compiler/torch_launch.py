@@ -35,9 +35,13 @@ class LaunchedByTorch(ABC):
     @abstractmethod
     def _launcher(self, is_trusted: bool) -> DirectLauncher: ...
 
+    @abstractmethod
+    def _init_handles(self) -> object: ...
+
     @property
     def run(self) -> Callable[..., None]:
-        """A property, because torch stores None under this name when it pickles."""
+        """Asking loads the kernel. A property, because torch stores None under this name when it pickles."""
+        self._init_handles()
         return MethodType(_run, self._launcher(is_trusted=True))
 
     def leaves_of(self, args: tuple[Any, ...]) -> list[Leaf]:

@@ -61,12 +61,12 @@ class TensorDescriptor:
         """Refuses what no target can describe. Hooks change descriptors, so a launch checks again."""
         rank = len(self.shape)
         if not 1 <= rank <= 5 or len(self.strides) != rank or len(self.block_shape) != (self.block_rank or rank):
-            raise ValueError(
+            raise OptionError(
                 "a descriptor's shape, strides and block_shape need one rank from 1 to 5, "
                 f"but have {rank}, {len(self.strides)} and {len(self.block_shape)} entries"
             )
         if self.padding not in ("zero", "nan"):
-            raise ValueError(f"a descriptor's padding is 'zero' or 'nan', not {self.padding!r}")
+            raise OptionError(f"a descriptor's padding is 'zero' or 'nan', not {self.padding!r}")
         if type(self.base).__name__ in ("FakeTensor", "FunctionalTensor"):  # torch.compile is tracing: no address yet.
             return
         buffer = describe(self.base)
@@ -77,10 +77,10 @@ class TensorDescriptor:
         if any(stride * element_bytes(buffer.element) % 16 for stride in self.strides[:-1]):
             raise OptionError(f"a descriptor's strides must be 16-byte aligned, but are {list(self.strides)} elements")
         if self.strides[-1] != 1:
-            raise ValueError(f"a descriptor's last dimension must be contiguous, but has stride {self.strides[-1]}")
+            raise OptionError(f"a descriptor's last dimension must be contiguous, but has stride {self.strides[-1]}")
         if not all(0 <= size < 2**63 for size in self.shape) or not all(size > 0 for size in self.block_shape):
-            raise ValueError(f"a descriptor cannot have shape {list(self.shape)} and blocks {list(self.block_shape)}")
+            raise OptionError(f"a descriptor cannot have shape {list(self.shape)} and blocks {list(self.block_shape)}")
         if self.padding == "nan" and buffer.element[0] in "iu":
-            raise ValueError("padding with 'nan' needs a floating-point tensor")
+            raise OptionError("padding with 'nan' needs a floating-point tensor")
         if self.round_f32_to_tf32 and buffer.element != "fp32":
-            raise ValueError(f"round_f32_to_tf32 needs a float32 tensor, but the elements are {buffer.element}")
+            raise OptionError(f"round_f32_to_tf32 needs a float32 tensor, but the elements are {buffer.element}")

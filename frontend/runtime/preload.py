@@ -48,7 +48,7 @@ def _decode(data: Any) -> Any:
         return tl.dtype(content)
     if tag == "function" and (content in _seen or "<locals>" not in content):
         return _seen.get(content) or pkgutil.resolve_name(content)
-    raise ValueError(f"a kernel that takes {content} cannot be preloaded")
+    raise RuntimeError(f"a kernel that takes {content} cannot be preloaded")
 
 
 def serialize(function: JITFunction, special: Specialization, options: dict[str, Any]) -> str:
@@ -58,8 +58,10 @@ def serialize(function: JITFunction, special: Specialization, options: dict[str,
 
 def deserialize(function: JITFunction, text: str) -> tuple[Specialization, dict[str, Any]]:
     data = json.loads(text)
+    if "constants" not in data:
+        raise RuntimeError("this specialisation is upstream Triton's; record it again, with jit_cache_hook")
     if data["name"] != function.__qualname__:
-        raise ValueError(f"this specialisation is of {data['name']}, not of {function.__qualname__}")
+        raise RuntimeError(f"this specialisation is of {data['name']}, not of {function.__qualname__}")
     return Specialization(*(_decode(data[name]) for name in ("signature", "constants", "attrs"))), _decode(
         data["options"]
     )

@@ -10,6 +10,11 @@ from tritium import knobs
 class TritonError(Exception):
     """The base of all of Tritium's own errors."""
 
+    @property
+    def error_message(self) -> str:
+        """What is wrong, without the place or the kind of error that `str` may add."""
+        return str(self.args[0] if len(self.args) == 1 else self)
+
 
 class BackendError(TritonError, RuntimeError):
     """A backend, its driver or its device is missing or broken."""

@@ -190,6 +190,15 @@ def test_a_compiled_kernel_launches_by_itself(cuda, fill):
         kernel[(1,)](out, 33, 1.0, 128)
 
 
+def test_a_hook_finds_the_module_of_a_new_kernel(cuda, fill):
+    """torch gives it to NVSHMEM so."""
+    heard, kernel = [], fill.warmup(Tensor(), 32, grid=(1,))
+    with knobs.runtime.scope():
+        knobs.runtime.kernel_load_end_hook = lambda module, function, *_: heard.append((module, function))
+        assert kernel.module is None and kernel.run and kernel.module
+    assert heard == [(kernel.module, kernel.function)]
+
+
 def test_a_kernel_that_has_been_launched_can_be_collected(cuda):
     def make():
         @tritium.jit

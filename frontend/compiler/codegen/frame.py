@@ -108,10 +108,11 @@ class Frame:
             if is_operand and type(value) is not tensor:
                 self.program.reads.use(value)
             return value
-        except CompilationError:
+        except CompilationError as error:
+            error.within(self.function.src, node)
             raise
         except Exception as error:
-            raise self.diagnose(error, node) from error
+            raise self.diagnose(error, node).within(self.function.src, node) from error
         finally:
             builder.location = outer
 
@@ -125,10 +126,11 @@ class Frame:
         outer, self.builder.location = self.builder.location, self.locate(node)
         try:
             yield
-        except CompilationError:
+        except CompilationError as error:
+            error.within(self.function.src, node)
             raise
         except Exception as error:
-            raise self.diagnose(error, node) from error
+            raise self.diagnose(error, node).within(self.function.src, node) from error
         finally:
             self.builder.location = outer
 

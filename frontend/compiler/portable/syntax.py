@@ -100,6 +100,9 @@ class _Frame(Frame):
                     yield Refusal(f"Python's {name}")
             case ast.Call(ast.Name("int" | "float" as name), [x]) if isinstance(values[x], tensor):
                 yield Refusal(f"{name}() of a tensor")
+            case ast.Call(ast.Name("min" | "max" as name), operands) if not isinstance(value, tensor):
+                if any(type(zero := values.get(x)) is float and str(zero) == "-0.0" for x in operands):
+                    yield Refusal(f"{name}() of a compile-time -0.0")
             case ast.Return() if any(map(self._runs_later, self._loops)):
                 yield Refusal("`return` inside a loop")
             case ast.For() | ast.While() if self._runs_later(node):

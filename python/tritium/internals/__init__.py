@@ -21,6 +21,7 @@ _PARTS = {
     "torch.version": ".old_inductor",
     "tritium.backends.driver": ".benchmarks",
     "tritium.compiler.codegen.program": ".semantic",
+    "tritium.knobs": ".switches",
     "tritium.runtime.jit": ".launches",
     "tritium.testing": ".testing",
 }

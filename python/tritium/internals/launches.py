@@ -21,7 +21,7 @@ import tritium
 from tritium import _utils
 from tritium.internals import added_to
 from tritium.runtime import jit
-from tritium.runtime.jit import JITFunction
+from tritium.runtime.jit import ConstexprFunction, JITCallable, JITFunction
 
 added_to(jit)(_utils.find_paths_if)
 added_to(jit)(_utils.get_iterable_path)
@@ -103,8 +103,9 @@ def _position(name: str, first: int) -> property:
 
 
 # `triton_kernels` copies these to the kernels that it generates.
-JITFunction.def_file_line_number = _position("starting_line_number", 0)  # type: ignore[attr-defined]
-JITFunction.def_file_col_number = _position("indentation", 1)  # type: ignore[attr-defined]
+JITCallable.def_file_line_number = _position("starting_line_number", 0)  # type: ignore[attr-defined]
+JITCallable.def_file_col_number = _position("indentation", 1)  # type: ignore[attr-defined]
+ConstexprFunction.cache_key = JITFunction.cache_key  # type: ignore[attr-defined]
 
 
 @added_to(JITFunction)

@@ -95,6 +95,7 @@ tl.atomic_cas(p, 0, 1)
 del x
 z = f"{C}"
 z = +x
+z = max(1.0, -0.0)
 """
 ONLY_3_6 = r"""
 s = tl.zeros([8, 8], tl.float32)\ntl.dot(s, s)
