@@ -17,7 +17,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.outside import report, suites
+from tests.outside import report, suites, values
 
 ROOT = suites.HERE.parent.parent
 NAMED = suites.SUITES | suites.PARTS_OF_UNIT
@@ -171,7 +171,8 @@ def main():
         for suite in _sessions(flags):
             if not flags.deadline or time.time() < flags.deadline:
                 _run_pytest(flags, suite, scratch)
-        reports = [report.summarise(flags.log, flags.functions, flags.beside)] if flags.suites != ["compiled"] else []
+        summary = flags.log, flags.functions, flags.beside, values.checking_values(flags.triton) if flags.triton else ()
+        reports = [report.summarise(*summary)] if flags.suites != ["compiled"] else []
         reports += [_compare_compiled(flags, scratch)] if "compiled" in flags.suites else []
     print("\n".join(line for lines, _ in reports for line in lines))
     return 0 if all(as_expected for _, as_expected in reports) else 1

@@ -97,8 +97,8 @@ def _passed_upstream(cases, upstream_cases):
     return kept
 
 
-def summarise(path, every_function=False, upstream_path=None):
-    """The report's lines, and whether every failure is an expected one."""
+def summarise(path, every_function=False, upstream_path=None, of_values=()):
+    """The report's lines, and whether every failure is an expected one. `of_values` are functions to count apart."""
     selected, cases = read_log(path)
     not_run, lines = max(selected - sum(case["id"] != whole_file(case["id"]) for case in cases), 0), []
     if upstream_path:
@@ -119,5 +119,9 @@ def summarise(path, every_function=False, upstream_path=None):
         lines.append(f"{len(group)} x {group[0]['message']} ({group[0]['place']})")
         lines.append(f"    {' '.join(list(examples.values())[:4])}")
     lines += [f"{len(group)} x left: {cause}" for cause, group in _grouped(filter(_cause, cases), _cause)]
+    if checks := [case for case in cases if case["id"].partition("[")[0] in of_values]:
+        left = collections.Counter(_cause(case) or "not expected" for case in checks if case["outcome"] == "failed")
+        lines.append(f"those that check a kernel's values: {_counts(checks)}")
+        lines += [f"  {count} x {cause}" for cause, count in left.most_common()]
     lines.append(f"total: {_counts(cases)}; {not_run} not run")
     return lines, bool(cases) and not failures

@@ -103,8 +103,8 @@ LEFT = {
     "tests upstream's translator to Gluon": "test_triton_to_gluon test_slice_kernel test_stable_toposort",
     "tests upstream's own test runner": "test_driver:_compile_warmup test_driver:Missing test_driver:Error:\\s_",
     "reads private parts of upstream's Python": """
-        test_driver:ImportError test_is_lazy test_build test_utils test_knobs_utils test_interpreter_implicit_cvt_bool
-        test_invalid_constexpr_fn:cache_key test_module_load_unload:module test_cache_closure_shadows_global:KeyError
+        test_driver:ImportError test_is_lazy test_build test_utils test_interpreter_implicit_cvt_bool
+        test_module_load_unload:__del__|module test_cache_closure_shadows_global:KeyError
         test_async_compile:device_caches test_async_compile_mock:device_caches test_async_compile_error:device_caches
         test_loop_carry_discovery_avoids_exponential_revisits
         test_prune_configs_fractional_top_k_after_early_prune:warmup
@@ -120,7 +120,7 @@ LEFT = {
         test_call:err_msg test_hooks:has_exception test_pointer_arguments:RAISE test_typeconvert_upcast:RAISE
         test_min_dot_size:RAISE test_return_in_while:RAISE test_power_of_two_shapes:RAISE
         test_power_of_two_shapes_2:RAISE test_1d_tma_descriptor_exception:RAISE test_2d_tma_descriptor_exception
-        test_constexpr_min_error:RAISE test_constexpr_max_error:RAISE test_err_constexpr_and_do_not_specialize:RAISE
+        test_constexpr_min_error:RAISE test_constexpr_max_error:RAISE test_invalid_constexpr_fn:RAISE
         test_cache_builtin_as_global:RAISE test_cache_closure:RAISE test_local_does_not_shadow_global:RAISE
         test_fp8_support:NOT test_err_histogram_non_32bit_int:RAISE test_math_member_fn_rejects_fp16:RAISE
         test_tuple_assignment_rejects_starred_target:RAISE test_topk_invalid_k:RAISE
@@ -131,6 +131,7 @@ LEFT = {
         test_err_in_unary_op test_err_static_assert test_dot_scaled_shape_verification test_unused_result
         test_returns_branched_on_non_constexpr test_preload:specialisation test_kernel_global_var_change:global
         test_conflicting_global_in_inner_function:global test_const:Wrong test_topk_invalid_k:cause
+        test_err_constexpr_and_do_not_specialize:Regex
     """,
     "expects what Tritium does otherwise on purpose": """
         test_print:delta test_passing_tuple_to_make_tensor_descriptor:static

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.outside import names, report
+from tests.outside import names, report, values
 from tests.outside.suites import HERE
 
 CONFTEST = """
@@ -70,6 +70,22 @@ def test_the_scan_follows_aliases_and_tells_guarded_names(tmp_path):
     assert {use.name.removeprefix("triton."): use.is_guarded for use in names.uses(tmp_path)} == {
         **dict.fromkeys(["language", "language.load", "runtime.jit", "runtime.jit.probed"], False),
         **dict.fromkeys(["language.old", "runtime.jit.used"], True),
+    }
+
+
+def test_a_check_of_values_launches_and_asserts_on_more_than_text(tmp_path):
+    (folder := tmp_path / "test/unit").mkdir(parents=True)
+    (folder / "helper.py").write_text("def run(x): kernel[(1,)](x)")
+    (folder / "test_a.py").write_text(
+        "import helper\ndef compare(x): np.testing.assert_equal(x, 1)\n"
+        "def test_direct(): kernel[grid](x); assert x == 1\n"
+        "def test_through_others(): helper.run(x); compare(x)\n"
+        "def test_text(): ptx = kernel[grid](x).asm['ptx']; assert 'ld' in ptx\n"
+        "def test_only_runs(): kernel[grid](x)\n"
+        "def test_of_python(): assert Set[int]()\n"
+    )
+    assert {name.partition("::")[2] for name in values.checking_values(tmp_path)} == {
+        *("test_direct", "test_through_others")
     }
 
 
