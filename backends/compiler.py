@@ -11,11 +11,14 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from tritium import knobs
 from tritium.backends.launch import Launch
 from tritium.errors import OptionError
+
+if TYPE_CHECKING:
+    from tritium.ir.tile.size import Quota
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,10 @@ class Backend(ABC, Generic[OptionsT]):
     def hash(self) -> str:
         """What can change the generated code beside the backend's own files: tool versions and its switches."""
         return ""
+
+    def quota(self, options: OptionsT) -> Quota | None:
+        """A bound on a kernel's size that a stage checks. Given here too, it stops a long kernel in the frontend."""
+        return None
 
     def may_fit(self, compilation: Compilation[OptionsT]) -> bool:
         """False if no device of the target could load it. Its binary is then made only on request."""

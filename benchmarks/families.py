@@ -55,6 +55,8 @@ def _product(m: str, n: str, k: str, precision: str = "None") -> str:
 _SQUARE = "square = i[:, None] * 64 + i[None, :]\ntotal = tl.zeros((64, 64), tl.float32)"
 _DOT = "total = tl.dot(tl.load(p + k * 4096 + square), tl.load(q + k * 4096 + square), total)"
 _LONG = "j = tl.arange(0, N)\ny = tl.load(p + j, j < n)\n"
+_BLOCK = "y += tl.load(tl.make_block_ptr(p, (n, n), (n, 1), (k, k), (64, 64), (1, 0)), boundary_check=(0, 1))"
+_WIDE = "i = tl.arange(0, 2048)\nx = tl.load(p + i)"
 
 FAMILIES = {
     "arithmetic": Family(_unrolled("x = x * x + k"), (1000, 8000)),
@@ -100,7 +102,13 @@ FAMILIES |= {
     "over_accesses": FAMILIES["updates"]._replace(sizes=(16000,)),
     "over_rounds": Family("tl.store(out + i, tl.rand(n, i, N))", (10**6,)),
     "over_elements": FAMILIES["tile"]._replace(sizes=(2**20,)),
+    "over_dots": FAMILIES["dots"]._replace(sizes=(1300,)),
+    "over_decided": Family(_unrolled("if k >= 0:\n    x = x * x + k", _WIDE), (16000,)),
+    "over_blocks": Family(
+        _unrolled(_BLOCK, "y = tl.zeros((64, 64), tl.float32)") + "\ntl.store(q, tl.sum(y))", (1300,)
+    ),
+    "over_work": Family(_unrolled("x = x * x + k", _WIDE), (16000,)),
     "over_products": Family(_product("N", "N", "N", "'ieee'"), (512,)),
     "over_tile": FAMILIES["tile"]._replace(sizes=(2**21,)),
 }
-"""Kernels beyond a limit, which should be refused at once. Two of the limits are those of GPUs alone."""
+"""Kernels beyond a limit, which should be refused at once. Some of the limits are those of GPUs alone."""

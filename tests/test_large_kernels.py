@@ -6,6 +6,7 @@ import pytest
 import tritium as triton
 import tritium.language as tl
 from tritium.backends import parse_target
+from tritium.backends.nvidia.toolchain import is_long
 from tritium.errors import OutOfResources
 from tritium.tools.conformance.runner import Target
 
@@ -53,6 +54,38 @@ def test_too_much_code_is_refused_at_its_line(target, kernel, constants, line, m
     assert line in str(caught.value)
 
 
+@triton.jit
+def counted_products(x, y, out, COUNT: tl.constexpr):
+    square = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for k in tl.static_range(COUNT):
+        tl.static_print(k)
+        total = tl.dot(tl.load(x + k * 4096 + square), tl.load(y + k * 4096 + square), total)
+    tl.store(out + square, total)
+
+
+@pytest.mark.parametrize("target", ["cuda:80", "hip:gfx1100"])
+def test_a_long_kernel_with_too_much_code_is_refused_before_it_is_built(target, capsys):
+    signature = {"x": "*fp16", "y": "*fp16", "out": "*fp32", "COUNT": "constexpr"}
+    source = triton.compiler.ASTSource(counted_products, signature, {"COUNT": 1200})
+    with pytest.raises(OutOfResources, match="(?s)the limit is 131072.*tl.static_range") as caught:
+        triton.compile(source, parse_target(target))
+    assert isinstance(caught.value, triton.CompilationError) and caught.value.limit == 131072
+    assert len(capsys.readouterr().out.split()) < 10
+
+
+@triton.jit
+def same_again(x, out, n):
+    i = tl.arange(0, 1 << 13)
+    for _ in tl.static_range(2100):
+        place = i * n + i
+    tl.store(out + place, 1.0)
+
+
+def test_what_a_long_kernel_computes_again_counts_once():
+    assert triton.compile(triton.compiler.ASTSource(same_again, SIGNATURE), parse_target("cuda:80")).asm["ptx"]
+
+
 def test_the_limits_count_added_warps(monkeypatch):
     monkeypatch.setattr("tritium.ir.gpu.size.MAX_ELEMENTS", 256)
     constants = {"BLOCK": 1 << 16, "ROUNDS": 1}
@@ -73,10 +106,17 @@ def test_explain_says_when_a_vendors_tool_optimises_less(monkeypatch, capsys):
         assert words in "".join(capsys.readouterr())
 
 
+def test_ptxas_optimises_less_where_loops_are_many():
+    def ptx(branch):
+        return "".join(f"$L__BB0_{n}:\n@%p1 bra $L__BB0_{n + branch};\n" for n in range(600))
+
+    assert is_long(ptx(0)) and not is_long(ptx(1))
+
+
 def test_too_many_accesses_are_refused_on_ascend():
     signature = {"x": "*fp16", "y": "*fp16", "out": "*fp32", "COUNT": "constexpr"}
     source = triton.compiler.ASTSource(products, signature, {"COUNT": 650})
-    with pytest.raises(triton.CompilationError, match="(?s)more than 640 memory accesses.*tl.load"):
+    with pytest.raises(triton.CompilationError, match="(?s)more than 640 memory accesses.*tl.static_range"):
         triton.compile(source, parse_target("npu:Ascend910B3"))
 
 

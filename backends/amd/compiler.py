@@ -6,13 +6,16 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tritium.backends import Backend, Compilation, GPUTarget, Stage
 from tritium.backends.amd import rocm
 from tritium.backends.amd.chips import chip_named
 from tritium.backends.amd.options import AmdOptions, switches
 from tritium.backends.plain import checking_own_guards
+
+if TYPE_CHECKING:
+    from tritium.ir.tile.size import Quota
 
 _CAPABILITIES = frozenset(
     "fp64 fp8 dot dot_int8 dot_fp8 dot_fp64 dot_scaled atomics atomics_16bit atomics_64bit print assert libdevice "
@@ -60,6 +63,11 @@ class AmdBackend(Backend[AmdOptions]):
             Stage("amdgcn", _lazy("make_amdgcn"), tool=True),
             Stage("hsaco", _lazy("make_hsaco"), "bytes", tool=True, source="llir"),
         ]
+
+    def quota(self, options: AmdOptions) -> Quota:
+        from tritium.ir.gpu.size import ThreadQuota
+
+        return ThreadQuota(self.chip, options.num_warps)
 
     def hash(self) -> str:
         libraries = [f"{path}@{os.stat(path).st_mtime_ns}" for path in rocm.device_libraries()]

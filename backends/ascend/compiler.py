@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tritium.backends import Backend, Compilation, GPUTarget, Stage
 from tritium.backends.ascend.chips import CHIPS
 from tritium.backends.ascend.options import AscendOptions, in_own_terms
 from tritium.backends.ascend.switches import switches
+
+if TYPE_CHECKING:
+    from tritium.ir.tile.size import Quota
 
 
 class AscendBackend(Backend[AscendOptions]):
@@ -40,6 +43,11 @@ class AscendBackend(Backend[AscendOptions]):
             Stage("hivm", lambda text, compilation: toolchain.build(text, compilation).planned, tool=True),
             Stage("npubin", toolchain.binary, "bytes", tool=True, source="ttadapter"),
         ]
+
+    def quota(self, options: AscendOptions) -> Quota:
+        from tritium.backends.ascend.passes.signature import AccessQuota
+
+        return AccessQuota()
 
     def hash(self) -> str:
         from tritium.backends.ascend import toolchain

@@ -17,6 +17,7 @@ from tritium.errors import MissingTool
 if TYPE_CHECKING:
     from tritium.backends.nvidia.toolchain import Assembled
     from tritium.ir.core import Module
+    from tritium.ir.tile.size import Quota
 
 
 def _make_ttgir(module: Module, compilation: Compilation[NvidiaOptions]) -> Module:
@@ -104,6 +105,11 @@ class NvidiaBackend(Backend[NvidiaOptions]):
             "libdevice inline_ptx raw_pointers concurrent_programs split_sums".split()
             + ["clusters"] * self.chip.has("clusters")
         )
+
+    def quota(self, options: NvidiaOptions) -> Quota:
+        from tritium.ir.gpu.size import ThreadQuota
+
+        return ThreadQuota(self.chip, options.num_warps * options.num_ctas)
 
     def may_fit(self, compilation: Compilation[NvidiaOptions]) -> bool:
         """Tiles that overflow shared memory also spill, on which ptxas can spend minutes."""

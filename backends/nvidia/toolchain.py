@@ -28,6 +28,8 @@ _USAGE = re.compile(r"(?P<spilled>\d+) bytes spill stores.*\n.*Used (?P<register
 _FEW_SPILLED_BYTES, _FEW_REGISTERS = 256, 56
 _LONG_PTX = 30_000
 """Statements beyond which ptxas runs at -O1. At -O3 it takes 10 s over 13,000 that spill, and grows as their square."""
+_MANY_LOOPS = 500
+"""Likewise. At -O3 it unrolls them, and takes 18 s over 1,000 short ones."""
 
 
 class Assembled(NamedTuple):
@@ -92,7 +94,18 @@ def to_ptx(llir: str, arch: int, extern_libs: Sequence[tuple[str, str]] = (), pt
 
 
 def is_long(ptx: str) -> bool:
-    return ptx.count(";") > _LONG_PTX
+    return ptx.count(";") > _LONG_PTX or ptx.count("bra") > _MANY_LOOPS and _count_loops(ptx) > _MANY_LOOPS
+
+
+def _count_loops(ptx: str) -> int:
+    """The blocks to which a later one branches."""
+    seen, headers = set[str](), set[str]()
+    for label, colon in re.findall(r"(\$L__BB\w+)(:?)", ptx):
+        if colon:
+            seen.add(label)
+        elif label in seen:
+            headers.add(label)
+    return len(headers)
 
 
 def to_cubin(ptx: str, arch: int, options: Sequence[str] = ()) -> bytes:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tritium.errors import TritonError
-from tritium.ir.core.diagnostics import CompileError
+from tritium.errors import OutOfResources, TritonError
+from tritium.ir.core.diagnostics import CompileError, Location
 
 if TYPE_CHECKING:
     import ast
@@ -31,6 +31,14 @@ class CompilationError(CompileError, TritonError):
 
 class CompileTimeAssertionFailure(CompilationError):
     """A `tl.static_assert` failed. The autotuner skips such a configuration."""
+
+
+class KernelTooLarge(CompilationError, OutOfResources):
+    """The kernel is heading beyond a GPU's limit. The autotuner skips such a configuration."""
+
+    def __init__(self, cause: OutOfResources, location: Location) -> None:
+        Exception.__init__(self, *cause.args)
+        vars(self).update(vars(cause), location=location)
 
 
 class UnsupportedLanguageConstruct(CompilationError):

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from tritium.errors import OutOfResources
-from tritium.ir.core import CompileError, Location, Module, Op, Value
+from tritium.ir.core import CompileError, Location, Module, Op, PointerType, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.dots import choose_instruction
+from tritium.ir.gpu.chips import Chip
 from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.tile import tt
-from tritium.ir.tile.size import FORMULAS, FREE
+from tritium.ir.tile.size import FORMULAS, FREE, Quota
 
 MAX_INSTRUCTIONS = 1 << 17
 MAX_ELEMENTS = 1 << 11
 """Of one tensor. Beyond this, the time of each vendor's register allocator is that of the spills."""
 
-_FORMULA = 64
+_FORMULA, _BLOCK_ACCESS = 64, 4
 _RENAMING = (*FREE, tt.Broadcast, tt.ExpandDims, tt.Reshape, tt.Trans, tt.Join, tt.Split)
 _HINT = "use smaller blocks or more warps, and range in place of tl.static_range"
 
@@ -28,30 +29,49 @@ class TooMuchCode(CompileError, OutOfResources):
         self.location, self.hint = location, _HINT
 
 
+class ThreadQuota(Quota):
+    """Weighs an op by the operations on single elements that it gives each thread of so many warps."""
+
+    limit = MAX_INSTRUCTIONS
+
+    def __init__(self, chip: Chip, warps: int) -> None:
+        self._chip, self._warps = chip, warps
+
+    def share(self, op: Op) -> int:
+        """The elements that a thread has of the op's largest tensor."""
+        if isinstance(op, _RENAMING) or op.is_terminator:
+            return 0
+        elements = max([value.type.size for value in (*op.operands, *op.results)], default=1)
+        return -(-elements // (self._chip.lanes * self._warps))
+
+    def weigh(self, op: Op) -> int:
+        """Multiply-adds count twice, as their operands spill: ptxas takes about a minute over 65,536."""
+        if _is_block_access(op):
+            return self.share(op) * _BLOCK_ACCESS
+        if not isinstance(op, tt.Dot):
+            return self.share(op) * (_FORMULA if isinstance(op, FORMULAS) else 1)
+        row, _ = choose_instruction(op, self._chip.instructions())
+        per_instruction = row.m * row.n * row.k if row else self._chip.lanes // 2
+        return -(-op.c.type.size * op.a.type.shape[-1] // (per_instruction * self._warps))
+
+    def error(self, weight: int, location: Location | None) -> CompileError:
+        return TooMuchCode(weight, self.limit, "operations on single elements", location)
+
+
+def _is_block_access(op: Op) -> bool:
+    """Its addresses and its mask are yet to be spelled out."""
+    is_blocked = isinstance(op, tt.Load | tt.Store) and isinstance(op.ptr.type, PointerType) and op.data_type.shape
+    return bool(is_blocked) or isinstance(op, tt.DescriptorAccess)
+
+
 def check_size(module: Module) -> None:
     """Refuses an annotated kernel that would take minutes to compile."""
     info = ttg.KernelInfo.of(module)
-    total, culprit = 0, None
-    for op in module.body.walk():
-        if isinstance(op, _RENAMING) or op.is_terminator:
-            continue
-        elements = max((value.type.size for value in (*op.operands, *op.results) if value.type.shape), default=1)
-        if (share := -(-elements // (info.lanes * info.warps))) > MAX_ELEMENTS:
+    quota, ops = ThreadQuota(info.chip, info.warps), list(module.body.walk())
+    for op in ops:
+        if (share := quota.share(op)) > MAX_ELEMENTS:
             raise TooMuchCode(share, MAX_ELEMENTS, "elements of this tensor", op.location)
-        total += (
-            _products(op, info) if isinstance(op, tt.Dot) else share * (_FORMULA if isinstance(op, FORMULAS) else 1)
-        )
-        if total > MAX_INSTRUCTIONS:
-            culprit = culprit or op
-    if culprit:
-        raise TooMuchCode(total, MAX_INSTRUCTIONS, "operations on single elements", culprit.location)
-
-
-def _products(dot: tt.Dot, info: ttg.KernelInfo) -> int:
-    """Multiply-adds count twice, as their operands spill: ptxas takes about a minute over 65,536."""
-    row, _ = choose_instruction(dot, info.chip.instructions())
-    per_instruction = row.m * row.n * row.k if row else info.lanes // 2
-    return -(-dot.c.type.size * dot.a.type.shape[-1] // (per_instruction * info.warps))
+    quota.check(ops)
 
 
 def largest_tile(kernel: Op) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from tritium.ir.tile import arith, math, scf, tt
 
 MAX_STATEMENTS = 1 << 17
 MAX_OPERATIONS = 1 << 17
-MAX_HEAVY = 1 << 13
+MAX_HEAVY = 1 << 12
 MAX_FORMULAS = 1 << 11
 
 FREE = (arith.Constant, tt.Splat, tt.Mark, tt.Call, tt.Return)
@@ -35,6 +36,8 @@ class Size(NamedTuple):
     operations: int = 0
     heavy: int = 0
     formulas: int = 0
+    weight: int = 0
+    """By the target's `Quota`, which checks it."""
 
     @staticmethod
     def of(ops: Iterable[Op]) -> Size:
@@ -48,6 +51,30 @@ class Size(NamedTuple):
         return self.plus(other, -1)
 
     def check(self, location: Location | None = None, hint: str | None = None) -> None:
-        for count, (limit, name) in zip(self, _LIMITS, strict=True):
+        for count, (limit, name) in zip(self, _LIMITS, strict=False):
             if count > limit:
                 raise CompileError(f"the kernel expands to more than {limit} {name}", location, hint)
+
+
+class Quota(ABC):
+    """A target's own bound: each op has a weight, and their sum has a `limit`."""
+
+    limit: int
+
+    @abstractmethod
+    def weigh(self, op: Op) -> int:
+        """The frontend asks too, so it cannot count on what the passes lower or record."""
+
+    @abstractmethod
+    def error(self, weight: int, location: Location | None) -> CompileError:
+        """What refuses a kernel of that weight."""
+
+    def check(self, ops: Iterable[Op]) -> None:
+        """Refuses at the op that passes the limit."""
+        total, culprit = 0, None
+        for op in ops:
+            total += self.weigh(op)
+            if total > self.limit:
+                culprit = culprit or op
+        if culprit:
+            raise self.error(total, culprit.location)

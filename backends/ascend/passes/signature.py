@@ -10,7 +10,9 @@ from tritium.ir.core import (
     CompileError,
     FloatType,
     IntType,
+    Location,
     Module,
+    Op,
     PointerType,
     Type,
     Value,
@@ -20,6 +22,7 @@ from tritium.ir.core import (
     register_pass,
 )
 from tritium.ir.tile import build, tt
+from tritium.ir.tile.size import Quota
 
 MAX_ACCESSES = 640
 """Huawei's compiler takes 2 s over 250 stores and 14 s over 500: its time grows as their cube.
@@ -80,14 +83,23 @@ def _check_assembly(op: tt.InlineAsm, is_simt: bool) -> None:
         raise CompileError('inline assembly for Ascend needs pack=1, one result and compile_mode="simd"', op.location)
 
 
+class AccessQuota(Quota):
+    """Counts half accesses."""
+
+    limit = 2 * MAX_ACCESSES
+
+    def weigh(self, op: Op) -> int:
+        return 1 if isinstance(op, tt.Load) else 2 * isinstance(op, tt.Access)
+
+    def error(self, weight: int, location: Location | None) -> CompileError:
+        message = f"the kernel has more than {MAX_ACCESSES} memory accesses, Ascend's limit; a load counts half"
+        return CompileError(message, location, "use range in place of tl.static_range")
+
+
 def check_support(module: Module, is_simt: bool = False) -> None:
     """Raises CompileError at the first thing that the backend cannot compile."""
-    accesses = 0.0
+    AccessQuota().check(tt.kernel_of(module).body.walk())
     for op in tt.kernel_of(module).body.walk():
-        accesses += 0.5 if isinstance(op, tt.Load) else isinstance(op, tt.Access)
-        if accesses > MAX_ACCESSES:
-            message = f"the kernel has more than {MAX_ACCESSES} memory accesses, Ascend's limit; a load counts half"
-            raise CompileError(message, op.location, "use range in place of tl.static_range")
         if isinstance(op, tt.InlineAsm):
             _check_assembly(op, is_simt)
         if isinstance(op, tt.Dot) and op.c.type.element is f64:

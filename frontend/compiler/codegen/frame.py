@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tritium.compiler.codegen.names import look_up_outer
 from tritium.compiler.codegen.structure import Flat
-from tritium.compiler.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
+from tritium.compiler.errors import (
+    CompilationError,
+    CompileTimeAssertionFailure,
+    KernelTooLarge,
+    UnsupportedLanguageConstruct,
+)
+from tritium.errors import OutOfResources
 from tritium.ir.core import CompileError, Location
 from tritium.language.ops.debugging import StaticAssertionError
 from tritium.language.source import JITCallable
@@ -147,6 +153,8 @@ class Frame:
 
     def diagnose(self, error: Exception, node: ast.AST) -> CompilationError:
         location = self.locate(node)
+        if isinstance(error, OutOfResources) and isinstance(error, CompileError):
+            return KernelTooLarge(error, location)
         if isinstance(error, CompileError):
             kind = CompileTimeAssertionFailure if isinstance(error, StaticAssertionError) else CompilationError
             return kind(error.message, location, error.hint)

@@ -32,6 +32,7 @@ from tritium.compiler.codegen.structure import Flat, flatten, leaf_signature, na
 from tritium.compiler.errors import UnsupportedLanguageConstruct
 from tritium.ir.core import Op, Region, Value
 from tritium.ir.tile import arith, scf
+from tritium.ir.tile.passes.unroll import extra_copies
 from tritium.language import loops
 from tritium.language.ops.arithmetic import add, compare
 from tritium.language.ops.conversion import cast, to_tensor
@@ -168,7 +169,7 @@ class _Loop:
             self.frame.variables.setdefault(name, Unusable(f"{name} is not defined after the loop", _BEFORE_THE_LOOP))
         self.bind(state)
 
-    def emit_for(self) -> Op:
+    def emit_for(self) -> scf.For:
         assert self.counter is not None
         with self.frame.builder.inside(self.body.region):
             self.frame.builder.insert(scf.Yield(self._finals()))
@@ -252,12 +253,14 @@ def _for(node: ast.For, frame: Frame) -> None:
         raise TypeError("a loop over a range gives single numbers, which cannot be unpacked")
     name = node.target.id
     frame.variables[_index_of(node)] = _index_without_iterations(name, frame.variables.get(name), counter)
-    loop = _Loop(frame, node, counter)
+    budget = frame.program.budget
+    spent, loop = budget.spent, _Loop(frame, node, counter)
     if loop.body.exits == Exit.CONTINUE:
         op = loop.emit_for()
         counts = {key: static_int(count, key) for key, count in iterable.counts.items() if count is not None}
         flags = {key: True for key, flag in iterable.flags.items() if flag}
         op.attrs.update({f"tt.{key}": value for key, value in (counts | flags).items()})
+        budget.repeat(budget.spent.minus(spent), extra_copies(op))
     else:
         loop.emit_while(lambda state: tensor(state[0], counter.lower.type) < counter.upper)
     last = frame.variables.pop(_index_of(node))

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from tritium.backends import make_backend
 from tritium.compiler.codegen import limits
 from tritium.compiler.codegen.doubles import Doubles
 from tritium.compiler.codegen.flow import RETURNED, run_block
@@ -50,7 +51,7 @@ class Program:
     def __init__(self, options: Options, target: GPUTarget | None, reads: Reads) -> None:
         self.options, self.target, self.reads = options, target, reads
         self.module = Module(Region())
-        self.budget = limits.Budget()
+        self.budget = limits.Budget(target and make_backend(target).quota(options))
         self.builder: Builder = limits.CountingBuilder(self.module.body, self.budget)
         self.frames: list[Frame] = []
         self._instances: dict[Hashable, _Instance | None] = {}

@@ -7,6 +7,13 @@ from tritium.ir.tile import arith, build, scf
 from tritium.ir.tile.size import Size
 
 FACTOR = "tt.loop_unroll_factor"
+FACTOR_HINT = "lower this loop's loop_unroll_factor"
+
+
+def extra_copies(loop: scf.For) -> int:
+    """How many copies of its body unrolling puts before `loop`."""
+    factor: int = loop.attrs.get(FACTOR, 1)
+    return factor if 1 < factor < 2 ** (loop.index.type.bits - 1) else 0
 
 
 def _unroll(loop: scf.For, factor: int) -> None:
@@ -35,8 +42,9 @@ def unroll(module: Module) -> None:
     """
     size = None
     for loop in reversed(list(module.body.find(scf.For))):
-        factor = loop.attrs.pop(FACTOR, 1)
-        if 1 < factor < 2 ** (loop.index.type.bits - 1):
+        factor = extra_copies(loop)
+        loop.attrs.pop(FACTOR, None)
+        if factor:
             size = (size or Size.of(module.body.walk())).plus(Size.of(loop.body.walk()), factor)
-            size.check(loop.location, "lower this loop's loop_unroll_factor")
+            size.check(loop.location, FACTOR_HINT)
             _unroll(loop, factor)

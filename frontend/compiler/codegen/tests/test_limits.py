@@ -11,7 +11,7 @@ from tritium.ir.core import CompileError
 from tritium.ir.tile import pipeline
 from tritium.ir.tile.size import MAX_HEAVY, Size
 
-HEAVY = "more than 8192 memory accesses, reductions, dots, branches and loops"
+HEAVY = "more than 4096 memory accesses, reductions, dots, branches and loops"
 SQUARES = " + ".join(["n * n"] * 10)
 
 
