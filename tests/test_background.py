@@ -174,7 +174,7 @@ def test_the_autotuner_warms_up_in_workers(scale, hiring, lowered_here):
 
 
 def test_a_worker_that_dies_costs_only_time(scale, hiring, lowered_here, monkeypatch):
-    monkeypatch.setattr(workers, "_MAIN", "pass")
+    monkeypatch.setattr(workers, "command_for", lambda *_: ["true"])
     tuned(scale, (0, 2))[(1,)](x := np.ones(64, np.float32))
     assert x[0] == 3 and len(lowered_here) == 1 and not workers._pool.workers
 

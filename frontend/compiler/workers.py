@@ -10,7 +10,6 @@ import atexit
 import contextlib
 import os
 import subprocess
-import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -18,17 +17,17 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from tritium import knobs
+from tritium.children import command_for
 from tritium.compiler.jobs import Job, Lowered, Mismatch
 
 PATIENCE_SECONDS = 0.2
 """How long a job waits for this process before it starts a worker. Small kernels are done sooner than one starts."""
 _IDLE_SECONDS = 30
-_MAIN = "import sys; sys.path[:] = sys.argv[2:]; from tritium.compiler.workers import serve; serve(int(sys.argv[1]))"
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: str) -> None:
     """Answers each job with its products and warnings, or with None if it fails."""
-    connection = Connection(descriptor)
+    connection = Connection(int(descriptor))
     with contextlib.suppress(EOFError, OSError):
         while True:
             job, answer = connection.recv(), None
@@ -46,7 +45,8 @@ class _Worker:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-c", _MAIN, str(theirs.fileno()), *map(str, sys.path)]
+            if (command := command_for(__name__, "serve", str(theirs.fileno()))) is None:
+                raise FileNotFoundError("there is no Python to start")
             # In a session of its own, it leaves Ctrl-C to the program.
             apart: dict[str, Any] = {"stdin": subprocess.DEVNULL, "start_new_session": True}
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], **apart)

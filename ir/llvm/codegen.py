@@ -22,6 +22,7 @@ from typing import Any, Literal, NamedTuple
 import llvmlite.binding as llvm
 
 from tritium import knobs
+from tritium.children import command_for
 from tritium.ir.core import CompileError
 
 _OPTIONS = ("-nvptx-short-ptr",)  # 32-bit addresses of shared memory, which other GPUs have anyway
@@ -30,6 +31,8 @@ _NO_STRENGTH_REDUCTION = f"-debug-counter=slsr-counter={1 << 62}"
 _MANY_ADDRESSES = 1000
 """If that many are related, the pass takes a second to find their rewrites, and grows faster than their square."""
 _TESTED_TRIPLES = ("nvptx", "amdgcn", "x86_64", "aarch64")
+_STARTED = "LLVM starts\n"
+"""The other process writes it between what Python has to say as it starts, and what LLVM has."""
 _MISPLACED = re.compile(r"^(define [^@]*?) alwaysinline (.*\)(?: (?:local_)?unnamed_addr)?)", re.MULTILINE)
 
 SHORT = ("instruction_combine", "simplify_cfg", "aggressive_dce")
@@ -78,8 +81,7 @@ def gpu_options(text: str) -> tuple[str, ...]:
     Disabling a pass is no choice for this process. Each `optimize` would leak a table of the passes' names, of 54 KB.
     """
     addresses = sum(text.count(f" = {name} ") for name in ("getelementptr", "add", "mul"))
-    has_python = bool(sys.executable) and not getattr(sys, "frozen", False)  # To start another process with.
-    return ("-opt-disable=slsr",) * (addresses > _MANY_ADDRESSES and has_python and not is_llvm_20())
+    return ("-opt-disable=slsr",) * (addresses > _MANY_ADDRESSES and not is_llvm_20())
 
 
 def version() -> str:
@@ -194,29 +196,34 @@ def generate(text: str, machine: Machine, isolated: bool = False) -> str:
 
 
 def generate_apart(text: str, machine: Machine, kind: Literal["assembly", "object"]) -> bytes:
-    """The code of a module, from a process of its own, in which the machine's `options` hold."""
-    paths = [path for path in sys.path if isinstance(path, str)]  # Imports ignore the others too.
-    program = f"import sys; sys.path[:] = {paths!r}; from {__name__} import serve; serve()"
+    """The code of a module, from a process of its own, in which the machine's `options` hold.
+
+    Where no Python can be started it is made here, without them.
+    """
+    request = json.dumps([text, machine, kind]).encode()
     errors = None if _requested_options() else subprocess.PIPE  # What those print is for the user to see.
     with tempfile.NamedTemporaryFile() as output:  # Whatever Python prints as it starts is no part of the code.
-        request = json.dumps([text, machine, kind, output.name]).encode()
-        child = subprocess.run([sys.executable, "-c", program], input=request, stdout=subprocess.DEVNULL, stderr=errors)
-        code = output.read()
-    if child.returncode:
-        lines = (child.stderr or b"").decode(errors="replace").strip().splitlines()
+        if (command := command_for(__name__, "serve", output.name)) is None:
+            return Program(text, machine)._generate(kind, may_abort=True)
+        child = subprocess.run(command, input=request, stdout=subprocess.DEVNULL, stderr=errors)
+        code = Path(output.name).read_bytes()
+    if child.returncode or not code:  # A program that ignores SIGCHLD learns no status.
+        start, has_started, complaint = (child.stderr or b"").decode(errors="replace").partition(_STARTED)
+        lines = complaint.strip().splitlines() if has_started else start.strip().splitlines()[-1:]
         reason = next(iter(lines), f"it ended with status {child.returncode}")
         chip = machine.cpu or machine.triple
         raise CompileError(f"LLVM cannot compile this kernel for {chip}: {reason.removeprefix('LLVM ERROR: ')}")
     return code
 
 
-def serve() -> None:
+def serve(output: str) -> None:
     """The other side of `generate_apart`."""
-    text, fields, kind, output = json.load(sys.stdin)
+    text, fields, kind = json.load(sys.stdin)
     machine = Machine(*fields)
     _initialize()
     for option in machine.options:
         llvm.set_option("tritium", option)
+    print(_STARTED * (not _requested_options()), end="", file=sys.stderr, flush=True)
     try:
         Path(output).write_bytes(Program(text, machine)._generate(kind, may_abort=True))
     except CompileError as error:

@@ -60,8 +60,24 @@ def test_a_gpu_gets_no_strength_reduction_and_leaves_no_leak():
     assert sum(word.startswith(("mul.", "mad.")) for word in ptx) == 2 and int(leak) < 20_000
 
 
+_AMPERE = Machine("nvptx64-nvidia-cuda", "sm_80")
+
+
 def test_another_process_is_not_upset_by_paths_or_by_what_python_prints(tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("print('hello')")
+    (tmp_path / "sitecustomize.py").write_text("import sys; print('hello'); print('beware', file=sys.stderr)")
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/llvmlite.py").write_text("raise SystemExit('a file of the working folder')")
+    monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
-    assert generate_apart("", Machine("nvptx64-nvidia-cuda", "sm_80"), "assembly").startswith(b"//")
+    monkeypatch.setattr(sys, "path", ["", *sys.path, tmp_path, *(f"/{'long' * 50}/{n}" for n in range(700))])
+    assert generate_apart("", _AMPERE, "assembly").startswith(b"//")
+    with pytest.raises(CompileError, match="sm_80: LLVM rejected the module"):
+        generate_apart("nonsense", _AMPERE, "assembly")
+
+
+@pytest.mark.parametrize("host", [{"executable": ""}, {"executable": "/bin/true"}, {"frozen": True}])
+def test_code_is_made_in_a_program_that_embeds_python(host, tmp_path, monkeypatch):
+    for name, value in (host | {"prefix": str(tmp_path)}).items():
+        monkeypatch.setattr(sys, name, value, raising=False)
+    monkeypatch.delattr(subprocess, "run")
+    assert generate_apart("", _AMPERE._replace(options=("-disable-cgp",)), "assembly").startswith(b"//")
