@@ -22,6 +22,7 @@ from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access import AccessAnalysis
 from tritium.ir.tile.flow import CONTROL, slot_of
 from tritium.ir.tile.passes import dce
+from tritium.ir.tile.passes.waits import WAITS
 from tritium.ir.tile.pieces import Pieces, operand_dims
 from tritium.ir.tile.twins import NoTwin
 
@@ -75,10 +76,30 @@ class _Cut(Pieces):
 
     def of(self, value: Value, key: int) -> Value:
         op = value.op or value.region.owner
-        stays_whole = op in self.enclosing or isinstance(op, scf.While) or op.effects not in (Effect.NONE, Effect.READ)
+        stays_whole = op in self.enclosing or WAITS in op.attrs or op.effects not in (Effect.NONE, Effect.READ)
         if stays_whole or (not isinstance(op, CONTROL) and operand_dims(op, key) is None):
             return self._slice(value, key)
+        if isinstance(op, scf.While) and (value, key) not in self._built:
+            self._carry(op, value, key)
         return super().of(value, key)
+
+    def _carry(self, loop: scf.While, value: Value, dim: int) -> None:
+        """Takes a piece into the loop's test, or from there into its body and its results.
+
+        A blank holds the place of what is handed over, which may be computed from the piece itself.
+        """
+        type, enters = self.type_of(value, dim), value in loop.before.args
+        end, blank = (loop.after if enters else loop.before).terminator, Builder.before(loop)(arith.Poison(type))
+        assert isinstance(end, scf.Yield | scf.Condition)
+        if enters:
+            first = self.of(loop.inits[value.index], dim)
+            loop.inits = (*loop.inits, first)
+            self._built[value, dim] = loop.before.add_arg(type)
+        else:
+            self._built[loop.after.args[value.index], dim] = loop.after.add_arg(type)
+            self._built[loop.results[value.index], dim] = loop.add_result(type)
+        end.values = (*end.values, blank)
+        blank.replace_with(self.of(end.values[value.index], dim))
 
     def _slice(self, value: Value, dim: int) -> Value:
         """A tile that cannot be computed in pieces stays whole, but what follows it need not."""
@@ -204,12 +225,12 @@ def _try(kernel: tt.Func, sinks: Sequence[Op], lead: Op, dim: int, count: int, a
         before, after = (sum(value.type.size for value in _sources(ops)) for ops in (sinks, cut.new_sinks))
         analysis = AccessAnalysis(kernel, assumptions.speculate)
         guards = cut.guards(analysis) if after < _LEAST_GAIN * before else None
-        if guards is None or (guards and not assumptions.speculate):
+        if guards is None or (guards and not (assumptions.speculate or assumptions.positive_strides)):
             raise NoTwin
     except NoTwin:
         return False
     else:
-        assumptions.guards += guards
+        (assumptions.guards if assumptions.speculate else assumptions.stride_guards).extend(guards)
         cut.build_loop(dim)
         return True
     finally:

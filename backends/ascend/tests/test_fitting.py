@@ -154,3 +154,26 @@ def test_a_store_is_complete_before_any_piece_of_the_atomic_that_releases_it():
     module = parse(simulate(publish, (1,), data, flags, 65536).asm["npuir"])
     store, atomic = module.body.find(npu.CopyOut)
     assert store.parent is not atomic.parent and (data == np.arange(65536)).all() and (flags == 1).all()
+
+
+@triton.jit
+def sum_until(out, x, limit, BLOCK: tl.constexpr):
+    total, row = tl.zeros([BLOCK], tl.float32), 0
+    while tl.load(x + row * BLOCK) < limit:
+        total += tl.load(x + row * BLOCK + tl.arange(0, BLOCK))
+        row += 1
+    tl.store(out + tl.arange(0, BLOCK), total)
+
+
+def test_a_tile_is_cut_with_its_while_loop():
+    out, x = numbers(65536), numbers(4, 65536)
+    x[2, 0] = 99
+    simulate(sum_until, (1,), out, x, 50, 65536)
+    np.testing.assert_array_equal(out, x[:2].sum(0))
+
+
+def test_an_update_in_place_is_cut_without_speculation():
+    x, angles = numbers(512, 128), numbers(64)
+    even, odd = x[:, ::2].copy(), x[:, 1::2].copy()
+    simulate(rotate_pairs, (1,), x, angles, 512, 128, 512, 64, speculate=False)
+    np.testing.assert_array_equal(x, np.stack([even - odd * angles, odd + even * angles], -1).reshape(x.shape))
