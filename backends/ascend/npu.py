@@ -246,6 +246,20 @@ class Math(Op, name="npu.math"):
         return [self.args[0].type]
 
 
+class ArgExtreme(Op, name="npu.arg_extreme"):
+    """The first extreme element along an axis, or the first NaN, and its index. `positions` must count along it."""
+
+    src: Value
+    positions: Value
+    axis: int
+    kind: Literal["max", "min"]
+    is_unsigned: bool
+
+    def infer(self) -> Sequence[Type]:
+        shape = [size for dim, size in enumerate(self.src.type.shape) if dim != self.axis]
+        return [value.type.with_shape(shape) for value in self.operands]
+
+
 class Routine(Op, name="npu.routine"):
     """A function of whole tiles that Huawei's compiler knows by name, such as `sort`. `constants` follow `args`."""
 

@@ -32,7 +32,8 @@ def gamma(arg0: Any) -> Any:
 
 @builtin
 def isfinited(arg0: Any) -> tl.tensor:
-    return tl.abs(arg0) < math.inf
+    x = to_tensor(arg0)
+    return tl.abs(x) < tl.full([], math.inf, x.dtype)
 
 
 finitef = isfinited

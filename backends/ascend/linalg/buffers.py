@@ -139,7 +139,9 @@ def copy_out(op: npu.CopyOut, w: Writer) -> None:
     starts, sizes, view, view_type = _ends(op, w, element)
     if op.combine == "none":
         part, type = w[op.value], tensor_type(sizes, element)
-        if type != str(tile):
+        if type != str(tile) and "?" not in type and (number := constant_of(op.value)) is not None:
+            part = w.fill(w.constant(number, element), element, [int(size) for size in sizes])
+        elif type != str(tile):
             part = w.value(f"tensor.extract_slice {part}{window(starts, sizes)} : {tile} to {type}")
         w.materialize(part, type, view, view_type)
         return

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.linalg.writer import Index, Writer, listed, lowers, spell, tensor_type
 from tritium.backends.ascend.passes.reductions import native_combiner, native_scan
-from tritium.ir.core import Op, Type, Value, f32, i1, i32, i64
+from tritium.ir.core import FloatType, Op, Type, Value, f16, f32, i1, i32, i64
 from tritium.ir.tile import arith, tt
 
+_ON_FLOATS = ("oeq", "une", "olt", "ole", "ogt", "oge")
+_WITH_SCALAR: dict[Type, tuple[str, ...]] = {f16: _ON_FLOATS, f32: _ON_FLOATS, i32: ("eq", "ne")}
 _RENAMED: dict[type[Op], str] = {tt.PreciseDivF: "arith.divf", tt.PreciseSqrt: "math.sqrt", tt.Bitcast: "arith.bitcast"}
 
 
@@ -34,8 +36,22 @@ def high_product(op: tt.MulHiUI, w: Writer) -> None:
     w.line(f"{w.fresh()}, {w.results(op)}arith.mului_extended {w.names(op.operands)} : {op.result.type}")
 
 
+def _scalar_in(w: Writer, tile: Value) -> str | None:
+    if isinstance(tile.op, tt.Splat):
+        return w[tile.op.src]
+    number = arith.constant_of(tile)
+    return None if number is None else w.constant(number, tile.type.element)
+
+
 @lowers(arith.CmpI, arith.CmpF)
 def compare(op: arith.CmpI | arith.CmpF, w: Writer) -> str:
+    """The vector unit can compare with a scalar, but from `arith` Huawei's compiler would first fill a tile with it."""
+    type, mask = op.lhs.type, op.result.type
+    if type.size > 1 and op.predicate in _WITH_SCALAR.get(type.element, ()) and (scalar := _scalar_in(w, op.rhs)):
+        operands = f"ins({w[op.lhs]}, {scalar} : {type}, {type.element}) outs({w.empty(mask)} : {mask})"
+        return w.value(
+            f"hfusion.compare {{compare_fn = #hfusion.compare_fn<v{op.predicate[-2:]}>}} {operands} -> {mask}"
+        )
     return w.value(f"{op.name} {op.predicate}, {w.names(op.operands)} : {op.lhs.type}")
 
 
@@ -67,6 +83,8 @@ def make_range(op: tt.MakeRange, w: Writer) -> str:
 
 @lowers(tt.Splat)
 def splat(op: tt.Splat, w: Writer) -> str:
+    if isinstance(op.src.op, npu.Element) and op.src.op.src.type is op.result_type and op.result_type.size == 1:
+        return w[op.src.op.src]
     return w.fill(w[op.src], op.src.type, op.result_type.shape)
 
 
@@ -214,23 +232,61 @@ def split(op: tt.Split, w: Writer) -> list[str]:
     return [reshaped(w, part, column.shape, shape, type.element) for part in parts]
 
 
-def _identity(combiner: Op) -> float:
-    top = 2 ** (combiner.result.type.bits - 1)
+def _identity(combiner: str, element: Type) -> float:
+    top = 2 ** (element.bits - 1)
     identities: dict[str, float] = {"maxsi": -top, "minsi": top - 1, "maximumf": -math.inf, "minimumf": math.inf}
-    identities |= {"maxnumf": math.nan, "minnumf": math.nan, "mulf": 1, "addf": 0, "addi": 0, "xori": 0}
-    return identities[combiner.name.removeprefix("arith.")]
+    identities |= {"maxui": 0, "minui": -1, "mulf": 1, "addf": 0, "addi": 0, "xori": 0}
+    return identities[combiner.removeprefix("arith.")]
 
 
 @lowers(tt.Reduce)
 def reduce(op: tt.Reduce, w: Writer) -> str:
     combiner, element, shape = native_combiner(op), op.result.type.element, op.result.type.shape
     assert combiner is not None
-    start, type = w.fill(w.constant(_identity(combiner), element), element, shape), tensor_type(shape, element)
+    start, type = (
+        w.fill(w.constant(_identity(combiner.name, element), element), element, shape),
+        tensor_type(shape, element),
+    )
     name, a, b = w.fresh(), w.fresh(), w.fresh()
     head = f"linalg.reduce ins({w.typed(op.srcs)}) outs({start} : {type}) dimensions = [{op.axis}]"
     with w.block(f"{name} = {head} ({a}: {element}, {b}: {element}) {{"):
         w.line(f"linalg.yield {w.value(f'{combiner.name} {a}, {b} : {element}')} : {element}")
     return name if shape else w.value(f"tensor.extract {name}[] : {type}")
+
+
+def _choose(w: Writer, op: npu.ArgExtreme, new: str, new_index: str, old: str, old_index: str) -> None:
+    """Huawei's compiler reads only the signedness from this, but the simulator runs it."""
+    element, order = op.src.type.element, "gt" if op.kind == "max" else "lt"
+    if isinstance(element, FloatType):
+        beats, ties, is_number = (w.value(f"arith.cmpf {test} : {element}") for test in (
+            f"u{order}, {new}, {old}", f"oeq, {new}, {old}", f"oeq, {old}, {old}"
+        ))  # fmt: skip
+        beats = w.value(f"arith.andi {beats}, {is_number} : i1")
+    else:
+        tests = f"{'u' if op.is_unsigned else 's'}{order}", "eq"
+        beats, ties = (w.value(f"arith.cmpi {test}, {new}, {old} : {element}") for test in tests)
+    is_earlier = w.value(f"arith.cmpi slt, {new_index}, {old_index} : i32")
+    wins = w.value(f"arith.ori {beats}, {w.value(f'arith.andi {ties}, {is_earlier} : i1')} : i1")
+    value = w.value(f"arith.select {wins}, {new}, {old} : {element}")
+    w.line(f"linalg.yield {value}, {w.value(f'arith.select {wins}, {new_index}, {old_index} : i32')} : {element}, i32")
+
+
+@lowers(npu.ArgExtreme)
+def reduce_with_index(op: npu.ArgExtreme, w: Writer) -> list[str]:
+    element, shape = op.src.type.element, op.results[0].type.shape
+    combiner = op.kind + ("imumf" if isinstance(element, FloatType) else "ui" if op.is_unsigned else "si")
+    firsts = (combiner, element), ("minsi", i32)
+    starts = [w.fill(w.constant(_identity(*first), first[1]), first[1], shape) for first in firsts]
+    types = [tensor_type(shape, type) for _, type in firsts]
+    names, args = [w.fresh() for _ in types], [w.fresh() for _ in types * 2]
+    mode = (
+        f'reduce_mode = "{op.kind}_with_index", tie_break_left = "true", unsigned_src = "{str(op.is_unsigned).lower()}"'
+    )
+    head = f"ins({w.typed(op.operands)}) outs({', '.join(starts)} : {', '.join(types)}) dimensions = [{op.axis}]"
+    parameters = ", ".join(f"{arg}: {type}" for arg, (_, type) in zip(args, firsts * 2, strict=True))
+    with w.block(f"{', '.join(names)} = linalg.reduce {head} {{{mode}}} ({parameters}) {{"):
+        _choose(w, op, *args)
+    return names if shape else [w.value(f"tensor.extract {x}[] : {type}") for x, type in zip(names, types, strict=True)]
 
 
 @lowers(tt.Scan)

@@ -8,12 +8,14 @@ from tritium.backends.ascend.passes.access_plans import Assumptions
 from tritium.backends.ascend.passes.accesses import lower_accesses
 from tritium.backends.ascend.passes.arithmetic import legalize_arithmetic
 from tritium.backends.ascend.passes.chains import break_scalar_chains
+from tritium.backends.ascend.passes.division import divide_exactly
 from tritium.backends.ascend.passes.float64 import emulate_float64
 from tritium.backends.ascend.passes.grid import fold_grid
 from tritium.backends.ascend.passes.indices import clamp_indices
 from tritium.backends.ascend.passes.library import expand_library_calls
 from tritium.backends.ascend.passes.locks import lock_atomics
 from tritium.backends.ascend.passes.masks import square_masks
+from tritium.backends.ascend.passes.narrowing import keep_narrowing
 from tritium.backends.ascend.passes.ordering import order_accesses
 from tritium.backends.ascend.passes.prints import label_prints
 from tritium.backends.ascend.passes.proofs import prove_conditions
@@ -76,8 +78,10 @@ def lower_for_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -
     emulate_float64(module)
     expand_library_calls(module)
     clean_up(module)
+    divide_exactly(module)
     carrying.hoist_while_conditions(module)
     legalize_arithmetic(module)
+    keep_narrowing(module)
     break_scalar_chains(module)
 
 

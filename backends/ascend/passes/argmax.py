@@ -1,4 +1,4 @@
-"""A reduction that picks an extreme value together with its index, as reductions that the vector unit has."""
+"""A reduction that picks an extreme value together with its index, as the vector unit's own or as plain ones."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ import math
 import operator
 from collections.abc import Callable
 
-from tritium.ir.core import Builder, FloatType, IntType, Value, f32, i1, i32
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.passes.extremes import with_nans_ignored
+from tritium.ir.core import Builder, FloatType, IntType, Value, f16, f32, i1, i8, i32
 from tritium.ir.tile import arith, build, tt
+from tritium.ir.tile.access.linear import source_dimensions
 
 _RELATIONS = {
     "eq": operator.eq,
@@ -22,7 +25,7 @@ _LOGIC: dict[type, Callable[..., bool]] = {arith.AndI: operator.and_, arith.OrI:
 
 
 def _evaluate(value: Value, given: dict[Value, float]) -> float:
-    """Raises KeyError unless the value only compares the combiner's operands, signed, and chooses among them."""
+    """Raises KeyError unless the value only compares the combiner's operands, and chooses among them."""
     op = value.op
     if op is None or isinstance(op, arith.Constant) and value.type is i1:
         return given[value] if op is None else bool(op.value)
@@ -32,7 +35,7 @@ def _evaluate(value: Value, given: dict[Value, float]) -> float:
             raise KeyError(op)
         if math.isnan(a + b):
             return op.predicate[0] == "u"
-        return bool(_RELATIONS[op.predicate[1:] if isinstance(op, arith.CmpF) else op.predicate.lstrip("s")](a, b))
+        return bool(_RELATIONS[op.predicate[-2:]](a, b))
     if isinstance(op, arith.Select):
         return given[op.true_value if _evaluate(op.condition, given) else op.false_value]
     return _LOGIC[type(op) if value.type is i1 else type](*(bool(_evaluate(operand, given)) for operand in op.operands))
@@ -59,21 +62,42 @@ def _picks(op: tt.Reduce, sign: int, nan_wins: bool) -> bool:
     return True
 
 
-def as_plain_reductions(op: tt.Reduce) -> list[Value] | None:
-    """The results of an argmax or an argmin; None for any other reduction.
+def _signs(op: tt.Reduce, operand: int) -> set[str]:
+    """How the combiner orders the integers of one of the reduction's operands: "s" for signed, "u" for unsigned."""
+    tests = [test for test in op.combiner.find(arith.CmpI) if test.lhs in op.combiner.args[operand::2]]
+    return {test.predicate[0] for test in tests} & {"s", "u"}
 
-    argmax(x, i)    ->    m = max(x); min(where(x == m, i, largest))
-    """
+
+def _counts_along(value: Value, dim: int | None) -> bool:
+    """Whether each element is its own position."""
+    op = value.op
+    if dim is not None and isinstance(op, tt.Rearrange) and (dims := source_dimensions(op)):
+        return _counts_along(op.src, dims[dim])
+    return dim is not None and isinstance(op, tt.MakeRange) and op.start == 0
+
+
+def with_index(op: tt.Reduce) -> list[Value] | None:
+    """The results of an argmax or an argmin; None for any other reduction."""
     if len(op.srcs) != 2 or not isinstance(op.srcs[1].type.element, IntType) or any(x.type.bits == 1 for x in op.srcs):
         return None
     if op.srcs[0].type.bits > 32 or op.srcs[1].type.bits < 32 or any(inner.effects for inner in op.combiner):
         return None
     kind = next((kind for kind in itertools.product((1, -1), (False, True)) if _picks(op, *kind)), None)
-    if kind is None:
+    b, (x, indices), is_unsigned = Builder.before(op), op.srcs, "u" in _signs(op, 0)
+    if kind is None or "u" in _signs(op, 1) or (is_unsigned and (x.type.bits == 32 or "s" in _signs(op, 0))):
         return None
-    b, (x, indices), (sign, nan_wins) = Builder.before(op), op.srcs, kind
+    # Huawei's own ignores the indices, and takes wider integers and higher ranks element by element.
+    if x.type.element in (i8, f16, f32) and x.type.rank <= 2 and _counts_along(indices, op.axis):
+        quick = b.insert(npu.ArgExtreme(x, indices, op.axis, "max" if kind[0] > 0 else "min", is_unsigned)).results
+        return list(quick) if x.type.element is i8 else with_nans_ignored(b, op, quick)
+    return _as_plain_reductions(op, *kind, is_unsigned)
+
+
+def _as_plain_reductions(op: tt.Reduce, sign: int, nan_wins: bool, is_unsigned: bool) -> list[Value]:
+    """argmax(x, i)    ->    m = max(x); min(where(x == m, i, largest))"""
+    b, (x, indices) = Builder.before(op), op.srcs
     is_float, shape = isinstance(x.type.element, FloatType), x.type.shape
-    wide = build.convert_float(b, x, f32) if is_float else build.resize(b, x, i32)
+    wide = build.convert_float(b, x, f32) if is_float else build.resize(b, x, i32, not is_unsigned)
 
     def spread(reduced: Value) -> Value:
         return build.broadcast(b, b(tt.ExpandDims(reduced, op.axis)) if reduced.type.shape else reduced, shape)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from math import copysign, isnan
+from typing import cast
+
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes.loops import element_at
 from tritium.backends.ascend.passes.unsigned import as_signed
@@ -27,7 +30,8 @@ from tritium.ir.tile import arith, build, math, scf, tt
 
 _UNSIGNED = (arith.DivUI, arith.RemUI, arith.ShRUI, arith.MinUI, arith.MaxUI, tt.MulHiUI)
 _LOGIC = (arith.AndI, arith.OrI, arith.XOrI)
-_NATIVE_ON_HALVES = (arith.AddF, arith.SubF, arith.MulF, arith.CmpF, arith.MaximumF, arith.MinimumF)
+_EXTREMA = (arith.MaximumF, arith.MinimumF)
+_NATIVE_ON_HALVES = (arith.AddF, arith.SubF, arith.MulF, arith.CmpF, math.AbsF, *_EXTREMA)
 _SCALAR_FLOAT = (arith.AddF, arith.SubF, arith.MulF, arith.DivF, arith.CmpF)
 """All that the scalar unit does with floats, and only with float32."""
 
@@ -120,6 +124,28 @@ def _cast(b: Builder, op: arith.Cast) -> Value | None:
     return None
 
 
+def _by_comparison(b: Builder, op: arith.MaxNumF | arith.MinNumF) -> Value | None:
+    """Huawei's compiler tests both operands for NaN, in seven ops on four tiles, and has nothing for scalars."""
+    x, bound = op.operands[::-1] if arith.constant_of(op.lhs) is not None else op.operands
+    is_maximum, number = isinstance(op, arith.MaxNumF), arith.constant_of(bound)
+    if number is not None and not isnan(number):
+        yields_ties = (copysign(1, number) > 0) == is_maximum  # Of two zeros, the positive one is the larger.
+        predicates: tuple[arith.FloatPredicate, ...] = ("oge", "ogt") if is_maximum else ("ole", "olt")
+        return b(arith.Select(b(arith.CmpF(predicates[yields_ties], x, bound)), x, bound))
+    if op.result.type.shape:
+        return None
+    wins = b(arith.OrI(b(arith.CmpF("ogt" if is_maximum else "olt", x, bound)), b(arith.CmpF("une", bound, bound))))
+    return b(arith.Select(wins, x, bound))
+
+
+def _compare_bytes(b: Builder, op: arith.CmpI) -> Value:
+    """With a constant. Huawei's compiler takes them as float16 too, but fills a tile with the constant."""
+    number, halves, relation = int(arith.constant_of(op.rhs) or 0), op.lhs.type.with_element(f16), op.predicate[-2:]
+    kind, number = (arith.UIToFP, number % 256) if op.predicate[0] == "u" else (arith.SIToFP, number)
+    predicate = cast(arith.FloatPredicate, ("u" if relation == "ne" else "o") + relation)
+    return b(arith.CmpF(predicate, b(kind(op.lhs, halves)), arith.constant(b, float(number), halves)))
+
+
 def _needs_vector_unit(op: Op) -> bool:
     if not op.is_elementwise or op.results[0].type.shape or isinstance(op, arith.Select | tt.Bitcast):
         return False
@@ -141,6 +167,10 @@ def _reword(b: Builder, op: Op) -> Value | None:
     if isinstance(op, tt.ClampF):
         above, below = (arith.MaximumF, arith.MinimumF) if op.propagate_nan == "all" else (arith.MaxNumF, arith.MinNumF)
         return b(below(b(above(op.x, op.min)), op.max))
+    if isinstance(op, arith.CmpI) and element is i8 and op.result.type.shape and arith.constant_of(op.rhs) is not None:
+        return _compare_bytes(b, op)
+    if isinstance(op, arith.MaxNumF | arith.MinNumF) and element is not bf16 and (value := _by_comparison(b, op)):
+        return value
     if isinstance(op, arith.Uniform | arith.Compare):
         if element is bf16 or (element is f16 and not (op.result.type.shape and isinstance(op, _NATIVE_ON_HALVES))):
             return _in_float32(b, op)
@@ -151,7 +181,9 @@ def _reword(b: Builder, op: Op) -> Value | None:
     if isinstance(op, tt.Dot) and op.c.type.bits == 16:  # The cube unit accumulates in 32 bits.
         wide = b(tt.Dot(op.a, op.b, build.convert_float(b, op.c, f32), op.precision))
         return build.convert_float(b, wide, op.c.type.element)
-    if isinstance(op, tt.Reduce) and element in (f16, bf16):
+    if isinstance(op, tt.Reduce) and (
+        element is bf16 or element is f16 and not isinstance(op.combiner.first, _EXTREMA)
+    ):
         kind = type(op.combiner.first)
         assert issubclass(kind, arith.Binary)
         return build.convert_float(b, build.reduce(b, build.convert_float(b, op.srcs[0], f32), op.axis, kind), element)

@@ -9,18 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tritium.backends.ascend import npu
-from tritium.ir.core import Builder, Module, Region, Value, register_pass
-from tritium.ir.tile import arith, build, tt
+from tritium.backends.ascend.passes.narrowing import through_vector_unit
+from tritium.ir.core import Module, Region, Value, register_pass
+from tritium.ir.tile import tt
 
 _BEARABLE_PATHS, _MOST_PATHS = 1 << 17, 1 << 11
 """A kernel within the first is left alone, as the detour is slow. Any other is brought within the second."""
-
-
-def _through_vector_unit(value: Value) -> None:
-    b, users = Builder.after_value(value), set(value.users)
-    tile = build.splat(b, value, [1])
-    tile = b(npu.Overwrite(tile, b(arith.Poison(tile.type))))
-    value.replace_with(b(npu.Element(tile, [arith.constant(b, 0)])), where=users.__contains__)
 
 
 def _beyond(limit: int, region: Region, paths: dict[Value, int]) -> Iterator[Value]:
@@ -46,4 +40,4 @@ def break_scalar_chains(module: Module) -> None:
     body = tt.kernel_of(module).body
     if npu.uses_cube(module) and any(_beyond(_BEARABLE_PATHS, body, {})):
         for value in list(_beyond(_MOST_PATHS, body, {})):
-            _through_vector_unit(value)
+            through_vector_unit(value)

@@ -9,16 +9,18 @@ from tritium.ir.tile.functions.calls import OPS, function_of
 from tritium.ir.tile.functions.expansion import expand_math_functions
 from tritium.ir.tile.functions.table import FUNCTIONS
 
-_IN_SIMT = {"tan": "tan", "tanh": "tanh", "atan": "atan", "log1p": "log1p", "pow": "powf"}
+_IN_BOTH = {"tan": "tan", "atan": "atan", "pow": "powf"}
 """By operation, the names in MLIR's `math` dialect."""
-_IN_SIMD = _IN_SIMT | {"log10": "log10", "expm1": "expm1"}
+_IN_SIMT = _IN_BOTH | {"tanh": "tanh", "log1p": "log1p"}
+_IN_SIMD = _IN_BOTH | {"log10": "log10"}
+"""There, Huawei's `log1p`, `expm1` and `tanh` add 1 or take it away, which leaves no right digit of a small result."""
 
 
 @register_pass("npu-expand-library-calls")
 def expand_library_calls(module: Module, simt: bool = False) -> None:
     """Replaces each call of a libdevice function by one of Huawei's ops, or by arithmetic.
 
-    __nv_tanhf(x)     ->    npu.math "tanh" (x)
+    __nv_atanf(x)     ->    npu.math "atan" (x)
     __nv_truncf(x)    ->    copysign(floor(abs(x)), x)
     """
     names = _IN_SIMT if simt else _IN_SIMD

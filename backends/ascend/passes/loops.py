@@ -21,17 +21,26 @@ class TileBuilder:
         self._b, self._is_boolean = b, type.element is i1
         self.value = b(arith.Poison(type.with_element(i8) if self._is_boolean else type))
 
+    @classmethod
+    def holding(cls, b: Builder, value: Value) -> TileBuilder:
+        """One that starts from numbers, in a tensor or a scalar."""
+        tile = cls(b, value.type)
+        tile.value = value
+        return tile
+
     def set(self, indices: Sequence[Value], piece: Value) -> None:
         """Puts in an element, or a slice that starts at the indices."""
         b = self._b
         piece = build.resize(b, piece, i8, signed=False) if self._is_boolean else piece
-        if piece.type.shape:
+        if not indices:
+            self.value = piece
+        elif piece.type.shape:
             self.value = b(tt.InsertSlice(piece, indices, (1,) * len(indices), self.value))
         else:
             self.value = b(npu.WithElement(self.value, indices, piece))
 
     def get(self, indices: Sequence[Value]) -> Value:
-        stored = self._b(npu.Element(self.value, indices))
+        stored = self._b(npu.Element(self.value, indices)) if indices else self.value
         return build.compare(self._b, "ne", stored, 0) if self._is_boolean else stored
 
     def finish(self) -> Value:
@@ -39,9 +48,9 @@ class TileBuilder:
 
 
 @contextmanager
-def counting(b: Builder, start: int, end: int, tiles: Sequence[TileBuilder]) -> Iterator[Value]:
+def counting(b: Builder, start: int, end: int | Value, tiles: Sequence[TileBuilder]) -> Iterator[Value]:
     """What is built inside runs for each number of the range, and may fill in the tiles."""
-    bounds = (arith.constant(b, number) for number in (start, end, 1))
+    bounds = (bound if isinstance(bound, Value) else arith.constant(b, bound) for bound in (start, end, 1))
     loop = b.insert(scf.For.empty(next(bounds), next(bounds), next(bounds), [tile.value for tile in tiles]))
     loop.attrs[npu.PIECEWISE] = True
     for tile, carried in zip(tiles, loop.carried, strict=True):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tritium.backends.ascend import npu
-from tritium.backends.ascend.passes.argmax import as_plain_reductions
+from tritium.backends.ascend.passes import extremes
+from tritium.backends.ascend.passes.argmax import with_index
 from tritium.backends.ascend.passes.loops import TileBuilder, counting, each_index, element_at
 from tritium.ir.core import Builder, FloatType, Module, Op, Region, Value, f32, f64, i32, register_pass
 from tritium.ir.tile import arith, build, tt
@@ -14,6 +15,7 @@ _NATIVE = (
     *(arith.AddF, arith.MulF, arith.MaximumF, arith.MinimumF, arith.MaxNumF, arith.MinNumF),
     *(arith.AddI, arith.MaxSI, arith.MinSI, arith.XOrI),
 )
+_NATIVE_ON_BYTES = (arith.MaxSI, arith.MinSI, arith.MaxUI, arith.MinUI, arith.XOrI)
 _SCANNED = (arith.AddF, arith.AddI, arith.MulF)
 
 
@@ -28,9 +30,9 @@ def only_op(op: tt.Fold) -> Op | None:
 def native_combiner(op: tt.Reduce) -> Op | None:
     """The combiner's only op, if Huawei's compiler can reduce with it."""
     combiner = only_op(op)
-    if not isinstance(combiner, _NATIVE) or combiner.result.type is f64:
+    if combiner is None or combiner.result.type is f64 or combiner.result.type.bits < 8:
         return None
-    return combiner if combiner.result.type.bits >= (8 if isinstance(combiner, arith.XOrI) else 16) else None
+    return combiner if isinstance(combiner, _NATIVE_ON_BYTES if combiner.result.type.bits == 8 else _NATIVE) else None
 
 
 def native_scan(op: tt.Scan) -> str | None:
@@ -132,6 +134,11 @@ def _in_sequence(op: tt.Scan) -> list[Value]:
     return [tile.finish() for tile in tiles]
 
 
+def _ignoring_nans(module: Module) -> list[tuple[tt.Reduce, Op]]:
+    pairs = [(op, native_combiner(op)) for op in module.body.find(tt.Reduce)]
+    return [(op, combiner) for op, combiner in pairs if combiner and type(combiner) in extremes.KEEPS_NAN]
+
+
 @register_pass("npu-expand-folds")
 def expand_folds(module: Module) -> None:
     """Expands a fold over n elements into log n steps, each of which applies the combiner to whole slices.
@@ -139,6 +146,13 @@ def expand_folds(module: Module) -> None:
     reduce(f, x[0:4])    ->    y = f(x[0:2], x[2:4]); f(y[0], y[1])
     scan(f, x[0:4])      ->    x[1:4] = f(x[0:3], x[1:4]); x[2:4] = f(x[0:2], x[2:4])
     """
+    uses_cube = npu.uses_cube(module)
+    for op in list(module.body.find(tt.Reduce)):
+        if narrow := extremes.before_widening(op, only_op(op)):
+            op.replace_with(narrow)
+    for op, combiner in _ignoring_nans(module):
+        if uses_cube and op.result.type.shape:
+            op.replace_with(extremes.without_nans(op, combiner))
     for op in reversed(list(module.body.find(tt.Fold))):
         if widened := _in_32_bits(op):
             op.replace_with(widened)
@@ -147,4 +161,6 @@ def expand_folds(module: Module) -> None:
             across = min(src.type.size // src.type.shape[op.axis] * src.type.itemsize for src in op.srcs)
             op.replace_with(*(_double(op) if across >= npu.ALIGNMENT else _in_sequence(op)))
         elif isinstance(op, tt.Reduce) and native_combiner(op) is None:
-            op.replace_with(*(as_plain_reductions(op) or _halve(op)))
+            op.replace_with(*(with_index(op) or _halve(op)))
+    for op, combiner in _ignoring_nans(module):
+        op.replace_with(extremes.ignoring_nans(op, combiner))

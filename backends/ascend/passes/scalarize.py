@@ -26,8 +26,8 @@ def _gather(b: Builder, op: tt.Gather) -> list[Value]:
 
 def _histogram(b: Builder, op: tt.Histogram) -> list[Value]:
     """A value that is masked off, or outside the bins, is counted in a spare one."""
-    bins, counts = op.result_type.size, TileBuilder(b, op.result_type)
-    counts.value = arith.constant(b, 0, op.result_type.with_shape([bins + 1]))
+    bins = op.result_type.size
+    counts = TileBuilder.holding(b, arith.constant(b, 0, op.result_type.with_shape([bins + 1])))
     with each_index(b, op.src.type.shape, [counts]) as index:
         value = build.resize(b, element_at(b, op.src, index), i64)
         is_counted = build.all_of(b, [build.compare(b, "ult", value, bins), op.mask and element_at(b, op.mask, index)])

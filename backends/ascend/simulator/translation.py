@@ -1,8 +1,8 @@
 """From the text that Huawei's compiler gets to LLVM IR, by way of `mlir-opt` and `mlir-translate`.
 
-The text changes only in spelling, in handing to the host the ops and functions that only Huawei's compiler knows, and
-in checks of each view of global memory and each round of a waiting loop. One core runs at a time, so locks and barriers
-are dropped.
+The text changes only in spelling, in the integer ops to which Huawei's compiler gives another meaning, in handing to
+the host the ops and functions that only that compiler knows, and in checks of each view of global memory and each round
+of a waiting loop. One core runs at a time, so locks and barriers are dropped.
 """
 
 from __future__ import annotations
@@ -55,6 +55,18 @@ _RESPELLED = (
     (r"(bufferization\.to_tensor .* : memref<([^,>]*).*)$", r"\1 to tensor<\2>"),
     (r"bufferization\.to_memref (\S+) : memref(<.*>)$", r"bufferization.to_buffer \1 read_only : tensor\2 to memref\2"),
 )
+_AS_COMPILED = (
+    (r"= arith\.(shr|min|max|div|rem|ext)ui (?=[^:\n]*: tensor<[\dx]*i(16|32|64)>)", r"= arith.\1si "),
+    (r"= arith\.uitofp (?=[^:\n]*: tensor<[\dx]*i(16|32|64)>)", "= arith.sitofp "),
+    (
+        r"%(\w+) = arith\.divsi (%\w+), (%\w+) : tensor<([\dx]*)i32>$",
+        r"""%q\1_x = arith.sitofp \2 : tensor<\4i32> to tensor<\4f32>
+        %q\1_y = arith.sitofp \3 : tensor<\4i32> to tensor<\4f32>
+        %q\1_q = arith.divf %q\1_x, %q\1_y : tensor<\4f32>
+        %\1 = arith.fptosi %q\1_q : tensor<\4f32> to tensor<\4i32>""",
+    ),
+)
+"""What Huawei's compiler makes of some ops on tiles. Text that counts on MLIR's meaning then goes wrong here too."""
 _BEYOND_SIMULATION = {
     r".*= llvm\.inline_asm": "inline assembly",
     r".*annotation\.mark \S+ \{bitwise_mask": "the hint bitwise_mask, which changes what a mask means",
@@ -64,6 +76,7 @@ _BEYOND_SIMULATION = {
 _VIEW = re.compile(r"(%\w+) = memref\.reinterpret_cast .* to (memref<.*>)$", re.M)
 _DECLARATION = re.compile(r"func\.func private @(triton_(\w+)_\d+)\((.*?)\) -> (\S+)(?: attributes \{(.*)\})?$", re.M)
 _HIVM_OP = re.compile(r"^ *((?:%\w+(?:, )?)+ = )?hivm\.hir\.(?!copy|vor)(\w+)(.*)$", re.M)
+_COMPARISON = re.compile(r"%(\w+) = hfusion\.compare .*<v(\w+)>\} ins\((\S+), (\S+) : (\S+), (\w+)\).*")
 _OPERANDS = re.compile(r" (ins|outs)\((%.*?) : (.*?)\)")
 _TYPE = re.compile(r"memref<[^<>]*(?:<[^<>]*>)?>|[\w<>]+")
 
@@ -225,8 +238,17 @@ class _Translation:
         return f"{defined}func.call @{symbol}({values}) : ({', '.join(operands)}) -> ({', '.join(results)}){after}"
 
 
+def _comparison(match: re.Match[str]) -> str:
+    name, relation, tile, scalar, type, element = match.groups()
+    op = f"cmpi {relation}" if element[0] == "i" else f"cmpf {'u' if relation == 'ne' else 'o'}{relation}"
+    return f"""%room{name} = tensor.empty() : {type}
+        %bound{name} = linalg.fill ins({scalar} : {element}) outs(%room{name} : {type}) -> {type}
+        %{name} = arith.{op}, {tile}, %bound{name} : {type}"""
+
+
 def _respell(text: str) -> str:
-    for pattern, replacement in _RESPELLED:
+    text = _COMPARISON.sub(_comparison, text)
+    for pattern, replacement in (*_RESPELLED, *_AS_COMPILED):
         text = re.sub(pattern, replacement, text, flags=re.M)
     return text
 
