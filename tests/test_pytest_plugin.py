@@ -154,6 +154,14 @@ def test_a_script_for_cuda_runs_unedited(python, target, facts):
     assert python("-m", "tritium", "--simulate", target, "script.py") == f"{facts}\ndone\n"
 
 
+@pytest.mark.full
+def test_a_script_for_cuda_may_use_torch_compile(python):
+    pytest.importorskip("torch")
+    gate = "torch.compile(lambda x: x[..., : x.shape[-1] // 2] * 3, dynamic=True, fullgraph=True)"
+    code = f"import torch; y = {gate}(torch.ones(4, device='cuda')); print(y.is_cuda, y.tolist())"
+    assert python("-m", "tritium", "--simulate", "cuda:90", "-c", code) == "True [3.0, 3.0]\n"
+
+
 def test_no_cuda_is_pretended_for_a_target_without_a_driver(monkeypatch):
     pytest.importorskip("torch")
     from tritium import knobs, pretend_cuda

@@ -62,6 +62,9 @@ def _properties(device: object = None) -> SimpleNamespace:
         shared_memory_per_multiprocessor=facts["max_shared_mem"],
         regs_per_multiprocessor=facts.get("max_num_regs", 65536),
         max_threads_per_multi_processor=2048,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        uuid="00000000-0000-0000-0000-000000000000",
         total_memory=_MEMORY_BYTES,
     )
 
@@ -89,7 +92,7 @@ class _Stream(contextlib.nullcontext[None]):
 
     cuda_stream, device, idx = 0, CUDA, 0
     synchronize = wait_stream = wait_event = _nothing
-    query = _giving(True)
+    query, is_capturing = _giving(True), _giving(False)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -141,6 +142,7 @@ def start() -> None:
     if not target_is_for_cuda() or (not knobs.runtime.simulate and torch.cuda.is_available()):
         return
     describe_device()
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile cannot trace the mode, so its functions run as they are.
     _autocast_on_the_host()
     torch.serialization.register_package(0, lambda storage: None, _restored)
     Driver.host_name = str(CUDA)
