@@ -60,6 +60,7 @@ _VLLM = """
     kernels/moe/test_batched_moe kernels/moe/test_triton_moe_no_act_mul kernels/moe/test_block_int8
     lora/test_punica_ops
 """
+_EXPERTS = "fused_moe fused_moe_wn16 fused_shared_expert_alignment naive_block_assignment_moe".split()
 _AS_VLLM = ("--noconftest", "-p", "outside.vllm_platform", "-p", "tests.jit_monitor.conftest")
 _GLUON_TUTORIALS = """
     01-intro.py 02-layouts.py 03-async-copy.py 04-tma.py 05-wgmma.py 06-tcgen05.py 07-persistence.py
@@ -78,6 +79,7 @@ SUITES = {
     "liger": Suite("liger", [f"test/transformers/test_{name}.py" for name in _LIGER.split()]),
     "compiled": _own("liger", "compiled")._replace(traces=True),
     "vllm": Suite("vllm", [f"tests/{name}.py" for name in _VLLM.split()], options=_AS_VLLM),
+    "experts": Suite("vllm", [f"tests/kernels/moe/test_moe.py::test_{name}" for name in _EXPERTS], options=_AS_VLLM),
     "warmup": _own("vllm", "warmup")._replace(options=_AS_VLLM),
     "sglang": _own("sglang", "sglang"),
     "unsloth": _own("unsloth", "unsloth"),

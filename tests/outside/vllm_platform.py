@@ -6,6 +6,7 @@ its Triton kernels are written in torch here, and a case that needs another is s
 
 import importlib
 import importlib.util
+import os
 import sys
 from types import ModuleType
 
@@ -32,6 +33,13 @@ def _sort_by_expert(chosen, experts, block, order, owners, length, expert_map=No
     length.fill_(start * block)
 
 
+def _choose_experts(weights, chosen, places, scores, renormalize, bias=None, is_padding=None):
+    assert bias is None and is_padding is None
+    best = scores.float().softmax(1).topk(chosen.shape[1])
+    weights.copy_(best.values / best.values.sum(1, keepdim=True) if renormalize else best.values)
+    chosen.copy_(best.indices)
+
+
 def _silu_and_mul(out, x):
     gate, up = x.chunk(2, -1)
     out.copy_(torch.nn.functional.silu(gate) * up)
@@ -45,9 +53,11 @@ def _stand_in_for_the_extension():
         setattr(torch.ops._C, f"cutlass_scaled_mm_supports_{feature}", lambda capability: False)
     torch.ops._C.silu_and_mul = _silu_and_mul
     torch.ops._moe_C.moe_align_block_size = _sort_by_expert
+    torch.ops._moe_C.topk_softmax = _choose_experts
     torch.ops._moe_C.moe_sum = lambda parts, out, *_: out.copy_(parts.float().sum(1))
 
 
+os.environ["TORCHDYNAMO_DISABLE"] = "1"  # The references call activations that vLLM would otherwise compile.
 platforms = importlib.import_module("vllm.platforms")
 platforms.builtin_platform_plugins = {"cuda": lambda: "vllm.platforms.cuda.CudaPlatform"}
 if importlib.util.find_spec(_EXTENSION) is None:
