@@ -86,9 +86,11 @@ class Estimator:
         self.issued = tensor_dots(module) if has_roles else []
         self.is_persistent = may_persist and bool(self.produced) and persistent.is_worthwhile(self.kernel)
         self.computes_on_tiles = any(map(_is_made_an_operand, self.produced))
+        # Caches on the class would keep every kernel's module for ever.
+        self.usage, self._dots = functools.cache(self._usage), functools.cache(self._find_dots)
+        self._copied = functools.cache(self._find_copied)
 
-    @functools.cache  # noqa: B019
-    def usage(self, plan: Plan) -> Usage:
+    def _usage(self, plan: Plan) -> Usage:
         dots = self._dots(plan.warps, bool(self.issued) and plan.uses_tma and plan.warps in WARPS)
         rings = self._rings(plan)
         needs = [*rings.values(), *(need for tile, need in dots.buffers.items() if tile.op not in rings)]
@@ -100,12 +102,10 @@ class Estimator:
         shared, unstaged = peak_bytes(needs + staging) + barriers, peak_bytes(needs) + barriers
         return Usage(shared, unstaged, dots.demand, added, dots.has_rows_for_two)
 
-    @functools.cache  # noqa: B019
-    def _dots(self, warps: int, has_issuer: bool) -> _Dots:
+    def _find_dots(self, warps: int, has_issuer: bool) -> _Dots:
         return _Dots(self, warps, self.issued if has_issuer else [])
 
-    @functools.cache  # noqa: B019
-    def _copied(self, loop: scf.For, warps: int) -> list[Op]:
+    def _find_copied(self, loop: scf.For, warps: int) -> list[Op]:
         return [*copied_loads(loop, warps * ttg.KernelInfo.of(self.module).lanes)]
 
     def _persists(self, plan: Plan) -> bool:
