@@ -7,9 +7,10 @@ has a ladder. Each rung gives up one more assumption, and the first that has no 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tritium.compiler import CompiledKernel
+from tritium.compiler.variants import widths_in
 from tritium.launcher.arguments import WIDE_ELEMENTS
 
 _WIDE_VIEW = 2
@@ -37,6 +38,12 @@ def _descent(kernel: CompiledKernel) -> Iterator[tuple[CompiledKernel, str]]:
     if kernel.launch.apart:
         kernel = kernel.variant({"assume_in_place": False}, overlapping=kernel.launch.apart)
         yield kernel, "For arguments that may overlap"
-    while fallback := next((guard.fallback for guard in kernel.launch.guards if guard.fallback), None):
+    while fallback := _first_fallback(kernel):
         kernel = kernel.variant(fallback)
         yield kernel, "The same, with " + ", ".join(f"{name}={value}" for name, value in fallback.items())
+
+
+def _first_fallback(kernel: CompiledKernel) -> Mapping[str, Any] | None:
+    """The last rungs serve the calls that need wider offsets."""
+    fallbacks = (guard.fallback for guard in kernel.launch.guards)
+    return next((fallback for fallback in fallbacks if fallback and not widths_in(fallback)), None)

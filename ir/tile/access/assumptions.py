@@ -50,6 +50,8 @@ class Requirements(Fact, key="tt.requirements"):
     """Those that must have one value."""
     written: tuple[int, ...] | None = None
     refusals: tuple[tuple[Expr, str], ...] = ()
+    recast: tuple[tuple[int, int, int], ...] = ()
+    """The arguments that are addressed in smaller units than their elements: see `compiler.casts`."""
 
 
 def assume(module: Module, conditions: Iterable[Expr], option: str = "speculate", fallback: int | bool = False) -> None:

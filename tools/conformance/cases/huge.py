@@ -71,6 +71,35 @@ def loads(device, way):
 
 
 @triton.jit
+def _as_bytes(x):
+    return x.to(tl.pointer_type(tl.int8))
+
+
+@triton.jit
+def _reading_bytes(out, x, stride, BY_INTEGER: tl.constexpr):
+    row, column = tl.arange(0, 64)[:, None], tl.arange(0, 128)[None, :]
+    offset = row * stride + column
+    pointers = _as_bytes(x.to(tl.int64) + offset) if BY_INTEGER else _as_bytes(x) + offset
+    tl.store(out + row * 128 + column, tl.load(pointers))
+
+
+def _bytes_of_wider_elements(device, view, by_integer):
+    (flat, rows, stride), out = far_apart(device), blank("int8", (ROWS, COLUMNS))
+    device.launch(_reading_bytes, 1, out, flat.view("int32")[: None if view == "whole" else 4], stride, by_integer)
+    assert_same(out, rows)
+
+
+@case(view=("whole", "start"))
+def bytes_of_wider_elements(device, view):
+    _bytes_of_wider_elements(device, view, by_integer=False)
+
+
+@case("raw_pointers")
+def bytes_added_to_an_address(device):
+    _bytes_of_wider_elements(device, "whole", by_integer=True)
+
+
+@triton.jit
 def _writing(x, wrapped, stride, columns):
     start, column = tl.program_id(0) * stride, tl.arange(0, 1024)
     tl.store(x + start + column, -tl.load(x + start + column, column < columns), column < columns)
