@@ -21,7 +21,7 @@ from tritium.ir.core import (
     i32,
     register_pass,
 )
-from tritium.ir.tile import build, tt
+from tritium.ir.tile import build, scf, tt
 from tritium.ir.tile.size import Quota
 
 MAX_ACCESSES = 640
@@ -29,6 +29,8 @@ MAX_ACCESSES = 640
 
 Loads cost it less, 4 s for 686, and count half.
 """
+MAX_DEPTH, MAX_WHILE_DEPTH = 20, 10
+"""Its time doubles with each level: 6 s over 19 `for` loops, and 7 s over 12 `while` loops."""
 
 SOURCE = "npu.source"
 PASSED_AS = "npu.passed_as"
@@ -96,10 +98,21 @@ class AccessQuota(Quota):
         return CompileError(message, location, "use range in place of tl.static_range")
 
 
+def _check_depth(loop: Op) -> None:
+    loops = [loop, *scf.loops_around(loop)]
+    whiles = sum(isinstance(op, scf.While) for op in loops)
+    for name, depth, limit in (("loops", len(loops), MAX_DEPTH), ("`while` loops", whiles, MAX_WHILE_DEPTH)):
+        if depth > limit:
+            message = f"{name} are nested more than {limit} deep, which is Ascend's limit"
+            raise CompileError(message, loop.location, "merge some of them into one")
+
+
 def check_support(module: Module, is_simt: bool = False) -> None:
     """Raises CompileError at the first thing that the backend cannot compile."""
     AccessQuota().check(tt.kernel_of(module).body.walk())
     for op in tt.kernel_of(module).body.walk():
+        if isinstance(op, scf.For | scf.While):
+            _check_depth(op)
         if isinstance(op, tt.InlineAsm):
             _check_assembly(op, is_simt)
         if isinstance(op, tt.Dot) and op.c.type.element is f64:
