@@ -16,9 +16,9 @@ floats. The *parameters* are what the generated code takes, each computed from t
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tritium.backends.views import View
 from tritium.ir.expressions import OPERATORS
@@ -33,6 +33,7 @@ from tritium.ir.expressions import storage_bytes as storage_bytes
 
 Grid = tuple[int, int, int]
 Number = int | float
+Size = TypeVar("Size", int, Expr)
 UNKNOWN_STORAGE = 2**62
 ANYWHERE = View.of_bytes(0, UNKNOWN_STORAGE)
 
@@ -190,18 +191,17 @@ class Launch:
     @property
     def workspace_offsets(self) -> list[Expr]:
         """Where each lies in one allocation, which is aligned for them all."""
-        offsets, end = [], constant(0)
-        for need in self.workspaces:
-            offsets.append((end + (need.alignment - 1)) // need.alignment * need.alignment)
-            end = offsets[-1] + need.size
-        return offsets
+        return list(self._offsets(constant(0), [need.size for need in self.workspaces]))
 
     def place_workspaces(self, arguments: Sequence[Number], grid: Grid, resident: int = 1) -> list[tuple[int, int]]:
         """The offset and size of each in one launch."""
-        return [
-            (start.evaluate(arguments, grid, resident=resident), need.size.evaluate(arguments, grid, resident=resident))
-            for start, need in zip(self.workspace_offsets, self.workspaces, strict=True)
-        ]
+        sizes = [need.size.evaluate(arguments, grid, resident=resident) for need in self.workspaces]
+        return list(zip(self._offsets(0, sizes), sizes, strict=True))
+
+    def _offsets(self, end: Size, sizes: Sequence[Size]) -> Iterator[Size]:
+        for need, size in zip(self.workspaces, sizes, strict=True):
+            yield (start := (end + (need.alignment - 1)) // need.alignment * need.alignment)
+            end = start + size
 
 
 def _persistent_clusters(programs: Expr) -> Expr:

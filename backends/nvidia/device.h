@@ -39,7 +39,7 @@ struct Library {
                                 const uint32_t*, int, int, int, int);
   int (*cuTensorMapEncodeIm2col)(void*, int, uint32_t, int64_t, const uint64_t*, const uint64_t*, const int*,
                                  const int*, uint32_t, uint32_t, const uint32_t*, int, int, int, int);
-  int (*cuDriverGetVersion)(int*);
+  int version = 0;
 
   // `handle` is from `dlopen`.
   explicit Library(void* handle) {
@@ -58,7 +58,9 @@ struct Library {
     find(cuOccupancyMaxActiveClusters, "cuOccupancyMaxActiveClusters");
     find(cuTensorMapEncodeTiled, "cuTensorMapEncodeTiled");
     find(cuTensorMapEncodeIm2col, "cuTensorMapEncodeIm2col");
-    find(cuDriverGetVersion, "cuDriverGetVersion");
+    int (*get_version)(int*);
+    find(get_version, "cuDriverGetVersion");
+    get_version(&version);
   }
 };
 
@@ -97,7 +99,7 @@ class Device {
     constexpr int kNoInterleave = 0;
     tritium_tiled tiled = tritium_as_tiled(&format, &view);
     InContext scope(*this);
-    int driver = 0, fill = format.fills_with_nan;
+    int fill = format.fills_with_nan;
     check(tiled.is_im2col
               ? cuda_.cuTensorMapEncodeIm2col(map, tiled.type, format.rank, view.base, tiled.shape, tiled.strides,
                                               tiled.lower, tiled.upper, tiled.box[0], tiled.box[1], tiled.steps,
@@ -106,8 +108,7 @@ class Device {
                                              tiled.box, tiled.steps, kNoInterleave, tiled.swizzle, tiled.promotion,
                                              fill),
           "encoding a tensor map for ");
-    cuda_.cuDriverGetVersion(&driver);
-    tritium_mend_map(&format, &tiled, driver, map);
+    tritium_mend_map(&format, &tiled, cuda_.version, map);
   }
 
   // True also if the driver cannot tell.

@@ -11,7 +11,7 @@ from tritium.backends.nvidia import nvg
 from tritium.backends.nvidia.chips import chip_numbered
 from tritium.backends.nvidia.lowering import atomics, floats, memory
 from tritium.backends.nvidia.lowering.ptx import PtxThread, address, operands
-from tritium.ir.core import FloatType, Location, Op
+from tritium.ir.core import FloatType, Location, Op, Region
 from tritium.ir.llvm import BF16, F16, F32, GLOBAL, I32, I64, PTR, Patterns, Registers, Type, Unit, Value
 from tritium.ir.tile import arith, tt
 from tritium.ir.tile.functions.table import BY_SYMBOL
@@ -76,6 +76,11 @@ class NvidiaThread(PtxThread):
     @functools.cached_property
     def wgmma_count(self) -> int:
         return sum(1 for _ in self.kernel.body.find(nvg.Wgmma))
+
+    @functools.cached_property
+    def waiting_regions(self) -> set[Region]:
+        """Those that wait for products."""
+        return {wait.parent for wait in self.kernel.body.find(nvg.WgmmaWait)}
 
     def hidden_parameter(self, need: launch.Parameter) -> Value:
         """An i32 or an address, from a parameter that the first use appends."""

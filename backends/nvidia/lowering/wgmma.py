@@ -207,5 +207,5 @@ def loop_with_kept_operands(op: scf.For | scf.While, thread: NvidiaThread) -> tu
 def proxy_fence(op: nvg.ProxyFence, thread: NvidiaThread) -> None:
     """ptxas 12.8 and 12.9 can crash if a wait for products follows the fence with no barrier in between."""
     thread.ptx("fence.proxy.async.shared::cta;")
-    if any(isinstance(other, nvg.WgmmaWait) for other in op.parent):
+    if op.parent in thread.waiting_regions:
         thread.warp_barrier()
