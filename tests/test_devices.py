@@ -151,3 +151,56 @@ def test_each_device_and_each_shape_of_a_keyed_tensor_has_a_choice(device):
     for size in (16, 16, 32):
         kernel[(1,)](torch.zeros(size, device=device))
     assert len(kernel.cache) == 3
+
+
+def test_a_compiled_kernel_checks_types_and_constants(device):
+    @tritium.jit
+    def fill(out, SIZE: tl.constexpr):
+        tl.store(out + tl.arange(0, SIZE), 1.0)
+
+    out = torch.zeros(8, device=device)
+    kernel = fill[(1,)](out, 4)
+    for _ in range(2):  # The second launch may be a native one.
+        kernel[(1,)](out, 4)
+        with pytest.raises(TypeError, match="argument `out`"):
+            kernel[(1,)](out.to(torch.int8), 4)
+        with pytest.raises(ValueError, match="argument `SIZE`"):
+            kernel[(1,)](out, 8)
+    assert out.tolist() == [1] * 4 + [0] * 4
+
+
+def test_autograd_sees_a_write(device):
+    for _ in range(2):
+        y = torch.zeros(16, device=device, requires_grad=True).sigmoid()
+        bump[(1,)](y)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.sum().backward()
+
+
+def test_a_tensor_that_is_not_its_bytes_is_refused(device):
+    bump[(1,)](freed := torch.zeros(16, device=device))
+    freed.untyped_storage().resize_(0)
+    for x in (freed, torch.zeros(16, dtype=torch.complex64, device=device).conj().imag):
+        with pytest.raises(ValueError, match="argument `x`"):
+            bump[(1,)](x)
+
+
+def test_scales_are_bytes_and_a_pointer_needs_only_an_address_and_a_type(device):
+    x = torch.full((16,), 127, dtype=torch.uint8, device=device)
+    bump[(1,)](x.view(torch.float8_e8m0fnu))
+    bump[(1,)](types.SimpleNamespace(data_ptr=x.data_ptr, dtype=x.dtype, device=x.device, untyped_storage=object))
+    assert x.tolist() == [129] * 16
+
+
+def test_other_configurations_or_functions_tune_again(device):
+    @tritium.jit
+    def put(out, F: tl.constexpr):
+        tl.store(out, F())
+
+    kernel, out = tuned(put, list(WARPS)), torch.zeros(1, device=device)
+    for function in (one, two, one):
+        kernel[(1,)](out, function)
+    assert len(kernel.cache) == 2
+    kernel.configs = [Config({}, num_warps=warps) for warps in (4, 8)]
+    kernel[(1,)](out, two)
+    assert kernel.best_config.num_warps == 4 and out.item() == 2

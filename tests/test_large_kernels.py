@@ -1,5 +1,7 @@
 """Kernels at the edge of what a target takes: refused by name beyond it, and right within it."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ import tritium.language as tl
 from tritium.backends import parse_target
 from tritium.backends.nvidia.toolchain import is_long
 from tritium.errors import OutOfResources
+from tritium.ir.core import Module
 from tritium.tools.conformance.runner import Target
 
 SIGNATURE = {"x": "*fp32", "out": "*fp32", "n": "i32"}
@@ -111,6 +114,19 @@ def test_ptxas_optimises_less_where_loops_are_many():
         return "".join(f"$L__BB0_{n}:\n@%p1 bra $L__BB0_{n + branch};\n" for n in range(600))
 
     assert is_long(ptx(0)) and not is_long(ptx(1))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cpu", "cuda:90", "hip:gfx942", "npu:Ascend910B3"])
+def test_no_ir_outlives_its_compilation(target, tmp_path, monkeypatch):
+    def modules():
+        gc.collect()
+        return sum(type(thing) is Module for thing in gc.get_objects())
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    before, signature = modules(), {"x": "*fp16", "y": "*fp16", "out": "*fp32", "COUNT": "constexpr"}
+    triton.compile(triton.compiler.ASTSource(products, signature, {"COUNT": 1}), parse_target(target))
+    assert modules() <= before
 
 
 def test_too_many_accesses_are_refused_on_ascend():

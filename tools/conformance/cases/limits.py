@@ -1,11 +1,15 @@
 """Bounds, counters and masks at the limits of their types."""
 
+import re
+import textwrap
+
 import numpy as np
 
 import tritium as triton
 import tritium.language as tl
 from tritium.tools.conformance.cases.dots import product
 from tritium.tools.conformance.registry import case
+from tritium.tools.conformance.source import define
 from tritium.tools.conformance.values import assert_same, blank, whole
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -125,3 +129,22 @@ def a_masked_loop_that_steps_by_such_a_difference(device, carried):
     device.launch(_stepping_rows, 1, out, a, b, WRAPPED.copy(), 4, 72, carried)
     a[72:] = 0
     assert_same(out, sum(product(a[8 * j :][:64], b[64 * j :][:64]) for j in range(4)))
+
+
+OPENINGS = {"for": "for k{0} in range(count):", "while": "k{0} = count\nwhile k{0} > 0:\n k{0} -= 1"}
+
+
+@case(nest=(("while", 19), ("for", 14)))
+def deeply_nested_loops(device, nest):
+    """A target may have a stated limit on `while` loops."""
+    kind, depth = nest
+    loops = "\n".join(textwrap.indent(OPENINGS[kind].format(level), " " * (level + 1)) for level in range(depth))
+    body = f" i = tl.arange(0, 64)\n x = i\n{loops}\n{' ' * (depth + 1)}x += i + 1\n tl.store(out + i, x)"
+    out = blank("int32", (64,))
+    kernel = define(f"@triton.jit(do_not_specialize=['count'])\ndef kernel(out, count):\n{body}\n")
+    try:
+        device.launch(kernel, 1, out, 1)
+    except triton.CompilationError as error:
+        assert kind == "while" and re.search(r"nested more than \d+ deep", error.message), error
+    else:
+        assert_same(out, 2 * np.arange(64) + 1)

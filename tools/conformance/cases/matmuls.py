@@ -196,9 +196,9 @@ def launch_options_change_nothing(device, option):
     check_matmul(device, (112, 64, 208), TILES[1], "wrapped", **dict([option]))
 
 
-@case("dot")
-def stages_that_do_not_fit(device):
-    check_matmul(device, (128, 128, 320), (128, 128, 64, 8, 12))
+@case("dot", config=((128, 128, 64, 8, 12), (32, 32, 16, 4, 200)))
+def stages_that_do_not_fit(device, config):
+    check_matmul(device, (config[0], config[1], 320), config)
 
 
 @triton.jit
