@@ -136,7 +136,7 @@ class _Repeats:
             self._writes += bool(op.effects & ~Effect.READ)
             return True
         operands = tuple([self._originals.get(operand, operand) for operand in op.operands])
-        key = type(op), operands, op.attributes, op.result.type, self._writes if op.effects else None
+        key = op.name, operands, op.attributes, op.result.type, self._writes if op.effects else None
         first = self._ops.setdefault(key, op)
         if first is not op:
             self._originals[op.result] = first.result

@@ -51,7 +51,7 @@ class Program:
     def __init__(self, options: Options, target: GPUTarget | None, reads: Reads) -> None:
         self.options, self.target, self.reads = options, target, reads
         self.module = Module(Region())
-        self.budget = limits.Budget(target and make_backend(target).quota(options))
+        self.budget = limits.Budget(make_backend(target).quota(options) if target else None)
         self.builder: Builder = limits.CountingBuilder(self.module.body, self.budget)
         self.frames: list[Frame] = []
         self._instances: dict[Hashable, _Instance | None] = {}
