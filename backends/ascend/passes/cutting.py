@@ -10,6 +10,7 @@ computed from, loads included. That is done only where no access changes places 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from tritium.backends.ascend import npu
@@ -77,11 +78,20 @@ class _Cut(Pieces):
     def of(self, value: Value, key: int) -> Value:
         op = value.op or value.region.owner
         stays_whole = op in self.enclosing or WAITS in op.attrs or op.effects not in (Effect.NONE, Effect.READ)
+        if isinstance(op, tt.Reshape) and not stays_whole and (dim := self._dim_before(op, key)) is not None:
+            if (value, key) not in self._built:
+                self._built[value, key] = Builder.before(op)(tt.Reshape(self.of(op.src, dim), self.type_of(value, key)))
+            return self._built[value, key]
         if stays_whole or (not isinstance(op, CONTROL) and operand_dims(op, key) is None):
             return self._slice(value, key)
         if isinstance(op, scf.While) and (value, key) not in self._built:
             self._carry(op, value, key)
         return super().of(value, key)
+
+    def _dim_before(self, op: tt.Reshape, dim: int) -> int | None:
+        """The source's dimension whose pieces hold the same elements, although it is split or merged."""
+        old, span = op.src.type.shape, math.prod(op.result.type.shape[dim:])
+        return next((d for d, size in enumerate(old) if math.prod(old[d:]) == span and size % self.count == 0), None)
 
     def _carry(self, loop: scf.While, value: Value, dim: int) -> None:
         """Takes a piece into the loop's test, or from there into its body and its results.

@@ -177,3 +177,15 @@ def test_an_update_in_place_is_cut_without_speculation():
     even, odd = x[:, ::2].copy(), x[:, 1::2].copy()
     simulate(rotate_pairs, (1,), x, angles, 512, 128, 512, 64, speculate=False)
     np.testing.assert_array_equal(x, np.stack([even - odd * angles, odd + even * angles], -1).reshape(x.shape))
+
+
+@triton.jit
+def fold_in_rows(out, x):
+    rows = tl.load(x + tl.arange(0, 65536)).reshape(256, 256)
+    tl.store(out + tl.arange(0, 256)[:, None] * 512 + tl.arange(0, 256)[None, :], rows)
+
+
+def test_a_tile_is_cut_through_a_reshape():
+    out, x = numbers(256, 512), numbers(65536) + 1
+    simulate(fold_in_rows, (1,), out, x)
+    np.testing.assert_array_equal(out[:, :256], x.reshape(256, 256))

@@ -22,7 +22,6 @@ LEAST = 0.97
 
 NOT_APPLICABLE = {
     "needs a device": r"this needs a device|test_cpu_tensor_should_fail",
-    "makes data that only torch_npu takes": r"cannot be converted to type \w+ without|not implemented for 'Int'",
     "tests a private function of triton-ascend": r"this tests a private function",
 }
 """The cases that say nothing of a compiler in simulation, by a part of their name or their message."""
@@ -48,10 +47,11 @@ def _parser():
 
 
 def _read(log):
-    """The last record of each file and of each case, and the cases that have been selected."""
+    """The last record of each file and of each case, the cases that have been selected, and how many there are."""
     records = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     files, cases = ({record[key]: record for record in records if key in record} for key in ("file", "id"))
-    return files, cases, {case for record in records for case in record.get("selected", ())}
+    selected = {case for record in records for case in record.get("selected", ())}
+    return files, cases, selected, max((record.get("collected", 0) for record in records), default=0)
 
 
 def _run(flags, is_peer, scratch):
@@ -93,7 +93,7 @@ def _run(flags, is_peer, scratch):
             return
 
 
-def _summarise(files, cases, selected):
+def _summarise(files, cases, selected, collected):
     """The report's lines, and whether every file imports and enough cases pass."""
     broken = [
         f"  {name} does not import: {file['message']}" for name, file in files.items() if file["outcome"] == "failed"
@@ -109,7 +109,8 @@ def _summarise(files, cases, selected):
     share = counts["passed"] / max(counts["passed"] + counts["failed"], 1)
     lines += [
         *broken,
-        f"{len(files) - len(broken)} of {len(files)} files import; {len(selected - set(cases))} cases not run",
+        f"{len(files) - len(broken)} of {len(files)} files import",
+        f"{len(selected)} of {collected} cases were selected; {len(selected - set(cases))} of those were not run",
     ]
     lines.append(f"{share:.1%} pass: " + ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
     return lines, not broken and share >= LEAST

@@ -98,7 +98,7 @@ def pytest_collection_modifyitems(items):
     for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
         by_function[item.nodeid.partition("[")[0]].append(item)
     ranked = [pair for cases in by_function.values() for pair in enumerate(cases[: settings.per_function])]
-    _log(selected=[item.nodeid for _, item in ranked])
+    _log(selected=[item.nodeid for _, item in ranked], collected=len(items))
     done = set(json.loads(Path(settings.done).read_text()))
     items[:] = [item for _, item in sorted(ranked, key=lambda pair: pair[0]) if item.nodeid not in done]
 

@@ -12,6 +12,14 @@ def _to_host(value):
 
 class _OnHost(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
+        if (
+            function is torch.Tensor.__setitem__
+            and isinstance(args[2], int | float)
+            and not args[0].is_floating_point()
+        ):
+            args = (*args[:2], torch.tensor(args[2]).to(args[0].dtype))  # torch_npu wraps what is out of range.
+        if function is torch.rand and not ((kwargs or {}).get("dtype") or torch.float32).is_floating_point:
+            function = torch.zeros  # It also rounds random fractions down to integers.
         moves = function is torch.Tensor.to and any(_to_host(value) is not value for value in args[1:])
         kwargs = {name: _to_host(value) for name, value in (kwargs or {}).items()}
         return function(*map(_to_host, args), **kwargs, **({"copy": True} if moves else {}))
