@@ -1,7 +1,8 @@
 """Gives each TMA store its staging memory, and a layout in which every warp holds whole pieces of the tile.
 
 A warp writes a piece to a slot of its own, and sends it off, with no barrier among warps. While it is on its way,
-the warp fills the next slot, and in a loop goes on to the next tile.
+the warp fills the next slot, and in a loop goes on to the next tile. Stores whose pieces are equal in bytes and in
+number use the same slots.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ def stage_stores(module: Module) -> None:
     if not stores:
         return
     chip = chip_of(module)
-    stagings: dict[tuple[Region, ttg.BufferType], Value] = {}
+    stagings: dict[tuple[Region, int, int], Value] = {}
     for store in stores:
         type = store.value.type
         # A tile from tensor memory has a row in each lane, and 32 whole rows would make too large a piece.
@@ -73,23 +74,21 @@ def stage_stores(module: Module) -> None:
             piece = piece_of(type)
         assert piece is not None
         placement = SharedLayout.swizzled(piece, type.itemsize, type.rank - 1)
-        pieces = count_pieces(type, piece)
-        site, deepest = (
-            ttg.outside_loops(store),
-            ttg.BufferType(type.element, placement, warps * min(MAX_SLOTS, pieces)),
-        )
-        if (site.parent, deepest) not in stagings:
-            stagings[site.parent, deepest] = staging = Builder.before(site)(ttg.LocalAlloc(None, deepest))
-            for op in (nvg.TmaDrain(), ttg.LocalDealloc(staging)):
+        deepest = ttg.BufferType(type.element, placement, warps * min(MAX_SLOTS, count_pieces(type, piece)))
+        site = ttg.outside_loops(store)
+        if (kind := (site.parent, deepest.slot_bytes, deepest.slots)) not in stagings:
+            stagings[kind] = Builder.before(site)(ttg.LocalAlloc(None, deepest))
+            for op in (nvg.TmaDrain(), ttg.LocalDealloc(stagings[kind])):
                 Builder.before(site.parent.terminator).insert(op)
-        store.staging = stagings[site.parent, deepest]
+        staging = stagings[kind]
+        store.staging = staging if staging.type is deepest else Builder.before(site)(ttg.Reinterpret(staging, deepest))
 
     lives, slots = lives_of(module), MAX_SLOTS
     most = blocks_in_shared(chip, bytes_with_staging(lives, warps))
     while blocks_in_shared(chip, bytes_with_staging(lives, warps * slots)) < most:
         slots //= 2
-    for (_, deepest), staging in stagings.items():
-        staging.type = deepest.with_slots(min(deepest.slots, warps * slots))
+    for staging in (store.staging for store in stores if store.staging):
+        staging.type = ttg.buffer_type(staging).with_slots(min(ttg.buffer_type(staging).slots, warps * slots))
 
 
 def bytes_with_staging(lives: Sequence[ttg.Life], slots: int) -> int:
