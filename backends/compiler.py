@@ -97,6 +97,11 @@ class Compilation(Generic[OptionsT]):
     launch: Launch | None = None  # set by a stage that needs no outside tool
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON data; users see it as `kernel.metadata`
 
+    @property
+    def is_replaceable(self) -> bool:
+        """Whether a file or a hook may stand in for what a stage makes."""
+        return bool(self.options.ir_override or self.metadata.keys() & {"hooked", "dump_key"})
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -183,11 +188,11 @@ class Backend(ABC, Generic[OptionsT]):
         """False if no device of the target could load it. Its binary is then made only on request."""
         return True
 
-    def spreading_options(self, compilation: Compilation[OptionsT], room: int) -> list[Mapping[str, Any]]:
+    def spreading_options(self, compilation: Compilation[OptionsT]) -> list[Mapping[str, Any]]:
         """Sets of options, under each of which this kernel's programs would use idle multiprocessors.
 
-        The autotuner tries them where a grid's last wave is far from full. There are `room` whole multiprocessors for
-        each program. A set that reorders sums must hold `split_sums`.
+        They may reorder sums, and the autotuner tries them where a grid's last wave is far from full. What keeps every
+        bit belongs among the launch's `alternatives` instead.
         """
         return []
 

@@ -61,8 +61,9 @@ class NativeProgram(Program):
 
         assert driver.launcher is not None and compilation.launch is not None
         self.description, self.resident = compilation.launch, resident
-        program = driver.launcher.program(self.description, handles)
-        self.variant = _core.Variant(self.description, compilation.argument_types, driver.max_grid, resident, program)
+        self.entries = driver.launcher.program(self.description, handles)
+        types = compilation.argument_types
+        self.variant = _core.Variant(self.description, types, driver.max_grid, resident, self.entries)
 
     def launch(self, call: Call) -> None:
         self.variant.start(call.grid, call.arguments, call.workspaces, call.stream)

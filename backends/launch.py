@@ -146,6 +146,21 @@ class Guard:
 
 
 @dataclass(frozen=True, slots=True)
+class Alternative:
+    """A variant that gives the same bits sooner, on a device with at least so many `multiprocessors`.
+
+    Unlike a guard's fallback it is never needed, so a launcher may ignore it.
+    """
+
+    multiprocessors: Expr
+    options: Mapping[str, Any]
+
+    def as_guard(self, multiprocessors: int) -> Guard:
+        """It fails where the alternative is to run."""
+        return Guard(self.multiprocessors > multiprocessors, self.options)
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """How to start a compiled kernel. A stage sets it as `Compilation.launch`, and the driver reads it there."""
 
@@ -162,6 +177,7 @@ class Launch:
     apart: tuple[tuple[int, int], ...] = ()  # pairs of arguments whose accesses the code does not order; see `Backend`
     written: tuple[int, ...] | None = None  # the arguments that it may write through, if that is known
     device_grid: tuple[Expr, ...] = ()  # in programs, as expressions of the launch's grid, if the two differ
+    alternatives: tuple[Alternative, ...] = ()  # the best first
 
     @property
     def block_counts(self) -> tuple[Expr, ...]:
@@ -213,7 +229,7 @@ def _persistent_clusters(programs: Expr) -> Expr:
     return programs.min(resident - is_nearly_full * (resident - even))
 
 
-_RECORDS = {record.__name__: record for record in (Scalar, TensorMap, Workspace, Guard, Launch)}
+_RECORDS = {record.__name__: record for record in (Scalar, TensorMap, Workspace, Guard, Alternative, Launch)}
 
 
 def to_json(item: Any) -> Any:

@@ -27,8 +27,8 @@ def _make_ttgir(module: Module, compilation: Compilation[NvidiaOptions]) -> Modu
 
     options = compilation.options
     module = to_layout_ir(module, chip_numbered(compilation.target.arch), options)
-    if (long_sum := module.attrs.pop(LongSum.key, None)) is not None:
-        compilation.metadata |= {"has_long_sum": True, "most_pieces": long_sum.most_pieces}
+    if module.attrs.pop(LongSum.key, None) is not None:
+        compilation.metadata["has_long_sum"] = True
     if options.plain_launch and options.maxnreg is None:
         keep_resident_blocks(module)
     return module
@@ -115,10 +115,8 @@ class NvidiaBackend(Backend[NvidiaOptions]):
         """Tiles that overflow shared memory also spill, on which ptxas can spend minutes."""
         return compilation.launch is None or compilation.launch.shared_bytes <= self.chip.shared_bytes
 
-    def spreading_options(self, compilation: Compilation[NvidiaOptions], room: int) -> list[Mapping[str, Any]]:
-        pieces = min(compilation.metadata.get("most_pieces", 1), 1 << max(0, room.bit_length() - 1))
-        splits: list[Mapping[str, Any]] = [{"split_sums": True}] if "has_long_sum" in compilation.metadata else []
-        return [*splits, {"tile_pieces": pieces}] if pieces > 1 else splits
+    def spreading_options(self, compilation: Compilation[NvidiaOptions]) -> list[Mapping[str, Any]]:
+        return [{"split_sums": True}] if "has_long_sum" in compilation.metadata else []
 
     def stages(self) -> Sequence[Stage]:
         return [

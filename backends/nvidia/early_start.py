@@ -34,6 +34,5 @@ def should_wait(options: NvidiaOptions, shared_bytes: int, assembly: list[str]) 
 
 def may_start_early(compilation: Compilation[Any]) -> bool:
     """Not if a file or a hook may have replaced the code that waits."""
-    is_replaceable = compilation.options.ir_override or compilation.metadata.keys() & {"hooked", "dump_key"}
     waits = compilation.launch is not None and WAITS in compilation.launch.attributes
-    return waits and not is_replaceable
+    return waits and not compilation.is_replaceable

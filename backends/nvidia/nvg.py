@@ -293,6 +293,35 @@ class Release(ChannelOp, name="nvg.release"):
     """It is empty only once the tcgen05 products that this thread has started are over."""
 
 
+class ResetTickets(Op, name="nvg.reset_tickets"):
+    """The launch's first block sets up the counter from which all draw their programs."""
+
+    own_effects = Effect.OTHER
+    programs: Value
+
+
+class NextProgram(ChannelOp, ttg.Stall, name="nvg.next_program"):
+    """The number of the program that this block runs after `program`: `programs` or more if none is left.
+
+    Every role runs it. The one that `draws` takes a ticket, and tells the others through a place of `numbers`.
+    """
+
+    waits_for = "data"
+    numbers: Value
+    program: Value
+    programs: Value
+    draws: bool = False
+
+    @property
+    def is_receiver(self) -> bool:
+        """The other threads of the role that draws must be told too."""
+        role = ttg.role_of(self)
+        return not (self.draws and role is not None and role.single_thread)
+
+    def infer(self) -> Sequence[Type]:
+        return [i32]
+
+
 @dataclass(frozen=True)
 class Arrays(Fact, key="nvg.arrays"):
     """On the module: what the copy engine reaches. Each still lacks its box, which its user decides."""

@@ -25,7 +25,7 @@ class NvidiaOptions(Options):
     guess_alignment: Literal[0, 1, 2] = 2  # take a product's rows for whole vectors: never, in loads, in stores too
     add_warps: bool = True  # double `num_warps`, up to 8, if the tiles would spill or the block would run alone
     split_sums: bool = False  # share a product's loop among idle multiprocessors, which reorders its sums
-    tile_pieces: int = 1  # cut a product's tile into so many, for as many blocks, which keeps the order of its sums
+    tile_pieces: int = 0  # cut a product's tile into so many, for as many blocks; 0 is as many as fill the device
     start_early: bool = True  # begin with a wait for the previous kernel, and be started while that drains
     fold_grid: bool = False  # number the blocks in rows; a launch turns this on if its grid is taller than the GPU's
     enable_reflect_ftz: bool = False  # let every `exp`, and libdevice, take subnormal numbers for zero
@@ -44,7 +44,7 @@ class NvidiaOptions(Options):
         super().__post_init__()
         if self.num_warps > 32:
             raise OutOfResources(32 * self.num_warps, 1024, "threads")
-        if self.tile_pieces < 1 or self.tile_pieces.bit_count() > 1:
-            raise ValueError(f"tile_pieces must be a power of two, but is {self.tile_pieces}")
+        if self.tile_pieces < 0 or self.tile_pieces.bit_count() > 1:
+            raise ValueError(f"tile_pieces must be 0 or a power of two, but is {self.tile_pieces}")
         if self.num_ctas > 1 and self.arch and not chip_numbered(int(self.arch)).has("clusters"):
             raise ValueError(f"num_ctas > 1 requires NVIDIA SM90+ (Hopper), but the target is cuda:{self.arch}")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 
-from tritium.backends.nvidia import migration  # noqa: F401  (it registers itself)
+from tritium.backends.nvidia import migration, nvg  # noqa: F401  (the first registers itself)
 from tritium.backends.nvidia.chips import Chip
 from tritium.backends.nvidia.explicit import pipeline as explicit
 from tritium.backends.nvidia.lowering import kernel  # noqa: F401  (it registers the last pass)
 from tritium.backends.nvidia.lowering.inline_asm import VOCABULARY
 from tritium.backends.nvidia.options import NvidiaOptions
+from tritium.backends.nvidia.passes.dealing import deal_programs
 from tritium.backends.nvidia.passes.deferred_stores import defer_stores
 from tritium.backends.nvidia.passes.estimate import Plan
 from tritium.backends.nvidia.passes.issuer import look_ahead
@@ -17,7 +18,7 @@ from tritium.backends.nvidia.passes.kept_operands import keep_operands
 from tritium.backends.nvidia.passes.multicast import multicast
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.pairs import pair_products
-from tritium.backends.nvidia.passes.persistent import counts_on_block, make_persistent, may_see_hardware
+from tritium.backends.nvidia.passes.persistent import counts_on_block, is_uneven, make_persistent, may_see_hardware
 from tritium.backends.nvidia.passes.plan import NvidiaPlanner
 from tritium.backends.nvidia.passes.producer import specialize_warps
 from tritium.backends.nvidia.passes.product_waits import schedule_wgmma
@@ -41,7 +42,7 @@ from tritium.ir.gpu.assignment.dots import select_dots
 from tritium.ir.gpu.memory.operand_copies import copy_operands
 from tritium.ir.gpu.scheduling.cache_hints import prefetch_to_cache
 from tritium.ir.gpu.scheduling.clusters import split_programs
-from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles
+from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles, note_cuts
 from tritium.ir.gpu.scheduling.partial_copies import widen_partial_copies
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
 from tritium.ir.gpu.scheduling.split_sums import note_long_sum, split_sums
@@ -88,6 +89,8 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
         split_programs(module, blocks=options.num_ctas)
     if options.tile_pieces > 1 and _may_spread(module, options):
         cut_tiles(module, pieces=options.tile_pieces)
+    elif not (options.tile_pieces or options.split_sums) and chip.has("warpgroups") and _may_spread(module, options):
+        note_cuts(module)
     for level in range(options.guess_alignment if options.speculate else 0):
         assume_alignment(module, stores=level > 0)
     if with_tma:
@@ -104,6 +107,7 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
     widen_partial_vectors(module)
     if _may_spread(module, options):
         (split_sums if options.split_sums else note_long_sum)(module)
+    needs_dealing = is_uneven(tt.kernel_of(module))
     if plan.uses_tma and plan.may_persist and options.may_persist and not _is_spread(module):
         make_persistent(module)
     if chip.has("warpgroups"):
@@ -138,6 +142,8 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
     stage_stores(module)
     if options.overlap:
         defer_stores(module)
+    if needs_dealing and nvg.Persistent.find(module):
+        deal_programs(module)
     reserve_tensor_memory(module)
     pipeline.place_in_shared(module)
     divide_registers(module)

@@ -21,6 +21,7 @@ from tritium.launcher.executable import Executable, Pairs
 
 if TYPE_CHECKING:
     from tritium.compiler.accesses import Accesses
+    from tritium.compiler.jobs import Lowering
 
 
 class LazyDict:
@@ -103,12 +104,17 @@ class CompiledKernel(LaunchedByTorch):
         return LazyDict(make, self.name)
 
     def variant(
-        self, overrides: Mapping[str, Any], wide: Pairs = (), overlapping: Pairs = (), broken: Expr | None = None
+        self,
+        overrides: Mapping[str, Any],
+        wide: Pairs = (),
+        overlapping: Pairs = (),
+        broken: Expr | None = None,
+        lowering: Lowering | None = None,
     ) -> CompiledKernel:
         """This kernel's `ttir`, compiled with other options, or with some parameters marked as wide or overlapping."""
         key, variants = (tuple(overrides.items()), wide, overlapping), self._local.variants
         return variants.get(key) or variants.setdefault(
-            key, compile_variant(self.asm, overrides, wide, overlapping, broken)
+            key, compile_variant(self.asm, overrides, wide, overlapping, broken, lowering)
         )
 
     def load(self, driver: Driver, device: int) -> Program:

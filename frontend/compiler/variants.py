@@ -18,11 +18,17 @@ from tritium.launcher.executable import Pairs
 from tritium.launcher.specialize import WIDE
 
 if TYPE_CHECKING:
+    from tritium.compiler.jobs import Lowering
     from tritium.compiler.kernel import CompiledKernel
 
 
 def compile_variant(
-    asm: Products, overrides: Mapping[str, Any], wide: Pairs, overlapping: Pairs, broken: Expr | None
+    asm: Products,
+    overrides: Mapping[str, Any],
+    wide: Pairs,
+    overlapping: Pairs,
+    broken: Expr | None,
+    lowering: Lowering | None,
 ) -> CompiledKernel:
     """`wide` pairs a parameter with its `width_of`; `overlapping` pairs two; `broken` is what a launch did not meet."""
     from tritium.compiler.build import Build
@@ -37,7 +43,8 @@ def compile_variant(
     build = Build(IRSource(f"{original.name}.ttir", text.encode()), make_backend(original.target), options)
     build.identity = asm.identity and digest(asm.identity, options, wide, overlapping)
     build.changes = lambda: _objections(asm["ttir"], overrides, wide, overlapping, broken)
-    variant = build.run()
+    build.begin()
+    variant = build.finish(lowering, assembles=True)
     if "checked" in original.metadata:  # The checks are in the text.
         variant.compilation.metadata["checked"] = original.metadata["checked"]
     return variant

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from tritium.backends import Call, Compilation, Driver, Program, Region
 from tritium.backends.driver import NativeProgram
-from tritium.backends.launch import Expr, Extent, Guard, Launch, Scalar
+from tritium.backends.launch import Alternative, Expr, Extent, Guard, Launch, Scalar
+from tritium.errors import BackendError, CompileForbidden, OutOfResources
 from tritium.launcher.allocation import allocate
 
 if TYPE_CHECKING:
@@ -51,18 +52,25 @@ class Executable:
         self._kernels: dict[_core.Variant, Kernel] = {}
         self.core = _core.Executable(self._load(kernel))
 
-    def _load(self, kernel: Kernel) -> _core.Variant:
+    def _load(self, kernel: Kernel, with_alternatives: bool = True) -> _core.Variant:
+        """The core takes the alternatives for further guards."""
         from tritium.backends import _core
 
         program = kernel.load(self.driver, self.device)
         if isinstance(program, NativeProgram):
-            variant = program.variant
+            launch, entries = program.description, program.entries
         else:  # The program takes its arguments as it likes. Only what is computed from them is checked.
             computed = [p for p in kernel.launch.parameters if not (isinstance(p, Scalar) and p.value.op == "argument")]
-            launch = dataclasses.replace(kernel.launch, parameters=tuple(computed))
-            variant = _core.Variant(
-                launch, kernel.compilation.argument_types, self.driver.max_grid, program.resident, None
+            launch, entries = dataclasses.replace(kernel.launch, parameters=tuple(computed)), None
+        advice = advising_guards(launch, self.driver, self.device) if with_alternatives else []
+        if isinstance(program, NativeProgram) and not advice:
+            variant = program.variant
+        else:
+            launch, types = (
+                dataclasses.replace(launch, guards=(*launch.guards, *advice)),
+                kernel.compilation.argument_types,
             )
+            variant = _core.Variant(launch, types, self.driver.max_grid, program.resident, entries)
         self._kernels[variant] = kernel
         return variant
 
@@ -76,7 +84,17 @@ class Executable:
             kernel = self._kernels[self.core.variant_of(choice)]
             if not choice.objection:
                 return kernel
-            self.core.add(choice, self._load(self._successor(kernel, choice, call, extents)))
+            if choice.objection == "guard" and (number := choice.which[0] - len(kernel.launch.guards)) >= 0:
+                self.core.add(choice, self._load_alternative(kernel, kernel.launch.alternatives[number]))
+            else:
+                self.core.add(choice, self._load(self._successor(kernel, choice, call, extents)))
+
+    def _load_alternative(self, kernel: Kernel, alternative: Alternative) -> _core.Variant:
+        """Or the kernel itself, if that cannot be had."""
+        try:
+            return self._load(kernel.variant(alternative.options))
+        except (BackendError, CompileForbidden, OutOfResources):
+            return self._load(kernel, with_alternatives=False)
 
     def _successor(self, kernel: Kernel, choice: _core.Choice, call: Call, extents: Sequence[Extent]) -> Kernel:
         if choice.objection == "overlap":
@@ -95,6 +113,14 @@ class Executable:
     def launch(self, call: Call, extents: Sequence[Extent]) -> None:
         kernel = self.choose(call, extents)
         start(kernel.load(self.driver, self.device), kernel.launch, self.driver, self.device, call)
+
+
+def advising_guards(launch: Launch, driver: Driver, device: int) -> list[Guard]:
+    """For each of the launch's alternatives, a guard that fails where it is to run on this device."""
+    return [
+        alternative.as_guard(driver.get_device_properties(device)["multiprocessor_count"])
+        for alternative in launch.alternatives
+    ]
 
 
 def _broken_part(condition: Expr, call: Call, extents: Sequence[Extent]) -> Expr:

@@ -192,9 +192,7 @@ class Autotuner(KernelInterface):
                 ranking.sort(key=lambda index: trials.median(timings[configs[index]]))
         # What was fastest under an earlier release may not fit under this one.
         best = configs[ranking[trials.first_that_fits([plans[index] for index in ranking])]]
-        for rival in spreading.winners(timings, best, kwargs):
-            if not trials.fits(self._plans(rival, args, kwargs)[-1]):
-                break
+        if (rival := spreading.winner(timings, best, kwargs)) and trials.fits(self._plans(rival, args, kwargs)[-1]):
             best = rival
         return self._finish(arguments, best)
 
@@ -241,15 +239,17 @@ class Autotuner(KernelInterface):
             self.nargs, self._reset = dict(zip(self.arg_names, rehearsal.args, strict=False)), rehearsal.reset
             if fitting:
                 rehearsal.vet(self.trial(fitting[0], rehearsal.args, rehearsal.kwargs)[0])
-            steps, self._stopwatch = trials.progress(f"Tuning {name}", configs), self._new_stopwatch()
-            bench = functools.partial(self._bench, *rehearsal.args, **rehearsal.kwargs)
-            timings = {config: bench(config=config) for config in steps}
             timed = {
                 config: (plan, kernel)
                 for config, (plan, *others) in zip(configs, reached, strict=True)
                 if (kernel := kernels[plan]) and not others
             }
-            extra = spreading.propose(timed, timings, {**self.nargs, **rehearsal.kwargs})
+            arguments = {**self.nargs, **rehearsal.kwargs}
+            trials.compile_alternatives(timed, arguments)
+            steps, self._stopwatch = trials.progress(f"Tuning {name}", configs), self._new_stopwatch()
+            bench = functools.partial(self._bench, *rehearsal.args, **rehearsal.kwargs)
+            timings = {config: bench(config=config) for config in steps}
+            extra = spreading.propose(timed, timings, arguments)
             if extra:
                 trials.compile_all(name, [self._plans(config, rehearsal.args, rehearsal.kwargs)[0] for config in extra])
             return timings | {config: bench(config=config) for config in extra}

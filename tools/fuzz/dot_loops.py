@@ -49,9 +49,9 @@ def _load(writer: Writer, node: Node, operand: Operand, start: str) -> str:
     return name
 
 
-def _disguised(writer: Writer, node: Node, value: str) -> str:
+def _disguised(writer: Writer, node: Node, value: str, chance: float = 0.1) -> str:
     """The same number, which now and then depends on memory, as the offsets of a ragged batch do."""
-    if not node.chance("loaded", 0.1):
+    if not node.chance("loaded", chance):
         return value
     return f"tl.minimum({value}, (tl.load({writer.input('int32')} + tl.program_id(0)) & 4080) + 4096)"
 
@@ -59,7 +59,7 @@ def _disguised(writer: Writer, node: Node, value: str) -> str:
 def _phases(tile: Tile, axis: Axis) -> list[tuple[str, str]]:
     """The blocks of an axis in one run or, as under a causal mask, in two."""
     if tile.is_large or not tile.node.chance("two loops", 0.25):
-        return [("0", _disguised(tile.writer, tile.node / "end", axis.bound))]
+        return [("0", _disguised(tile.writer, tile.node / "end", axis.bound, 0.3 if tile.is_large else 0.1))]
     middle = f"tl.minimum({tile.rows.start} // {axis.block}, tl.cdiv({axis.bound}, {axis.block})) * {axis.block}"
     middle = tile.writer.temporary("middle", middle)
     return [("0", middle), (middle, axis.bound)]
@@ -85,7 +85,10 @@ def _product(tile: Tile) -> None:
     writer, node, total = tile.writer, tile.node, tile.total
     blocks: dict[int, float] = {32: 3, 64: 4, 16: tile.dtype in EXACT, 128: tile.dtype != "float32"}
     blocks = {128: 1} if tile.is_large else blocks
-    inner = draw_axis(writer, node / "inner", blocks, [2, 1, 3, 5, 7] + [0] * node.chance("empty", 0.3))
+    steps = [2, 1, 3, 5, 7] + [0] * node.chance("empty", 0.3)
+    if not (tile.is_large or writer.far_dtype) and node.chance("long", 0.06):
+        blocks, steps = {32: 1}, [16, 17]
+    inner = draw_axis(writer, node / "inner", blocks, steps)
     a, b = tile.operand("a", (tile.rows, inner), 1), tile.operand("b", (inner, tile.columns), 0)
     lagging = node.chance("lagging", 0.08) and not tile.dtype.startswith("float8")
     held = (
@@ -252,6 +255,8 @@ def _places(writer: Writer, node: Node, batch: Axis, rows: Axis, columns: Axis) 
         ]
 
     if writer.programs == batch.extent * rows.blocks * columns.blocks and not node.chance("persistent", 0.1):
+        if node.chance("idle programs", 0.1):
+            writer.line(f"if tl.load({writer.input('int32')} + tl.program_id(0)) % 3 == 0: return")
         yield place("tl.program_id(0)")
         return
     tile, flatten = writer.fresh("tile"), ", flatten=True" * node.chance("flatten", 0.4)

@@ -20,7 +20,7 @@ from tritium.ir.llvm.patterns import DECLINE, Decline
 
 patterns = Patterns()
 
-_FULL, _EMPTY = 0, 1
+FULL, EMPTY = 0, 1
 _FILLING, _TAKING, _RETURNING = range(3)
 _CURSOR_BYTES = 8
 CLUSTER_RENDEZVOUS = "barrier.cluster.arrive.relaxed.aligned;\nbarrier.cluster.wait.aligned;"
@@ -29,7 +29,7 @@ BEFORE_SYNC, AFTER_SYNC = "tcgen05.fence::before_thread_sync;", "tcgen05.fence::
 """Only between these does a barrier order the accesses of two threads to tensor memory."""
 
 
-def barrier_of(thread: NvidiaThread, channel: Registers, slot: Value, side: int = _FULL) -> Value:
+def barrier_of(thread: NvidiaThread, channel: Registers, slot: Value, side: int = FULL) -> Value:
     return channel[0] + slot * 16 + 8 * side
 
 
@@ -88,6 +88,8 @@ def _arrivals(op: nvg.Channel, thread: NvidiaThread) -> tuple[int, int]:
         role = next((ttg.role_of(user) for user in op.result.users if isinstance(user, kind)), None)
         return 0 if role is None else group_of(role).warps
 
+    if draws := [user for user in op.result.users if isinstance(user, nvg.NextProgram)]:
+        return 1, sum(role.warps for draw in draws if draw.is_receiver and (role := ttg.role_of(draw)))
     from_both = op.paired or (is_joint(op) and warps(nvg.Publish) > 0)
     return max(1, warps(nvg.Publish)) + warps(nvg.Gathered) * thread.lanes, max(1, warps(nvg.Release)) << from_both
 
@@ -128,13 +130,23 @@ def _wait(thread: NvidiaThread, barrier: Value, parity: Value) -> None:
     thread.ptx(f"{{ .reg .pred done;\nagain:\n{test}\n@!done bra again; }}", (), [barrier, parity])
 
 
-def _wait_for_room(op: nvg.Channel, thread: NvidiaThread) -> Value:
+def wait_for_room(op: nvg.Channel, thread: NvidiaThread) -> Value:
     slot, parity = _advance(op, thread, _FILLING)
     # A thread that does not arrive holds nobody back, and could miss a whole phase if it waited.
     with contextlib.nullcontext() if op.gathered else as_leader(thread):
         # A fresh barrier counts as having completed a phase of parity 1, so the first round does not wait.
-        _wait(thread, barrier_of(thread, thread[op.result], slot, _EMPTY), parity ^ 1)
+        _wait(thread, barrier_of(thread, thread[op.result], slot, EMPTY), parity ^ 1)
     return slot
+
+
+def wait_for_data(op: nvg.Channel, thread: NvidiaThread) -> Value:
+    slot, parity = _advance(op, thread, _TAKING)
+    _wait(thread, barrier_of(thread, thread[op.result], slot), parity)
+    return slot
+
+
+def arrive(thread: NvidiaThread, barrier: Value, when: Value | None = None) -> None:
+    thread.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", (), [barrier], when=when)
 
 
 @patterns.lower(ttg.ClusterRank)
@@ -144,7 +156,7 @@ def cluster_rank(op: Op, thread: NvidiaThread) -> Registers:
 
 @patterns.lower(nvg.Reserve)
 def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
-    slot = _wait_for_room(op.queue, thread)
+    slot = wait_for_room(op.queue, thread)
     full = barrier_of(thread, thread[op.channel], slot)
     size, when = (2 * op.bytes, thread.block_rank().eq(0)) if is_joint(op.queue) else (op.bytes, None)
     with as_leader(thread):
@@ -155,7 +167,7 @@ def reserve(op: nvg.Reserve, thread: NvidiaThread) -> Registers:
 @patterns.lower(nvg.Claim)
 def claim(op: nvg.Claim, thread: NvidiaThread) -> Registers:
     _, slot, parity = _cursor(op.queue, thread, _FILLING)
-    _wait(thread, barrier_of(thread, thread[op.channel], slot, _EMPTY), parity ^ 1)
+    _wait(thread, barrier_of(thread, thread[op.channel], slot, EMPTY), parity ^ 1)
     thread.ptx(AFTER_SYNC)
     return [slot]
 
@@ -169,7 +181,7 @@ def publish(op: nvg.Publish, thread: NvidiaThread) -> None:
         else:
             thread.ptx(BEFORE_SYNC)
             thread.warp_barrier()
-            thread.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", (), [full], when=thread.lane.eq(0))
+            arrive(thread, full, thread.lane.eq(0))
 
 
 @patterns.lower(nvg.Gathered)
@@ -180,8 +192,7 @@ def gathered(op: nvg.Gathered, thread: NvidiaThread) -> None:
 
 @patterns.lower(nvg.Acquire)
 def acquire(op: nvg.Acquire, thread: NvidiaThread) -> Registers:
-    slot, parity = _advance(op.queue, thread, _TAKING)
-    _wait(thread, barrier_of(thread, thread[op.channel], slot), parity)
+    slot = wait_for_data(op.queue, thread)
     if op.queue.for_products:
         thread.ptx(AFTER_SYNC)
     return [slot]
@@ -192,16 +203,16 @@ def release(op: nvg.Release, thread: NvidiaThread) -> None:
     condition = None if op.condition is None else thread.scalar(op.condition)
     slot, _ = _advance(op.queue, thread, _RETURNING, condition)
     if op.after_products:
-        _commit(op, thread, barrier_of(thread, thread[op.channel], slot, _EMPTY), condition)
+        _commit(op, thread, barrier_of(thread, thread[op.channel], slot, EMPTY), condition)
         return
     if op.after_loads or op.queue.for_products:  # What comes next writes through the async proxy, or is a product.
         thread.ptx("fence.proxy.async.shared::cta;" if op.after_loads else BEFORE_SYNC)
         thread.warp_barrier()
-    empty, when = barrier_of(thread, thread[op.channel], slot, _EMPTY), thread.lane < 1 + op.queue.paired
+    empty, when = barrier_of(thread, thread[op.channel], slot, EMPTY), thread.lane < 1 + op.queue.paired
     if is_remote := op.queue.paired or is_joint(op.queue):
         empty = in_block(thread, empty, thread.block_rank() ^ thread.lane & 1 if op.queue.paired else thread.i32(0))
-    arrive = f"mbarrier.arrive.shared::{'cluster' if is_remote else 'cta'}.b64 _, [$0];"
-    thread.ptx(arrive, (), [empty], when=when if condition is None else when & condition)
+    text = f"mbarrier.arrive.shared::{'cluster' if is_remote else 'cta'}.b64 _, [$0];"
+    thread.ptx(text, (), [empty], when=when if condition is None else when & condition)
 
 
 def start_roles(op: ttg.Specialize, thread: NvidiaThread) -> bool:
@@ -258,4 +269,4 @@ def role(op: ttg.Role, thread: NvidiaThread) -> None:
         # The block must outlive the other one's last arrivals at its barriers.
         for channel in _paired(op.parent.owner) if any(op.body.find(nvg.Reserve)) else ():
             for _ in range(channel.slots):
-                _wait_for_room(channel, thread)
+                wait_for_room(channel, thread)

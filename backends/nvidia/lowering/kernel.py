@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from tritium.backends import Compilation, folding, launch
 from tritium.backends.nvidia import early_start, lowering, nvg
 from tritium.backends.nvidia.chips import MAX_GRID, TENSOR_MEMORY, Chip, chip_numbered, chip_of, find_chip
-from tritium.backends.nvidia.lowering import channels, explicit, mma, parts, tcgen05, tma, turns, wgmma
+from tritium.backends.nvidia.lowering import channels, explicit, mma, parts, tcgen05, tickets, tma, turns, wgmma
 from tritium.backends.nvidia.options import NvidiaOptions
 from tritium.ir.core import Fact, Module, Op, register_pass
 from tritium.ir.core.facts import Output
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.scheduling.cut_tiles import Cuttable
 from tritium.ir.tile import tt
 
 patterns = lowering.patterns + mma.patterns + wgmma.patterns + channels.patterns + tma.patterns
-patterns += tcgen05.patterns + explicit.patterns + turns.patterns + parts.patterns
+patterns += tcgen05.patterns + explicit.patterns + turns.patterns + parts.patterns + tickets.patterns
 Chip.set_scratch(patterns.scratch_bytes)
+
+_ANY_DEVICE = 2**20
+"""More multiprocessors than any has."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
     # A kernel that is read from this stage has the hidden parameters too.
     compilation.argument_types = compilation.argument_types[: len(kernel.body.args) - 3 * is_persistent]
     own = launch.own_parameters(compilation.argument_types)
+    device_grid = turns.device_grid(kernel) or tickets.device_grid(kernel)
     compilation.launch = launch.Launch(
         compilation.name,
         (*own, *folding.SIZES * (is_persistent or is_folded), *HiddenParameters.of(module).needs),
@@ -89,10 +94,11 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         shared_bytes=shared_bytes,
         cooperative=options.launch_cooperative_grid,
         dependent=options.launch_pdl,
-        persistent=is_persistent,
+        persistent=is_persistent and not device_grid,
         cluster=(info.blocks, 1, 1),
         attributes={early_start.WAITS: True} if waits else {},
-        device_grid=turns.device_grid(kernel),
+        device_grid=device_grid,
+        alternatives=() if compilation.is_replaceable else _cuts(module),
     )
     if is_folded:
         compilation.launch = folding.folded(compilation.launch, MAX_GRID)
@@ -100,6 +106,16 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         obstacle = "it reads its block's number itself" if any(map(_reads_block_number, kernel.body.walk())) else ""
         compilation.launch = folding.guarded(compilation.launch, MAX_GRID, obstacle)
     return Output.of(module).text
+
+
+def _cuts(module: Module) -> tuple[launch.Alternative, ...]:
+    """On an H100, the most pieces that each have a multiprocessor were the fastest for every tile and shape tried."""
+    if (cuttable := Cuttable.find(module)) is None:
+        return ()
+    programs = (launch.grid_size(0) * launch.grid_size(1) * launch.grid_size(2)).min(_ANY_DEVICE)
+    needed = programs + (1 - cuttable.long) * _ANY_DEVICE
+    counts = (1 << halvings for halvings in range(cuttable.pieces.bit_length() - 1, 0, -1))
+    return tuple(launch.Alternative(needed * pieces, {"tile_pieces": pieces}) for pieces in counts)
 
 
 def _least_shared(module: Module) -> int:

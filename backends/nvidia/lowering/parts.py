@@ -1,8 +1,6 @@
 """Takes a helper's sums to their owner through a slot of global memory: its registers as they are, and then a flag.
 
-The barrier and the flag's release publish the stores (PTX ISA, "Release and Acquire Patterns"). The workspace is not
-cleared beforehand, which would take as long as a short kernel. Instead, a raised flag holds 64 arbitrary bits mixed
-with its own address, which nothing else has a reason to leave there, and the owner lowers it again.
+The barrier and the flag's release publish the stores. The owner lowers the flag again.
 """
 
 from __future__ import annotations
@@ -11,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 from tritium.backends import launch
+from tritium.backends.nvidia.lowering import flags
 from tritium.backends.nvidia.lowering.ptx import address, operands
 from tritium.backends.nvidia.lowering.thread import NvidiaThread
 from tritium.backends.nvidia.lowering.turns import MOST_PARTS, SLOTS, turn_of
@@ -19,8 +18,6 @@ from tritium.ir.llvm import I1, I32, I64, Patterns, Registers, Value
 
 patterns = Patterns()
 
-_RAISED = 0x5D3A_91C7_E40B_68F2
-_FLAG_BYTES = 128
 _WORDS = 4
 _WORDS_IN_FLIGHT, _OTHER_REGISTERS = 128, 40
 
@@ -33,7 +30,7 @@ class _Slots:
         self.words = [self._words_of(tile) for tile in tiles]
         self.stride = thread.group.warps * thread.lanes * _WORDS * I32.bytes  # between the vectors of one thread
         self.count = sum(map(len, self.words))
-        self.size = _FLAG_BYTES + self.count // _WORDS * self.stride
+        self.size = flags.BYTES + self.count // _WORDS * self.stride
         self.memory = thread.hidden_parameter(launch.Workspace(SLOTS * self.size))
 
     def _words_of(self, tile: Registers) -> Registers:
@@ -41,14 +38,12 @@ class _Slots:
         padding = [self.thread.encoded(tile[0].type, 0)] * (-len(tile) % (_WORDS * 32 // tile[0].type.bits))
         return self.thread.repack([*tile, *padding], I32)
 
-    def _flag(self, slot: Value) -> tuple[Value, Value]:
-        """Its address, and what it holds when it is raised."""
-        flag = self.memory + slot.zext(I64) * self.size
-        return flag, self.thread.cast("ptrtoint", flag, I64) ^ _RAISED
+    def _flag(self, slot: Value) -> Value:
+        return self.memory + slot.zext(I64) * self.size
 
     def _vectors(self, slot: Value) -> list[Value]:
-        first = self._flag(slot)[0] + self.thread.id * (_WORDS * I32.bytes)
-        return [first + offset for offset in range(_FLAG_BYTES, self.size, self.stride)]
+        first = self._flag(slot) + self.thread.id * (_WORDS * I32.bytes)
+        return [first + offset for offset in range(flags.BYTES, self.size, self.stride)]
 
     def fill(self, slot: Value) -> None:
         thread, words = self.thread, [word for tile in self.words for word in tile]
@@ -56,15 +51,13 @@ class _Slots:
             place, base = address(pointer, 0)
             thread.ptx(f"st.global.cg.v4.b32 {place}, {operands(1, 4)};", (), [base, *words[index * _WORDS :][:_WORDS]])
         thread.barrier()
-        thread.ptx("st.release.gpu.global.b64 [$0], $1;", (), self._flag(slot), when=thread.id.eq(0))
+        flags.raise_(thread, self._flag(slot), when=thread.id.eq(0))
 
     def wait(self, first: Value, count: Value) -> None:
         thread = self.thread
         with thread.when(thread.id < count):
-            flag, raised = self._flag(first + thread.id)
-            with thread.loop([]) as loop:
-                loop.repeat([], thread.ptx("ld.acquire.gpu.global.b64 $0, [$1];", [I64], [flag])[0].ne(raised))
-            thread.ptx("st.relaxed.gpu.global.b64 [$0], $1;", (), [flag, thread.constant(I64, 0)])
+            flags.wait(thread, flag := self._flag(first + thread.id))
+            flags.lower(thread, flag)
         thread.barrier()
 
     def read(self, slot: Value, exists: Value) -> Registers:

@@ -14,7 +14,7 @@ from tritium.backends.nvidia.passes.channels import slots_of
 from tritium.backends.nvidia.passes.registers import Demand, blocks_in_shared, divide
 from tritium.backends.nvidia.passes.scaled_mma import is_scaled_mma
 from tritium.backends.nvidia.passes.scales import stored_factors, stored_operands
-from tritium.backends.nvidia.passes.staged_stores import PIECE_BYTES, bytes_with_staging
+from tritium.backends.nvidia.passes.staged_stores import MAX_SLOTS, PIECE_BYTES, bytes_with_staging
 from tritium.backends.nvidia.passes.tensor_dots import WARPS, tensor_dots
 from tritium.backends.nvidia.passes.wgmma import ROWS, form_of, is_readable, reads_left_from_shared
 from tritium.ir.core import Module, Op, Region, Value
@@ -84,7 +84,8 @@ class Estimator:
         self.produced = list(gather.produced(self.kernel.body))
         self.stores = list(self.kernel.body.find(nvg.TmaStore))
         self.issued = tensor_dots(module) if has_roles else []
-        self.is_persistent = may_persist and bool(self.produced) and persistent.is_worthwhile(self.kernel)
+        self.is_persistent = may_persist and bool(self.produced) and persistent.is_worthwhile(module)
+        self.is_dealt = self.is_persistent and persistent.is_uneven(self.kernel)
         self.computes_on_tiles = any(map(_is_made_an_operand, self.produced))
         # Caches on the class would keep every kernel's module for ever.
         self.usage, self._dots = functools.cache(self._usage), functools.cache(self._find_dots)
@@ -136,12 +137,12 @@ class Estimator:
         return rings
 
     def _staging(self, plan: Plan) -> Iterator[Need]:
-        """Stores of one kind share theirs."""
-        starts: dict[object, Need] = {}
+        """Stores of one size share theirs."""
+        starts: dict[int, Need] = {}
         for store in self.stores:
             first = 0 if self._persists(plan) else self.timeline.position[ttg.outside_loops(store)]
             size = min(store.value.type.nbytes, plan.warps * PIECE_BYTES)
-            starts.setdefault((store.value.type.element, size), Need(size, first, self.timeline.end))
+            starts.setdefault(min(store.value.type.nbytes, MAX_SLOTS * size), Need(size, first, self.timeline.end))
         yield from starts.values()
 
 

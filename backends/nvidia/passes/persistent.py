@@ -2,8 +2,9 @@
 
     body(program_id)      =>      for id in range(block_id, programs, blocks): body(id)
 
-The launcher starts only as many blocks as the device holds at once. That gives up the hardware's load balancing, so
-it is done only where all programs do the same work, and never where programs could wait for one another.
+The launcher starts only as many blocks as the device holds at once, so this is never done where programs could wait for
+one another. It gives up the hardware's load balancing. Where programs differ in their work, `nvidia-deal-programs`
+makes up for that.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import re
 
 from tritium.backends.nvidia import nvg
+from tritium.backends.nvidia.chips import chip_of
 from tritium.backends.nvidia.passes.dependencies import dependencies
 from tritium.backends.nvidia.passes.gather import produced
 from tritium.ir.core import Builder, Module, Op, Value, i32, register_pass
@@ -27,7 +29,7 @@ from tritium.ir.tile.access.assumptions import assume
 def make_persistent(module: Module) -> None:
     """Adds the sizes of the user's grid as the last three parameters."""
     kernel = tt.kernel_of(module)
-    if not is_worthwhile(kernel):
+    if not is_worthwhile(module):
         return
     mark_persistent(module)
     ops = [op for op in kernel.body if not op.is_terminator]
@@ -48,13 +50,26 @@ def mark_persistent(module: Module) -> None:
     assume(module, [grid_size(0) * grid_size(1) * grid_size(2) < 2**30], "persistent")
 
 
-def is_worthwhile(kernel: tt.Func) -> bool:
+def is_worthwhile(module: Module) -> bool:
+    kernel = tt.kernel_of(module)
     ops = list(kernel.body.walk())
     if any(synchronises(op) or may_see_hardware(op) or isinstance(op, tt.Print | tt.Assert) for op in ops):
         return False
-    loads = [op for op in produced(kernel.body) if any(isinstance(a, scf.For) for a in op.ancestors())]
-    deciding = (op for load in loads for op in dependencies((), load))
-    return bool(loads) and not any(isinstance(op, tt.ProgramId | tt.Load | scf.While) for op in deciding)
+    depths = {len(scf.loops_around(load)) for load in _loads_in_loops(kernel)}
+    if not is_uneven(kernel):
+        return bool(depths)
+    # A kernel with nested loops fetches its next tile early as it is.
+    return depths == {1} and ttg.KernelInfo.of(module).blocks == 1 and chip_of(module).has("warpgroups")
+
+
+def _loads_in_loops(kernel: tt.Func) -> list[Op]:
+    return [op for op in produced(kernel.body) if any(isinstance(outer, scf.For) for outer in op.ancestors())]
+
+
+def is_uneven(kernel: tt.Func) -> bool:
+    """Whether programs may differ in how many tiles they load."""
+    deciding = (op for load in _loads_in_loops(kernel) for op in dependencies((), load))
+    return any(isinstance(op, tt.ProgramId | tt.Load | scf.While) for op in deciding)
 
 
 def may_see_hardware(op: Op) -> bool:

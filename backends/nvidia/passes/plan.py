@@ -63,6 +63,7 @@ class NvidiaPlanner(Planner[Plan]):
 
     def choose(self) -> tuple[Plan, str]:
         plan, reasons = self._with_enough_warps(self._options.num_warps)
+        plan = self._with_dealing(plan)
         usage = self.usage(plan)
         facts = [f"{plan.warps} warps", f"at most {plan.stages} stages", *self._units(plan)]
         facts += [f"about {usage.registers.anywhere} registers for tensors"]
@@ -72,6 +73,12 @@ class NvidiaPlanner(Planner[Plan]):
         estimator = self._estimator
         uses = {"the copy engine": estimator.produced or estimator.stores, "tensor memory": estimator.issued}
         return [unit for unit, is_used in uses.items() if is_used and plan.uses_tma]
+
+    def _with_dealing(self, plan: Plan) -> Plan:
+        """Drawing programs is worth its cost to a block that has no neighbour to hide its start and its end."""
+        dealt = plan._replace(may_persist=True)
+        is_alone = self.usage(plan).resident_blocks(self._chip, plan.warps) == 1
+        return dealt if self._estimator.is_dealt and plan.uses_tma and is_alone and self._fits(dealt) else plan
 
     def _with_enough_warps(self, warps: int) -> tuple[Plan, list[str]]:
         plan, reasons = self._with_best_copies(warps)
@@ -121,8 +128,9 @@ class NvidiaPlanner(Planner[Plan]):
 
     def _deepest(self, warps: int, uses_tma: bool) -> tuple[Plan, list[str]]:
         reasons: list[str] = []
+        shallowest = Plan(warps, 1, uses_tma, may_persist=not self._estimator.is_dealt)
         for stages in range(self._most_stages, 1, -1):
-            usage = self.usage(plan := Plan(warps, stages, uses_tma))
+            usage = self.usage(plan := shallowest._replace(stages=stages))
             if usage.shared > self._capacity and self._values_stages and self._fits(plan._replace(may_persist=False)):
                 return plan._replace(may_persist=False), ["a persistent kernel would have a stage less"]
             if usage.shared > self._capacity:
@@ -133,7 +141,7 @@ class NvidiaPlanner(Planner[Plan]):
                 reasons = [f"with {stages} stages, staging the stores would cost a second block"]
             else:
                 return plan, reasons
-        return Plan(warps, 1, uses_tma), reasons
+        return shallowest, reasons
 
 
 def _spills(usage: Usage) -> bool:

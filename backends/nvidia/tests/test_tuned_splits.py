@@ -86,23 +86,3 @@ def test_a_stored_result_has_its_splits(cuda, tmp_path):
         knobs.cache.dir = str(tmp_path)
         for times in ([5, 8, 9, 3], []):
             assert tuner(cuda, times, cache_results=True)[1]() == (32, True)
-
-
-def test_a_tile_is_cut_where_its_sums_may_not_be_split(cuda):
-    times = [5, 8, 2, 4, 9, 9]  # Each configuration, and then each one split and cut.
-
-    @tritium.autotune([Config({"N": n}) for n in (64, 128)], [], do_bench=lambda trial, quantiles: times.pop(0))
-    @tritium.jit
-    def tuned(c, a, K, N: tl.constexpr):
-        row, total = tl.arange(0, 16)[:, None] * N, tl.zeros((16, N), tl.float32)
-        for k in range(0, K, 64):
-            weights = tl.load(a + (k + tl.arange(0, 64))[:, None] * N + tl.arange(0, N))
-            total += tl.dot(tl.load(a + row + k + tl.arange(0, 64)), weights)
-        tl.store(c + row + tl.arange(0, N), total)
-
-    def blocks(**keywords):
-        kernel = tuned[(4,)](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), 64, **keywords)
-        assert "cp.async.bulk.tensor" in kernel.asm["ptx"] or keywords.keys() == {"split_sums"}
-        return cuda.launches[-1].grid[0]
-
-    assert [blocks(), blocks(split_sums=False), blocks(split_sums=False, tile_pieces=1)] == [64, 8, 4] and not times

@@ -104,7 +104,6 @@ def test_a_dropped_tuner_is_freed():
 def test_a_choice_that_reorders_sums_gives_way_as_soon_as_it_may_not(monkeypatch):
     kernel, allowed = stack(), [True]
     monkeypatch.setattr(spreading, "may_reorder", lambda: allowed[0])
-    monkeypatch.setattr(spreading.Spread, "reorders", True)  # The option that does is a vendor's.
     launch(kernel, 5)
     rival = spreading.Spread(kernel.configs[1], {"TUNED": 7})
     rival.fallback = kernel.configs[0]

@@ -1,10 +1,10 @@
-"""The autotuner's own candidates: a user's configuration, with options that spread its work over an idle device."""
+"""The autotuner's own candidates: a user's configuration, with options that share its sums among idle blocks."""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tritium import knobs
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tritium.compiler import CompiledKernel
 
 _TRIED = 2
-"""Of the fastest configurations, cut and split; and of those that would be the fastest on a full device, split."""
+"""Of the fastest configurations, and of those that would be the fastest on a full device."""
 _PROMISE = 1.1
 """By this a candidate would have to win if sharing its last wave were free."""
 _MARGIN = 1.02
@@ -29,7 +29,7 @@ class Spread(Config):
 
     __slots__ = ("origin", "options", "fallback")
     fallback: Config
-    """Once this one is chosen: the fastest that keeps the order of sums, for the launches that this does not suit."""
+    """Once this one is chosen: the fastest of the user's, for the launches that this does not suit."""
 
     def __init__(self, origin: Config, options: Mapping[str, Any]) -> None:
         self.__dict__, self.origin, self.options = vars(origin), origin, dict(options)
@@ -37,20 +37,16 @@ class Spread(Config):
     def all_kwargs(self) -> dict[str, Any]:
         return super().all_kwargs() | self.options
 
-    @property
-    def reorders(self) -> bool:
-        return "split_sums" in self.options
-
     def suits(self, keywords: Collection[str]) -> bool:
         """Whether a launch with these keywords may use it just now."""
-        return (not self.reorders or may_reorder()) and self.options.keys().isdisjoint(keywords)
+        return may_reorder() and self.options.keys().isdisjoint(keywords)
 
     def or_fallback(self, keywords: Collection[str]) -> Config:
-        return next(each for each in with_fallbacks(self) if not isinstance(each, Spread) or each.suits(keywords))
+        return self if self.suits(keywords) else self.fallback
 
 
 def with_fallbacks(config: Config) -> list[Config]:
-    return [config, *with_fallbacks(config.fallback)] if isinstance(config, Spread) else [config]
+    return [config, config.fallback] if isinstance(config, Spread) else [config]
 
 
 def may_reorder() -> bool:
@@ -64,28 +60,25 @@ def propose(
     """The few that are worth timing. An option that the user has given, either way, is left alone."""
     times, ideal_times, fastest = {}, {}, min(map(trials.median, timings.values()))
     for config, (plan, kernel) in timed.items():
-        backend, time = make_backend(plan.target), trials.median(timings[config])
-        if type(config) is not Config or math.isinf(time) or not backend.spreading_options(kernel.compilation, 2):
+        offers, time = make_backend(plan.target).spreading_options(kernel.compilation), trials.median(timings[config])
+        if type(config) is not Config or math.isinf(time) or not offers:
             continue
         programs = max(1, math.prod(trials.grid_of(plan, {**arguments, **config.all_kwargs()})))
         multiprocessors = plan.driver.get_device_properties(plan.device)["multiprocessor_count"]
         ideal_time = time * programs / (programs + -programs % multiprocessors)
-        for options in backend.spreading_options(kernel.compilation, multiprocessors // programs):
+        for options in offers:
             candidate = Spread(config, options)
             if _PROMISE * ideal_time < fastest and candidate.suits([*plan.options, *plan.function.arg_names]):
                 times[candidate], ideal_times[candidate] = time, ideal_time
-    cuts, splits = ([each for each in times if each.reorders == reorders] for reorders in (False, True))
-    rankings = (cuts, times), (splits, times), (splits, ideal_times)
-    best = {each for group, table in rankings for each in sorted(group, key=table.__getitem__)[:_TRIED]}
+    best = {each for table in (times, ideal_times) for each in sorted(table, key=table.__getitem__)[:_TRIED]}
     return [candidate for candidate in times if candidate in best]
 
 
-def winners(timings: Mapping[Config, Any], fastest: Config, keywords: Collection[str]) -> Iterator[Spread]:
-    """Each has beaten the one before, from the user's `fastest` on. Only the last may reorder."""
+def winner(timings: Mapping[Config, Any], fastest: Config, keywords: Collection[str]) -> Spread | None:
+    """The one that has beaten the user's `fastest`, if any has."""
     times = {config: trials.median(timing) for config, timing in timings.items()}
-    for reorders in (False, True):
-        rivals = [each for each in times if isinstance(each, Spread) and each.reorders == reorders]
-        best = min(rivals, key=times.__getitem__, default=None)
-        if best is not None and best.suits(keywords) and (_MARGIN if reorders else 1) * times[best] < times[fastest]:
-            best.fallback, fastest = fastest, best
-            yield best
+    best = min((each for each in times if isinstance(each, Spread)), key=times.__getitem__, default=None)
+    if best is None or not best.suits(keywords) or _MARGIN * times[best] >= times[fastest]:
+        return None
+    best.fallback = fastest
+    return best

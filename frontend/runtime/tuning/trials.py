@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tritium import knobs
 from tritium.backends.launch import Grid
 from tritium.errors import AssemblerError, AutotunerError, OutOfResources
+from tritium.launcher.executable import advising_guards
 from tritium.launcher.launch import make_grid
 from tritium.runtime.plan import Plan, on_warmup
 
 if TYPE_CHECKING:
     from tritium.compiler import CompiledKernel
+    from tritium.runtime.config import Config
 
 T = TypeVar("T")
 
@@ -91,6 +93,21 @@ def compile_all(name: str, plans: Sequence[Plan]) -> list[CompiledKernel | None]
         return [None if isinstance(future.exception(), misfits()) else future.result() for future in steps]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def compile_alternatives(kernels: Mapping[Config, tuple[Plan, CompiledKernel]], arguments: Mapping[str, Any]) -> None:
+    """Together, those that the trials would otherwise compile one by one. Any error is left for them to meet."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from tritium.compiler import workers
+
+    with ThreadPoolExecutor(knobs.compilation.processes) as pool:
+        for config, (plan, kernel) in kernels.items():
+            if guards := advising_guards(kernel.launch, plan.driver, plan.device):
+                grid = grid_of(plan, {**arguments, **config.all_kwargs()})
+                values = [value for leaf in plan.specialization.leaves for value in leaf.values]
+                if options := next((guard.fallback for guard in guards if not guard.holds(values, grid)), None):
+                    pool.submit(kernel.variant, options, lowering=workers.lower)
 
 
 def fits(plan: Plan) -> bool:

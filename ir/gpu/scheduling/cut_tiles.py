@@ -10,13 +10,15 @@ Each element is still summed by one block, in the same order and by the same kin
 from __future__ import annotations
 
 import contextlib
+from dataclasses import dataclass
 
-from tritium.ir.core import Builder, Effect, Module, register_pass
-from tritium.ir.expressions import grid_size
+from tritium.ir.core import Builder, Effect, Fact, Module, register_pass
+from tritium.ir.expressions import Expr, grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.scheduling.clusters import BlockParts, Write, independent_writes
-from tritium.ir.tile import arith, build, tt
+from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.assumptions import assume
+from tritium.ir.tile.access.ranges import Ranges
 from tritium.ir.tile.choices import unmoved
 from tritium.ir.tile.pipeline import clean_up
 from tritium.ir.tile.twins import NoTwin
@@ -24,9 +26,29 @@ from tritium.ir.tile.twins import NoTwin
 _SMALLEST = 64, 32
 """With fewer rows a dot gets another instruction, and with fewer columns little less to load."""
 _MOST_PROGRAMS = 2**20
+_FEWEST_STEPS = 16
+"""A shorter loop is over in a few microseconds, which is not worth compiling it again."""
 
 
-def halvings(kernel: tt.Func) -> list[int]:
+@dataclass(frozen=True)
+class Cuttable(Fact, key="ttg.cuttable"):
+    """On a module: `cut_tiles` could make up to so many pieces. That may pay in the launches that are `long`."""
+
+    pieces: int
+    long: Expr
+
+
+def note_cuts(module: Module) -> None:
+    kernel = tt.kernel_of(module)
+    loop = next((loop for loop in map(scf.loop_around, kernel.body.find(tt.Dot)) if isinstance(loop, scf.For)), None)
+    if loop is None or not (dims := _halvings(kernel)) or _tile_write(kernel) is None:
+        return
+    lower, upper, step = map(Ranges(kernel, speculate=True).interval, (loop.lower, loop.upper, loop.step))
+    if lower and upper and step and (long := upper.high - lower.low >= _FEWEST_STEPS * step.low).high:
+        Cuttable(1 << len(dims), long).attach(module)
+
+
+def _halvings(kernel: tt.Func) -> list[int]:
     """The dimensions along which the tile may be halved, one after the other. Each time it is the longer."""
     dots = list(kernel.body.find(tt.Dot))
     operands = [unmoved(operand) for dot in dots for operand in (dot.a, dot.b)]
@@ -42,16 +64,20 @@ def halvings(kernel: tt.Func) -> list[int]:
     return [dim for _, dim in sorted(steps, reverse=True)]
 
 
+def _tile_write(kernel: tt.Func) -> Write | None:
+    """The kernel's one write, if that is of its product's tile."""
+    writes, shape = independent_writes(kernel), next(kernel.body.find(tt.Dot)).c.type.shape
+    return writes[0] if len(writes) == 1 and writes[0].value.type.shape == shape else None
+
+
 @register_pass("cut-tiles", takes=ttg.Phase.SIMPLE)
 def cut_tiles(module: Module, pieces: int = 2) -> None:
     """Makes at most so many pieces, if the kernel's one write is the store of its product's tile."""
     kernel = tt.kernel_of(module)
-    dims, writes = halvings(kernel)[: pieces.bit_length() - 1], independent_writes(kernel)
-    if not dims or len(writes) != 1:
+    dims = _halvings(kernel)[: pieces.bit_length() - 1]
+    if not dims or (write := _tile_write(kernel)) is None:
         return
-    b, (write,) = Builder.at_start(kernel.body), writes
-    if write.value.type.shape != next(kernel.body.find(tt.Dot)).c.type.shape:
-        return
+    b = Builder.at_start(kernel.body)
     piece = b.insert(ttg.Piece(1))
     shifted = [build.with_constant(b, arith.ShRUI, piece.result, position) for position in range(len(dims))]
     with contextlib.suppress(NoTwin):

@@ -20,7 +20,6 @@ from tritium.ir.core import Builder, Effect, Fact, Module, Op, Region, Remark, V
 from tritium.ir.expressions import grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
-from tritium.ir.gpu.scheduling.cut_tiles import halvings
 from tritium.ir.gpu.scheduling.program_loop import loop_over_programs
 from tritium.ir.gpu.scheduling.running_peaks import RunningPeak, find_running_peak
 from tritium.ir.gpu.scheduling.stages import trip_count
@@ -40,14 +39,11 @@ _LATENCY_BYTES = 64 << 10
 class LongSum(Fact, key="ttg.long_sum"):
     """On a module: `split_sums` would apply, to a loop that may be long enough to gain."""
 
-    most_pieces: int = 1
-    """That `cut_tiles` might make instead."""
-
 
 def note_long_sum(module: Module) -> None:
-    loop = divisible_loop(kernel := tt.kernel_of(module))
+    loop = divisible_loop(tt.kernel_of(module))
     if loop is not None and most_trips(loop, whole=True) >= _FEWEST_STEPS:
-        LongSum(1 << len(halvings(kernel))).attach(module)
+        LongSum().attach(module)
 
 
 @register_pass("split-sums", takes=ttg.Phase.ANNOTATED)

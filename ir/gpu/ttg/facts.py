@@ -89,7 +89,7 @@ class IndependentIterations(Fact, key="ttg.independent"):
     """The iterations of this loop are separate programs, which promise each other no order in global memory."""
 
     def verify(self, op: Op) -> None:
-        op.require(isinstance(op, scf.For), "is no `for` loop")
+        op.require(isinstance(op, scf.For | scf.While), "is no loop")
 
 
 @dataclass(frozen=True)

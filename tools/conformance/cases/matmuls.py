@@ -447,23 +447,29 @@ def tile_pieces(device, tile, style, pieces):
 
 
 @triton.jit
-def _linear(c, x, w, M, BM: tl.constexpr):
+def _linear(c, x, w, M, K, x_row, w_row, w_column, BM: tl.constexpr):
     row = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     column, inner = tl.program_id(1) * 128 + tl.arange(0, 128)[None, :], tl.arange(0, 64)
     total = tl.zeros((BM, 128), tl.float32)
-    for k in range(0, 256, 64):
-        tokens = tl.load(x + row % M * 256 + k + inner[None, :])
-        total = tl.dot(tokens, tl.load(w + column * 256 + k + inner[:, None]), total)
+    for k in range(0, K, 64):
+        tokens = tl.load(x + row % M * x_row + k + inner[None, :])
+        total = tl.dot(tokens, tl.load(w + column * w_column + (k + inner[:, None]) * w_row), total)
     tl.store(c + row * tl.num_programs(1) * 128 + column, total, row < M)
 
 
-@case("dot", "split_sums", rows=(16, 128))
-def a_row_keeps_its_bits_in_a_cut_tile_and_alone(device, rows):
-    x, w = device.random.normal(size=(2, 256, 256)).astype("float16")
-    whole, cut, alone = (blank("float32", (2 * rows, 256)) for _ in range(3))
-    device.launch(_linear, (2, 2), whole, x, w, 2 * rows, rows)
-    device.launch(_linear, (2, 2), cut, x, w, 2 * rows, rows, tile_pieces=4)
-    device.launch(_linear, (1, 2), alone, x, w, 1, rows)
+@case("dot", "split_sums", rows=(16, 128), weights=("rows", "columns", "odd rows", "spaced"), warps=(4, 8))
+def a_row_keeps_its_bits_in_a_cut_tile_and_alone(device, rows, weights, warps):
+    """A small grid of a long product is also cut without being asked."""
+    depth = 1024 if device.has_own_memory else 128
+    strides = {"rows": (256, 1), "columns": (1, depth), "odd rows": (257, 1), "spaced": (512, 2)}[weights]
+    x, w = device.random.normal(size=(2, 512, depth)).astype("float16")
+
+    def product_of(count, **options):
+        c, grid = blank("float32", (count, 256)), (triton.cdiv(count, rows), 2)
+        device.launch(_linear, grid, c, x, w, count, depth, depth, *strides, rows, num_warps=warps, **options)
+        return c
+
+    whole = product_of(2 * rows, tile_pieces=1)
     assert np.isfinite(whole).all()
-    assert_same(cut, whole)
-    assert_same(alone[0], whole[0])
+    assert_same(product_of(2 * rows, tile_pieces=4), whole)
+    assert_same(product_of(1), whole[:1])

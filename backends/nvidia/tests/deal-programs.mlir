@@ -1,0 +1,32 @@
+// RUN: triton-opt --simplify='target=cuda:90 keep_descriptors=true' --nvidia-use-tma --nvidia-make-persistent --nvidia-select-wgmma --select-dots --nvidia-specialize-warps --assign-layouts --nvidia-schedule-wgmma --nvidia-deal-programs %s | filecheck %s
+
+// Each program has a loop of another length. The producer draws the next program, and both roles go on with that.
+// CHECK-LABEL: "producer"
+// CHECK: nvg.reset_tickets
+// CHECK-NEXT: scf.while
+// CHECK: nvg.tma_copy
+// CHECK: %[[DRAWN:.*]] = nvg.next_program {{.*}}draws = true
+// CHECK-NEXT: scf.yield %[[DRAWN]]
+// CHECK-LABEL: "consumer"
+// CHECK: scf.while
+// CHECK: nvg.tma_store
+// CHECK-NEXT: %[[TOLD:.*]] = nvg.next_program {{[^{]*}} : i32
+// CHECK-NEXT: scf.yield %[[TOLD]]
+tt.func public @kernel(%a: !tt.ptr<f16>, %b: !tt.ptr<f16>, %c: !tt.ptr<f32>, %n: i32, %stride: i64) {
+  %c0 = arith.constant 0 : i32
+  %c64 = arith.constant 64 : i32
+  %one = arith.constant 1 : i64
+  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+  %left = tt.make_tensor_descriptor %a, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %right = tt.make_tensor_descriptor %b, [%n, %n], [%stride, %one] : <f16>, <tensor<64x64xf16>>
+  %out = tt.make_tensor_descriptor %c, [%n, %n], [%stride, %one] : <f32>, <tensor<64x64xf32>>
+  %row = tt.get_program_id x : i32
+  %total = scf.for %k = %c0 to %row step %c64 iter_args(%sum = %zero) -> (tensor<64x64xf32>) : i32 {
+    %x = tt.descriptor_load %left[%row, %k] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %y = tt.descriptor_load %right[%k, %c0] : !tt.tensordesc<tensor<64x64xf16>> -> tensor<64x64xf16>
+    %next = tt.dot %x, %y, %sum : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>
+    scf.yield %next : tensor<64x64xf32>
+  }
+  tt.descriptor_store %out[%row, %c0], %total : !tt.tensordesc<tensor<64x64xf32>>, tensor<64x64xf32>
+  tt.return
+}

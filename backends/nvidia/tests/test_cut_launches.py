@@ -1,0 +1,58 @@
+"""When a plain launch cuts its tiles, on the stand-in's 132 multiprocessors."""
+
+import pytest
+
+import tritium
+import tritium.language as tl
+from tritium import Config, knobs
+from tritium.backends.nvidia.tests import stand_in
+
+
+@pytest.fixture
+def cuda(folder):
+    with stand_in.installed(folder) as library:
+        yield library
+
+
+def product(c, a, K, N: tl.constexpr):
+    row, total = (tl.program_id(0) * 16 + tl.arange(0, 16))[:, None] * N, tl.zeros((16, N), tl.float32)
+    for k in range(0, K, 64):
+        weights = tl.load(a + (k + tl.arange(0, 64))[:, None] * N + tl.arange(0, N))
+        total += tl.dot(tl.load(a + row + k + tl.arange(0, 64)), weights)
+    tl.store(c + row + tl.arange(0, N), total)
+
+
+def blocks(cuda, kernel, programs, depth=1024, **keywords):
+    """Of two launches, since the second takes the short way."""
+    for _ in range(2):
+        kernel[(programs,)](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), depth, **keywords)
+    assert cuda.launches[-1].grid == cuda.launches[-2].grid
+    return cuda.launches[-1].grid[0]
+
+
+def test_a_long_product_gets_as_many_pieces_as_have_a_multiprocessor(cuda):
+    kernel = tritium.jit(product)
+    assert [blocks(cuda, kernel, programs, N=128) for programs in (1, 33, 34, 66, 67, 1)] == [4, 132, 68, 132, 67, 4]
+    assert blocks(cuda, kernel, 3, depth=960, N=128) == 3
+    assert [blocks(cuda, kernel, 3, N=128, tile_pieces=pieces) for pieces in (1, 2)] == [3, 6]
+
+
+def test_a_cut_that_may_not_be_compiled_is_done_without(cuda, tmp_path):
+    kernel = tritium.jit(product)
+    with knobs.cache.scope(), knobs.compilation.scope():
+        knobs.cache.dir = str(tmp_path)
+        assert blocks(cuda, kernel, 100, N=64) == 100
+        knobs.compilation.forbid = True
+        assert blocks(cuda, kernel, 2, N=64) == 2
+
+
+def test_the_tuner_times_what_would_run(cuda):
+    timed = []
+
+    def timer(trial, quantiles):
+        trial()
+        timed.append(cuda.launches[-1].grid[0])
+        return 1 / len(timed)
+
+    tuned = tritium.autotune([Config({"N": n}) for n in (64, 128)], [], do_bench=timer)(tritium.jit(product))
+    assert blocks(cuda, tuned, 4, split_sums=False) == 16 and timed == [8, 16]
