@@ -7,6 +7,7 @@ counts on `vmcnt` like any load. No copy is ever behind a branch, so each wave h
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tritium.backends.amd.lowering import waits
 from tritium.backends.amd.lowering.buffers import vectors
@@ -17,13 +18,14 @@ from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import apply, log2, span
 from tritium.ir.llvm.conversion.memory import masks_of
 from tritium.ir.llvm.patterns import DECLINE, Decline, Patterns, Registers
-from tritium.ir.llvm.types import GLOBAL, I1, I16, I32
+from tritium.ir.llvm.types import I1, I16, I32
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
 
 patterns = Patterns()
 
-_ZEROS = "@tritium_zeros"
+_ARITHMETIC = 0x40F
+"""The instructions that may pass a scheduling barrier: scalar, vector, matrix and transcendental ones."""
 _REACH = 1 << 16
 
 
@@ -77,18 +79,25 @@ def copy_from_buffer(op: BufferCopy, thread: AmdThread) -> None:
 
 @patterns.lower(DirectCopy)
 def copy_from_pointers(op: DirectCopy, thread: AmdThread) -> None:
-    """A lane that is masked copies from a constant of zeros.
-
-    LLVM counts these copies among the accesses to LDS when it places a wait. None of those is left pending across them.
+    """These count on `vmcnt` alone (the manual, 10.4), but LLVM 22 counts them on `lgkmcnt` too, and so would wait too
+    little for an older access to LDS (llvm-project pull request 179305). None is left pending across them.
     """
-    thread.order_accesses()
-    waits.for_lds(thread, thread.chip)
-    thread.unit.symbols[_ZEROS] = f"{_ZEROS} = private addrspace(1) constant [16 x i8] zeroinitializer, align 16"
     pointers, policy = thread[op.ptr], thread.i32(thread.chip.streaming_policy * op.streaming)
     masks = masks_of(thread, op.mask, len(pointers))
-    for (first, *_), target in zip(op.source_layout.groups(copied_bits(op)), _targets(op, thread), strict=True):
-        source = masks[first].select(pointers[first], Value(thread, GLOBAL, _ZEROS))
-        thread.copy_to_lds("llvm.amdgcn.global.load.lds", source, target, _width(op, thread), thread.i32(0), policy)
+    sources = [thread.or_zeros(pointers[r], masks[r]) for r, *_ in op.source_layout.groups(copied_bits(op))]
+    with _apart_from_lds(thread):
+        waits.for_lds(thread, thread.chip)
+        for source, target in zip(sources, _targets(op, thread), strict=True):
+            thread.copy_to_lds("llvm.amdgcn.global.load.lds", source, target, _width(op, thread), thread.i32(0), policy)
+
+
+@contextmanager
+def _apart_from_lds(thread: AmdThread) -> Iterator[None]:
+    """An exchange between lanes counts as an access to LDS, though it touches no memory and so passes a fence."""
+    thread.order_accesses()
+    thread.call_void("llvm.amdgcn.sched.barrier", thread.i32(_ARITHMETIC))
+    yield
+    thread.call_void("llvm.amdgcn.sched.barrier", thread.i32(_ARITHMETIC))
     thread.order_accesses()
 
 

@@ -19,12 +19,13 @@ from tritium.ir.gpu.size import largest_tile
 from tritium.ir.gpu.ttg import Fill, KernelInfo, Mma
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.portable import PortableThread
-from tritium.ir.llvm.types import BF16, F16, F32, I32, I64, Type, pointer, vector
+from tritium.ir.llvm.types import BF16, F16, F32, GLOBAL, I32, I64, Type, pointer, vector
 from tritium.ir.llvm.unit import Unit, escape
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
 
 _LDS = pointer(3, 32)
+_ZEROS = "@tritium_zeros"
 _SIMDS, _MOST_WAVES = 4, 8
 """Of a compute unit, and of each of those, on CDNA."""
 _LARGE_LOAD = 32  # registers
@@ -227,8 +228,18 @@ class AmdThread(PortableThread):
     def load_global(self, op: tt.Load, pointer: Value, mask: Value, other: Registers) -> Registers:
         type = vector(other[0].type, len(other))
         volatile = "volatile " * (op.is_volatile or op.cache == "cv")
-        instruction = f"load {volatile}{type}, {pointer}, align {type.bytes}{self._streaming(op.cache in ('cg', 'cs'))}"
-        return self.unpack(self.branch(mask, lambda: [self.effect(type, instruction)], lambda: [self.pack(other)])[0])
+        source, hint = self.or_zeros(pointer, mask), self._streaming(op.cache in ("cg", "cs"))
+        data = self.effect(type, f"load {volatile}{type}, {source}, align {type.bytes}{hint}")
+        if any(x.constant != 0 and not x.is_undefined for x in other):
+            data = mask.select(data, self.pack(other))
+        return self.unpack(data)
+
+    def or_zeros(self, pointer: Value, mask: Value) -> Value:
+        """A masked lane reads a constant. After a branch round a load, LLVM could not count what is in flight."""
+        if mask.constant:
+            return pointer
+        self.unit.symbols[_ZEROS] = f"{_ZEROS} = private addrspace(1) constant [16 x i8] zeroinitializer, align 16"
+        return mask.select(pointer, Value(self, GLOBAL, _ZEROS))
 
     def store_global(self, op: tt.Store, pointer: Value, values: Registers, mask: Value) -> None:
         with self.when(mask):
