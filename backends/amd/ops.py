@@ -137,7 +137,7 @@ class Advance(Op, name="amdg.advance"):
 
 
 class Uniform(Op, name="amdg.uniform"):
-    """An i32 that is equal in all lanes, in a scalar register."""
+    """An i32 or a pointer that is equal in all lanes, in scalar registers."""
 
     src: Value
 

@@ -16,7 +16,7 @@ from tritium.ir.llvm.values import Value
 patterns = Patterns()
 
 _DESCRIPTOR = pointer(8, 128)
-_SIZE = _OUT_OF_RANGE = 2 * BUFFER_BIAS
+_SIZE = _OUT_OF_RANGE = BUFFER_BIAS + (1 << 31)
 # The last word of a descriptor: 32-bit float data, and on RDNA a range check of the offset alone.
 _FLAGS, _RDNA_FLAGS = 7 << 12 | 4 << 15, 1 << 24 | 3 << 28
 
@@ -80,4 +80,8 @@ def advance(op: Advance, thread: AmdThread) -> Registers:
 
 @patterns.lower(Uniform)
 def uniform(op: Uniform, thread: AmdThread) -> Registers:
-    return [thread.call("llvm.amdgcn.readfirstlane.i32", I32, thread.scalar(op.src), pure=True)]
+    value = thread.scalar(op.src)
+    bits = value.bitcast(integer(value.type.bits))
+    return [
+        thread.call(f"llvm.amdgcn.readfirstlane.{bits.type.suffix}", bits.type, bits, pure=True).bitcast(value.type)
+    ]

@@ -4,12 +4,15 @@
     %v = tt.load %p, %mask           =>    %v = amdg.buffer_load %x, %o, %mask
 
 Offsets are computed modulo 2^32. That is exact whenever the address lies in the argument's storage and the storage is
-small, whatever the signs and sizes of the terms; a launch guard sees to the second, argument by argument.
+small, whatever the signs and sizes of the terms; a launch guard sees to the second, argument by argument. An
+offset that may lead to another storage keeps its pointers (see `distances`).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import functools
+import operator
+from collections.abc import Iterator
 
 from tritium.backends.amd.ops import (
     BUFFER_BIAS,
@@ -22,7 +25,7 @@ from tritium.backends.amd.ops import (
     Nearby,
     Uniform,
 )
-from tritium.backends.amd.passes.distances import arguments_of
+from tritium.backends.amd.passes.distances import Steps, steps_in
 from tritium.ir import expressions
 from tritium.ir.core import Builder, Module, Op, PointerType, Value, erase_dead, i8, i32, register_pass
 from tritium.ir.expressions import Expr, storage_bytes
@@ -34,10 +37,12 @@ from tritium.ir.tile.access.assumptions import assume
 
 _MOVES = (tt.Splat, tt.Broadcast, tt.ExpandDims, tt.Reshape, tt.Trans, tt.Bitcast, ttg.ConvertLayout, arith.Select)
 _CONTROL = (scf.For, scf.While, scf.Yield, scf.Condition)
+_Parts = tuple[tt.Splat, Value, int]
+"""A single pointer, a tensor of offsets from it, and their unit."""
 _FEW_BYTES = 16
 """For one vector, an addition in each lane costs less than a new descriptor."""
 _NEAR_BYTES = 1 << 26
-"""A 32-bit argument is often a size that exceeds a small storage. As a distance, one up to this stays in reach."""
+"""An argument is often a size that exceeds a small storage. As a distance, one up to this stays in reach."""
 
 
 @register_pass("amd-use-buffers", takes=ttg.Phase.ORDERED)
@@ -49,20 +54,27 @@ def use_buffers(module: Module, plain_pointers: int = 0) -> None:
     for argument in kernel.body.args:
         if isinstance(argument.type, PointerType) and argument.users and not plain_pointers >> argument.index & 1:
             family = _family(argument, groups)
-            strides = arguments_of(value.op.offset for value in family if isinstance(value.op, tt.AddPtr))
-            if strides is not None and _is_closed(family, argument, groups) and _gains(family):
-                _convert(argument, family, ops)
-                assume(module, _reaches(argument, strides), "plain_pointers", plain_pointers | 1 << argument.index)
+            if not (_is_closed(family, argument, groups) and _gains(family)):
+                continue
+            users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
+            steps = steps_in((op.offset, op.pointee.itemsize) for op in users if isinstance(op, tt.AddPtr))
+            if steps is not None and steps.pop((), 0) <= BUFFER_LIMIT:
+                _convert(argument, family, users)
+            elif not _convert_nearby(users):
+                continue
+            guards = _reaches(argument, steps or {})
+            assume(module, guards, "plain_pointers", plain_pointers | 1 << argument.index)
     erase_dead(kernel.body)
 
 
-def _reaches(base: Value, strides: Iterable[Value]) -> Iterator[Expr]:
-    """A descriptor reaches the whole storage, and no argument is so large as to lead far out of it."""
+def _reaches(base: Value, steps: Steps) -> Iterator[Expr]:
+    """A descriptor reaches the whole storage, and no step is so large as to lead far out of it."""
     yield storage_bytes(base.index) <= BUFFER_LIMIT
     itemsize = tt.pointee_of(base.type).itemsize
-    for stride in sorted(strides, key=lambda stride: stride.index):
-        most = storage_bytes(base.index).max(_NEAR_BYTES * (stride.type.bits < 64)) // itemsize
-        yield (expressions.argument(stride.index) <= most) & (0 - most <= expressions.argument(stride.index))
+    for positions, size in sorted(steps.items()):
+        step = functools.reduce(operator.mul, map(expressions.argument, positions))
+        most = (storage_bytes(base.index).max(_NEAR_BYTES) // itemsize).min(int(BUFFER_LIMIT / max(size, 1)))
+        yield (step <= most) & (0 - most <= step)
 
 
 def _is_pointer(value: Value) -> bool:
@@ -109,8 +121,7 @@ def _gains(family: set[Value]) -> bool:
     return any(not isinstance(op, tt.Load) or op.mask or op.ptr.type.shape for op in accesses)
 
 
-def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
-    users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
+def _convert(argument: Value, family: set[Value], users: list[Op]) -> None:
     strides = {op: op.pointee.itemsize for op in users if isinstance(op, tt.AddPtr)}
     parts = {op: found for op in users if Nearby.find(op) and (found := _moving_parts(op.operands[0]))}
     argument.replace_with(arith.constant(Builder.after_value(argument), BUFFER_BIAS, i32))
@@ -125,28 +136,49 @@ def _convert(argument: Value, family: set[Value], ops: list[Op]) -> None:
             op.src = b(Advance(op.src))
         elif isinstance(op, tt.Bitcast):
             op.replace_with(op.src)
-        elif isinstance(op, tt.Load):
-            apply_other(op)
-            load = BufferLoad(*place, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
-            load.attrs = op.attrs
-            op.replace_with(b(load))
-        elif isinstance(op, tt.Store):
-            store = b.insert(BufferStore(*place, *_split_mask(b, op.mask), op.cache == "cs", op.value))
-            store.attrs = op.attrs
-            op.erase()
-        elif isinstance(op, DirectCopy):
-            copy = b.insert(BufferCopy(*place, *_split_mask(b, op.mask), op.streaming, op.buffer))
-            copy.attrs = op.attrs
-            op.erase()
+        else:
+            _access(op, *place)
 
 
-def _moving_parts(pointers: Value) -> tuple[tt.Splat, Value, int] | None:
-    """The single pointer, the offsets and their unit, if a loop moves only the first, and a lane has many offsets."""
+def _convert_nearby(users: list[Op]) -> bool:
+    """Gives each access that its author made a buffer access a descriptor at its own pointer, wherever that leads."""
+    parts = {op: found for op in users if Nearby.find(op) and (found := _parts(op.operands[0]))}
+    for op, (single, offsets, unit) in parts.items():
+        _access(op, Builder.before(op)(Uniform(single.src)), _from_bias(offsets, unit))
+    return bool(parts)
+
+
+def _access(op: Op, *place: Value) -> None:
+    """Replaces an access by one at `place`, which is a base and offsets."""
+    b = Builder.before(op)
+    if isinstance(op, tt.Load):
+        apply_other(op)
+        load = BufferLoad(*place, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
+        load.attrs = op.attrs
+        op.replace_with(b(load))
+    elif isinstance(op, tt.Store):
+        store = b.insert(BufferStore(*place, *_split_mask(b, op.mask), op.cache == "cs", op.value))
+        store.attrs = op.attrs
+        op.erase()
+    elif isinstance(op, DirectCopy):
+        copy = b.insert(BufferCopy(*place, *_split_mask(b, op.mask), op.streaming, op.buffer))
+        copy.attrs = op.attrs
+        op.erase()
+
+
+def _parts(pointers: Value) -> _Parts | None:
     if isinstance(pointers.op, tt.AddPtr) and isinstance(single := pointers.op.ptr.op, tt.Splat):
-        offsets, loop = pointers.op.offset, single.src.region.owner
-        unit, is_fixed = pointers.op.pointee.itemsize, offsets.region is not single.src.region
+        return single, pointers.op.offset, pointers.op.pointee.itemsize
+    return None
+
+
+def _moving_parts(pointers: Value) -> _Parts | None:
+    """The parts, if a loop moves only the single pointer, and a lane has many offsets."""
+    if parts := _parts(pointers):
+        single, offsets, unit = parts
+        loop, is_fixed = single.src.region.owner, offsets.region is not single.src.region
         if isinstance(loop, scf.For | scf.While) and is_fixed and len(offsets.type.layout.indices) * unit > _FEW_BYTES:
-            return single, offsets, unit
+            return parts
     return None
 
 
@@ -154,8 +186,12 @@ def _from_own_pointer(b: Builder, argument: Value, single: tt.Splat, offsets: Va
     """The descriptor moves with the pointer, so the loop adds nothing to each lane's offsets."""
     distance = build.with_constant(b, arith.SubI, single.src, BUFFER_BIAS)
     start = b(tt.AddPtr(b(tt.Bitcast(argument, PointerType(i8))), b(Uniform(distance))))
-    outside = Builder.after_value(offsets)
-    return start, build.with_constant(outside, arith.AddI, _in_bytes(outside, offsets, unit), BUFFER_BIAS)
+    return start, _from_bias(offsets, unit)
+
+
+def _from_bias(offsets: Value, unit: int) -> Value:
+    b = Builder.after_value(offsets)
+    return build.with_constant(b, arith.AddI, _in_bytes(b, offsets, unit), BUFFER_BIAS)
 
 
 def _in_bytes(b: Builder, offset: Value, stride: int) -> Value:

@@ -1,36 +1,113 @@
-"""Tells an offset that stays in its argument's storage from one that may be the distance to another tensor."""
+"""Tells an offset that stays in its argument's storage from one that may be the distance to another tensor.
+
+Program ids, ranges and the rounds of a loop count steps through one tensor. What could leap to another is the size of a
+step, so an offset is reduced to its steps, each a constant times some arguments:
+
+    (pid * 64 + arange(0, 64)) * stride + first * size        64 * stride, first * size
+
+A launch can check those. It cannot check a number that comes from memory or from a pointer.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tritium.ir.core import IntType, Value
+from tritium.ir.core import IntType, Op, Value
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import flow, tt
+from tritium.ir.tile import arith, flow, scf, tt
+from tritium.ir.tile.folds.integers import integer_of
+
+Steps = dict[tuple[int, ...], float]
+"""For each product of arguments, which are given by their positions, the largest constant that multiplies it."""
+
+_COUNT: Steps = {(): 1}
+_MOST_STEPS = 32
+_MAX_DEPTH, _MAX_VISITS = 100, 10_000
+_SMALL = 1 << 16
+"""A mask or a modulus up to this is a fair bound on its result, wherever the number came from."""
+_SHRINKING = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.ShRSI, arith.ShRUI)
 
 
-def arguments_of(offsets: Iterable[Value]) -> set[Value] | None:
-    """The arguments that the offsets are computed from, which a launch can check. None if that is not enough.
+class _Unknown(Exception):
+    pass
 
-    A number from memory that has 32 bits, or is cut to them, is taken for an index, such as a page table's entry. One
-    of 64 bits may be a distance, in any unit.
-    """
-    arguments, seen, pending = set(), set(), [(offset, True) for offset in offsets]
-    while pending:
-        value, is_wide = entry = pending.pop()
-        if entry in seen or value.type.bits < 32:
-            continue
-        seen.add(entry)
-        op, is_wide, sources = value.op, is_wide and value.type.bits == 64, list[Value]()
+
+def steps_in(offsets: Iterable[tuple[Value, int]]) -> Steps | None:
+    """In bytes, of offsets that each come with their unit. None if a launch cannot check them."""
+    finder = _Finder()
+    try:
+        return _largest(_product(finder.of(offset), {(): unit}) for offset, unit in offsets)
+    except _Unknown:
+        return None
+
+
+def _largest(parts: Iterable[Steps]) -> Steps:
+    steps: Steps = {}
+    for part in parts:
+        steps |= {factors: max(size, steps.get(factors, 0)) for factors, size in part.items()}
+    if len(steps) > _MOST_STEPS:
+        raise _Unknown
+    return steps
+
+
+def _product(a: Steps, b: Steps) -> Steps:
+    return _largest({tuple(sorted(x + y)): a[x] * b[y]} for x in a for y in b)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._known: dict[Value, Steps] = {}
+        self._depth = self._visits = 0
+
+    def of(self, *values: Value) -> Steps:
+        self._depth += 1
+        for value in values:
+            if value not in self._known:
+                self._visits += 1
+                if self._depth > _MAX_DEPTH or self._visits > _MAX_VISITS:
+                    raise _Unknown
+                steps = self._derive(value)
+                self._known[value] = steps
+        self._depth -= 1
+        return _largest(self._known[value] for value in values)
+
+    def _derive(self, value: Value) -> Steps:
+        if value.type.bits == 1 or isinstance(value.op, tt.GridQuery):
+            return _COUNT
+        if not isinstance(value.type.element, IntType):
+            raise _Unknown
+        if (number := integer_of(value)) is not None:
+            return {(): abs(number)}
         if slot := flow.slot_of(value):
-            sources += slot.sources
-        elif op is None and not isinstance(value.region.owner, tt.Func):  # A loop's counter.
-            sources += flow.controls(value.region.owner)
-        elif op is None and isinstance(value.type, IntType):
-            arguments.add(value)
-        elif op is not None and op.is_pure and not isinstance(op, tt.PtrToInt | tt.Opaque | ttg.LocalLoad):
-            sources += op.operands
-        elif is_wide or isinstance(op, tt.PtrToInt):
-            return None
-        pending += [(source, is_wide) for source in sources]
-    return arguments
+            return self.of(*slot.sources) if isinstance(value.op, scf.If) else self._round_loop(slot)
+        if value.op:
+            return self._of_result(value.op)
+        owner = value.region.owner
+        if isinstance(owner, scf.For):  # Its end is only a count.
+            return self.of(owner.lower, owner.step)
+        return {(value.index,): 1}
+
+    def _round_loop(self, slot: flow.Slot) -> Steps:
+        """The way round leads back to the variable. What is found on it lacks the rest, and so is forgotten."""
+        outer, self._known = self._known, self._known | dict.fromkeys(slot.values, _COUNT)
+        steps, self._known = self.of(*slot.sources), outer
+        return steps
+
+    def _of_result(self, op: Op) -> Steps:
+        if not op.is_pure or op.regions or isinstance(op, tt.Opaque | ttg.LocalLoad):
+            raise _Unknown
+        number = integer_of(op.rhs) if isinstance(op, arith.Binary) else None
+        match op:
+            case tt.MakeRange():
+                return {(): max(abs(op.start), abs(op.end))}
+            case arith.MulI():
+                return _product(self.of(op.lhs), self.of(op.rhs))
+            case arith.ShLI() if number is None:
+                raise _Unknown
+            case arith.ShLI() if number:
+                return _product(self.of(op.lhs), {(): 1 << number % 64})
+            case arith.DivSI() | arith.DivUI() if number:
+                return _largest([_product(self.of(op.lhs), {(): 1 / abs(number)}), _COUNT])
+            case arith.AndI() | arith.RemSI() | arith.RemUI() if number and 0 < number <= _SMALL:
+                return {(): number}
+        return self.of(op.operands[0]) if isinstance(op, _SHRINKING) else self.of(*op.operands)

@@ -9,6 +9,8 @@ import pytest
 import tritium
 import tritium.language as tl
 from tritium.backends.amd.ops import BUFFER_LIMIT
+from tritium.experimental import gluon
+from tritium.experimental.gluon import language as gl
 
 
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
@@ -16,7 +18,7 @@ def test_negative_offsets_masks_and_other(simulate, arch):
     @tritium.jit
     def look_back(x, out, n):
         i = tl.arange(0, 256)
-        tl.store(out + i, tl.load((x + 2**29) + (-i - 2**29), i < n, other=-1), i != 5)
+        tl.store(out + i, tl.load((x + 2**28) + (-i - 2**28), i < n, other=-1), i != 5)
 
     simulate(arch)
     x, out = np.arange(300, dtype=np.int32), np.zeros(256, np.int32)
@@ -68,31 +70,77 @@ def test_a_32_bit_distance_leads_to_another_tensor(simulate, step):
     np.testing.assert_array_equal(out, np.repeat([1, 2], 64))
 
 
-@tritium.jit
-def gather(table, cache, out, stride, other=None):
-    i = tl.arange(0, 2048)
-    tl.store(out + i, tl.load(cache + tl.load(table + i // 512).to(tl.int64) * stride + i % 512))
-
-
-def test_a_gather_keeps_its_buffers_and_only_a_large_argument_loses_its_own(simulate):
-    simulate("gfx942")
-    for pages, plain, loads in (5, 0, ["buffer", "buffer"]), (2**22 + 1, 0b10, ["buffer", "global"]):
-        table, out = np.array([pages - 1, 0, 2, 1], np.int32), np.zeros(2048, np.int8)
-        cache = np.zeros((pages, 512), np.int8)
-        cache[table] = np.arange(1, 5)[:, None]
-        gather[(1,)](table, cache, out, 512)
-        np.testing.assert_array_equal(out, cache[table].ravel())
-        assembly = gather.warmup(table, cache, out, 512, plain_pointers=plain, grid=(1,)).asm["amdgcn"]
-        assert re.findall(r"\t(buffer|global)_load", assembly) == loads and "buffer_store" in assembly
-
-
-def test_a_loaded_distance_in_rows_leads_to_another_tensor(simulate):
-    simulate("gfx942")
-    memory, out = mmap.mmap(-1, 2**32 + 512), np.zeros(2048, np.int8)
-    near, far = (np.frombuffer(memory, np.int8, 512, start) for start in (0, 2**32))
+def far_apart(dtype, size):
+    """Ones, and twos 4 GiB after them."""
+    memory = mmap.mmap(-1, 2**32 + size * np.dtype(dtype).itemsize)
+    near, far = (np.frombuffer(memory, dtype, size, start) for start in (0, 2**32))
     near[:], far[:] = 1, 2
-    gather[(1,)](np.array([0, 2**23, 2**23, 0]), near, out, 512, far)
-    np.testing.assert_array_equal(out, np.repeat([1, 2, 2, 1], 512))
+    return near, far
+
+
+@pytest.mark.parametrize(
+    "arch, dtype, rows", [("gfx942", np.int64, 2**23), ("gfx950", np.int32, 2**23), ("gfx1100", np.int16, 2**14)]
+)
+def test_a_loaded_distance_leads_to_another_tensor(simulate, arch, dtype, rows):
+    @tritium.jit
+    def gather(table, cache, out, stride, n, other):
+        i = tl.arange(0, 2048)
+        pages = cache + tl.load(table + i // 512).to(tl.int64) * stride
+        tl.store(out + i, tl.load(pages + i % 512, i < n, other=7))
+
+    simulate(arch)
+    (near, far), out = far_apart(np.int8, 512), np.zeros(2048, np.int8)
+    kernel = gather[(1,)](np.array([0, rows, rows, -1], dtype), near, out, 2**32 // rows, 1536, far)
+    np.testing.assert_array_equal(out, np.repeat([1, 2, 2, 7], 512))
+    assert "s_cbranch" not in kernel.asm["amdgcn"] and "buffer_store" in kernel.asm["amdgcn"]
+
+
+@pytest.mark.parametrize("how", ["entry", "counter", "product", "constant"])
+def test_a_uniform_distance_leads_to_another_tensor(simulate, how):
+    @tritium.jit
+    def leap(table, x, out, rows, stride, other, how: tl.constexpr):
+        i, distance = tl.arange(0, 64), tl.load(table)
+        if how == "counter":
+            for start in range(distance, distance + rows, rows):
+                tl.store(out + i, tl.load(x + start + i))
+        else:
+            distance = distance if how == "entry" else rows * stride if how == "product" else 2**30
+            tl.store(out + i, tl.load(x + distance + i))
+
+    simulate("gfx942")
+    (near, far), out = far_apart(np.int32, 64), np.zeros(64, np.int32)
+    leap[(1,)](np.array([2**30], np.int32), near, out, 2**15, 2**15, far, how)
+    assert set(out) == {2}
+
+
+def test_a_buffer_load_of_gluon_starts_at_its_own_pointer(simulate):
+    @gluon.jit
+    def leap(table, x, out, other):
+        i = gl.arange(0, 256, layout=gl.BlockedLayout([1], [64], [4], [0]))
+        gl.store(out + i, gl.amd.cdna3.buffer_load(x + gl.load(table), gl.load(table + 1 + i), i < 200, 7))
+
+    simulate("gfx942")
+    (near, far), out = far_apart(np.int32, 256), np.zeros(256, np.int32)
+    table = np.array([2**29 + 256, *range(2**29 - 256, 2**29)], np.int32)
+    assert leap[(1,)](table, near, out, far).asm["amdgcn"].count("\tbuffer_load") >= 2
+    np.testing.assert_array_equal(out, np.repeat([2, 7], [200, 56]))
+
+
+def test_a_loaded_length_keeps_the_buffers_and_only_a_large_argument_loses_its_own(simulate):
+    @tritium.jit
+    def add_rows(length, x, y, out):
+        i, total = tl.arange(0, 256), tl.zeros([256], tl.int8)
+        for row in range(tl.load(length)):
+            total += tl.load(x + row * 256 + i) + tl.load(y + row * 256 + i)
+        tl.store(out + i, total)
+
+    simulate("gfx942")
+    for size, plain, loads in (768, 0, {"buffer"}), (2**31, 0b100, {"buffer", "global"}):
+        arrays = np.array([3], np.int32), np.ones(768, np.int8), np.zeros(size, np.int8), np.zeros(256, np.int8)
+        arrays[2][:768] = 2
+        add_rows[(1,)](*arrays)
+        assembly = add_rows.warmup(*arrays, plain_pointers=plain, grid=(1,)).asm["amdgcn"]
+        assert set(arrays[3]) == {9} and set(re.findall(r"\t(buffer|global)_load_[us]byte", assembly)) == loads
 
 
 @pytest.mark.parametrize("columns", [64, 61])
