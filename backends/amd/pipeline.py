@@ -42,6 +42,7 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     passes.select_scaled_dots(module, arch=chip.name, warps=options.num_warps, matrix_instr_nonkdim=size)
     passes.divide_unsigned(module)
     simplify(module, target=chip.target, warps=options.num_warps, speculate=options.speculate)
+    passes.cut_deep_dots(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     annotate_accesses(module, speculate=options.speculate)
     return AmdPlanner(module, options, lambda plan: _build(module.clone(), options, plan)).run()

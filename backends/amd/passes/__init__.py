@@ -2,6 +2,7 @@
 
 from tritium.backends.amd.passes.buffers import use_buffers
 from tritium.backends.amd.passes.copies import copy_operands
+from tritium.backends.amd.passes.depths import cut_deep_dots
 from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.divisions import divide_unsigned
 from tritium.backends.amd.passes.instructions import choose_instructions
@@ -23,6 +24,7 @@ __all__ = [
     "buffer_loops",
     "choose_instructions",
     "copy_operands",
+    "cut_deep_dots",
     "divide_unsigned",
     "load_operands_in_patches",
     "mark_read_only_loops",
