@@ -11,6 +11,7 @@ from tritium.backends.amd.passes.scaled import has_instruction
 from tritium.backends.amd.scaled import BLOCK, LANES, ScaledMma
 from tritium.ir.core import Builder, CompileError, Module, Value, VerifyError
 from tritium.ir.gpu import explicit, ttg
+from tritium.ir.gpu.accesses.assumed_alignment import assume_alignment
 from tritium.ir.gpu.accesses.single_effects import mark_single_effects
 from tritium.ir.gpu.layouts import coordinates
 from tritium.ir.gpu.pipeline import place_in_shared
@@ -23,8 +24,12 @@ def to_layout_ir(module: Module, options: AmdOptions) -> Module:
         raise CompileError(f"{chip.name} has one barrier for all warps, so it cannot warp_specialize", worker.location)
     _select_scaled_dots(module)
     explicit.prepare(module, chip.target, options.num_warps)
+    passes.share_relays(module)
+    if options.speculate and options.guess_alignment:
+        assume_alignment(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     explicit.lay_out(module, options.speculate, lambda load, buffer: _direct_copy(load, buffer, chip))
+    passes.delay_reads(module)
     place_in_shared(module)
     if options.buffer_accesses:
         passes.use_buffers(module, plain_pointers=options.plain_pointers)
@@ -32,17 +37,29 @@ def to_layout_ir(module: Module, options: AmdOptions) -> Module:
 
 
 def _select_scaled_dots(module: Module) -> None:
-    """With the instruction's size and the warps of the author's accumulator."""
+    """With the instruction's size and the warps of the author's accumulator.
+
+    It gives neighbouring lanes different rows. For an author who has them take columns, it makes the transpose.
+    """
     for dot in module.body.find(tt.DotScaled):
-        if (given := ttg.OperandLayouts.find(dot)) and has_instruction(dot):
-            first, fifth = (coordinates(given.c.shape, given.c.lanes[bit]) for bit in (0, 4))
-            size = 32 if bool(first[-1]) == bool(fifth[-1]) else 16
-            fields = dot.a, dot.b, dot.c, dot.a_scale, dot.b_scale, dot.a_format, dot.b_format
-            product = Builder.before(dot).insert(ScaledMma(*fields, size, given.c.warps, keeps_columns=True))
-            product.size = size if product.blocks >= LANES // size else 32
-            is_reorderable = not (dot.a_scale or dot.b_scale) and {dot.a_format, dot.b_format} <= {"e4m3", "e5m2"}
-            product.keeps_blocks = is_reorderable and given.a.run(len(given.a.shape) - 1) >= BLOCK
-            dot.replace_with(product.result)
+        if not ((given := ttg.OperandLayouts.find(dot)) and has_instruction(dot)):
+            continue
+        b, rank = Builder.before(dot), dot.c.type.rank
+        first, fifth = (coordinates(given.c.shape, given.c.lanes[bit]) for bit in (0, 4))
+        size, order = 32 if bool(first[-1]) == bool(fifth[-1]) else 16, (*range(rank - 2), rank - 1, rank - 2)
+        if is_transposed := bool(first[-1]):
+            x, y, z = (b(tt.Trans(operand, order)) for operand in (dot.b, dot.a, dot.c))
+            fields, warps = (
+                (x, y, z, dot.b_scale, dot.a_scale, dot.b_format, dot.a_format),
+                given.c.transposed(order).warps,
+            )
+        else:
+            fields, warps = (dot.a, dot.b, dot.c, dot.a_scale, dot.b_scale, dot.a_format, dot.b_format), given.c.warps
+        product = b.insert(ScaledMma(*fields, size, warps, keeps_columns=True))
+        product.size = size if product.blocks >= LANES // size else 32
+        is_reorderable = not (dot.a_scale or dot.b_scale) and {dot.a_format, dot.b_format} <= {"e4m3", "e5m2"}
+        product.keeps_blocks = is_reorderable and given.a.run(rank - 1) >= BLOCK
+        dot.replace_with(b(tt.Trans(product.result, order)) if is_transposed else product.result)
 
 
 def _direct_copy(load: tt.Load, buffer: Value, chip: Chip) -> DirectCopy | None:

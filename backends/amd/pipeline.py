@@ -22,6 +22,7 @@ from tritium.ir.core import Module, register_pass
 from tritium.ir.core.facts import Output
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.annotate import annotate_accesses
+from tritium.ir.gpu.accesses.assumed_alignment import assume_alignment
 from tritium.ir.gpu.accesses.single_effects import mark_single_effects
 from tritium.ir.gpu.assignment.assign import assign_layouts
 from tritium.ir.gpu.assignment.dots import select_dots
@@ -43,6 +44,8 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     passes.divide_unsigned(module)
     simplify(module, target=chip.target, warps=options.num_warps, speculate=options.speculate)
     passes.cut_deep_dots(module)
+    if options.speculate and options.guess_alignment:
+        assume_alignment(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     annotate_accesses(module, speculate=options.speculate)
     return AmdPlanner(module, options, lambda plan: _build(module.clone(), options, plan)).run()

@@ -212,6 +212,10 @@ class Thread(Emitter, ABC):
         is_owner, blocks = (self.id & layout.copies).eq(0), redundant(layout.blocks)
         return is_owner & (self.block_rank() & blocks).eq(0) if blocks else is_owner
 
+    def is_writer(self, layout: Layout) -> Value:
+        """Whether this thread does a plain store of its elements. A vendor may let those with copies do it too."""
+        return self.is_owner(layout)
+
     def shared_address(self, offset: int) -> Value:
         """A byte of the block's shared memory, which starts at a multiple of 1024."""
         self.unit.symbols["@tritium_shared"] = "@tritium_shared = external addrspace(3) global [0 x i8], align 1024"

@@ -65,7 +65,7 @@ def store(op: BufferStore, thread: AmdThread) -> None:
     values = thread.map(to_memory, thread[op.value])
     layout = thread.layout_of(op.offsets.type)
     bits = vector_bits(op, layout, VECTOR_BYTES // values[0].type.bytes)
-    for group, arguments in vectors(op, thread, bits, thread.is_owner(layout)):
+    for group, arguments in vectors(op, thread, bits, thread.is_writer(layout)):
         words = _words(values[0].type.bits * len(group))
         (data,) = thread.repack([values[register] for register in group], words)
         thread.call_void(f"llvm.amdgcn.raw.ptr.buffer.store.{words.suffix}", data, *arguments)

@@ -14,12 +14,14 @@ from tritium.backends.amd.scaled import ScaledMma
 from tritium.backends.amd.toolchain import OVERSIZED, OVERSIZED_REGISTERS, TRIPLE, machine_for
 from tritium.ir import core
 from tritium.ir.core import Location, Op
+from tritium.ir.gpu.chips.matrix import FMA
+from tritium.ir.gpu.layouts import Layout
 from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.gpu.size import largest_tile
 from tritium.ir.gpu.ttg import Fill, KernelInfo, Mma
 from tritium.ir.llvm.patterns import Patterns, Registers
 from tritium.ir.llvm.portable import PortableThread
-from tritium.ir.llvm.types import BF16, F16, F32, GLOBAL, I32, I64, Type, pointer, vector
+from tritium.ir.llvm.types import BF16, F16, F32, GLOBAL, I1, I32, I64, Type, pointer, vector
 from tritium.ir.llvm.unit import Unit, escape
 from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
@@ -54,7 +56,8 @@ class AmdThread(PortableThread):
         self.chip, self.options = chip, options
         unit = Unit(TRIPLE, None if knobs.compilation.disable_line_info else "LineTablesOnly")
         unit.add_flag(1, "amdhsa_code_object_version", 500)
-        if largest_tile(kernel) >= OVERSIZED_REGISTERS:
+        multiplies_singly = any(op.instruction == FMA.name for op in kernel.body.find(Mma))
+        if largest_tile(kernel) >= (chip.registers(waves=1) if multiplies_singly else OVERSIZED_REGISTERS):
             unit.named_metadata[OVERSIZED] = []
         super().__init__(unit, kernel, patterns, chip.lanes, options.num_warps)
         self.float_flags = "contract " * options.enable_fp_fusion
@@ -121,6 +124,10 @@ class AmdThread(PortableThread):
 
     def thread_in_block(self) -> Value:
         return self.call("llvm.amdgcn.workitem.id.x", I32, pure=True)
+
+    def is_writer(self, layout: Layout) -> Value:
+        """All the lanes of a kernel's only wave may store a scalar. That is one write, and needs no branch."""
+        return self.constant(I1, 1) if self.block_warps == 1 and not layout.shape else self.is_owner(layout)
 
     def clock(self) -> Value:
         """RDNA 3's counter of cycles has only 20 bits, so RDNA gives the ticks of its 100 MHz timer."""

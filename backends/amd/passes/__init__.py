@@ -7,13 +7,20 @@ from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.divisions import divide_unsigned
 from tritium.backends.amd.passes.instructions import choose_instructions
 from tritium.backends.amd.passes.lookups import prefetch_lookups
-from tritium.backends.amd.passes.loop_order import buffer_loops, mark_read_only_loops, reread_operands, schedule_loops
+from tritium.backends.amd.passes.loop_order import (
+    buffer_loops,
+    delay_reads,
+    mark_read_only_loops,
+    reread_operands,
+    schedule_loops,
+)
 from tritium.backends.amd.passes.operands import (
     load_operands_in_patches,
     place_operands,
     stage_both_ways,
     stage_computed_operands,
 )
+from tritium.backends.amd.passes.relays import share_relays
 from tritium.backends.amd.passes.scaled import select_scaled_dots, stage_scaled_operands
 from tritium.backends.amd.passes.scratch import separate_scratch
 from tritium.backends.amd.passes.steady import unroll_steady_states
@@ -25,6 +32,7 @@ __all__ = [
     "choose_instructions",
     "copy_operands",
     "cut_deep_dots",
+    "delay_reads",
     "divide_unsigned",
     "load_operands_in_patches",
     "mark_read_only_loops",
@@ -34,6 +42,7 @@ __all__ = [
     "schedule_loops",
     "select_scaled_dots",
     "separate_scratch",
+    "share_relays",
     "stage_both_ways",
     "stage_computed_operands",
     "stage_scaled_operands",

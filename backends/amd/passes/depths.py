@@ -3,8 +3,8 @@
     %d = tt.dot %a, %b, %c      =>      %e = tt.dot %a[:, :8], %b[:8, :], %c
                                         %d = tt.dot %a[:, 8:], %b[8:, :], %e
 
-A thread multiplies whole rows by whole columns. If LDS cannot hold the operands, it gets all of those at once and spills
-them, and LLVM's register allocator takes minutes over that.
+A thread multiplies whole rows by whole columns. If LDS cannot hold the operands, it gets all of those at once and
+spills them, and LLVM's register allocator takes minutes over that.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from tritium.backends.amd.chips import chip_of
 from tritium.backends.amd.ops import ReadOnly
-from tritium.ir.core import Module, register_pass
+from tritium.ir.core import Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import Writes
 from tritium.ir.gpu.memory.allocate import lives_of, total_bytes
@@ -91,6 +91,29 @@ def reread_operands(module: Module) -> None:
     if moved and total_bytes(lives_of(module)) > chip.shared_bytes:  # Their buffers would now last too long.
         for read, following in reversed(moved):
             read.move_before(following or read)
+
+
+@register_pass("amd-delay-reads", takes=ttg.Phase.LAID_OUT)
+def delay_reads(module: Module) -> None:
+    """In a loop that is short of registers, reads the operands of a product from LDS only when it starts.
+
+    An author may read one early. Behind a barrier it must then exist whole, where LLVM could take it piece by piece.
+    """
+    registers = chip_of(module).registers(ttg.KernelInfo.of(module).warps)
+    for loop in module.body.find(scf.For):
+        if Pressure().peak_in(loop) > _TENSOR_SHARE * registers:
+            for read in [op for op in reversed(loop.body) if isinstance(op, ttg.LocalLoad)]:
+                user = read.next
+                while user is not None and read.result not in user.operands and _leaves_alone(user, read.buffer):
+                    user = user.next
+                if isinstance(user, ttg.MatrixProduct) and read.result in user.operands:
+                    read.move_before(user)
+
+
+def _leaves_alone(op: Op, buffer: Value) -> bool:
+    if isinstance(op, ttg.LocalStore):
+        return set(ttg.allocations_of(op.buffer)).isdisjoint(ttg.allocations_of(buffer))
+    return not op.regions and (op.is_pure or isinstance(op, tt.Load | ttg.LocalLoad))
 
 
 @register_pass("amd-mark-read-only-loops", takes=ttg.Phase.LAID_OUT)

@@ -107,7 +107,7 @@ def load(op: tt.Load, thread: Thread) -> Registers:
 @patterns.lower(tt.Store)
 def store(op: tt.Store, thread: Thread) -> None:
     pointers, values = thread[op.ptr], thread.map(to_memory, thread[op.value])
-    masks, is_owner = masks_of(thread, op.mask, len(pointers)), thread.is_owner(thread.layout_of(op.ptr.type))
+    masks, is_owner = masks_of(thread, op.mask, len(pointers)), thread.is_writer(thread.layout_of(op.ptr.type))
     for vector in _vectors(op, thread, masks):
         group = vector.registers
         thread.store_global(op, pointers[group[0]], [values[r] for r in group], vector.whole & is_owner)
