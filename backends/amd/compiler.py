@@ -30,7 +30,7 @@ def _lazy(stage: str) -> Callable[[Any, Compilation[AmdOptions]], Any]:
 
 class AmdBackend(Backend[AmdOptions]):
     options_type = AmdOptions
-    plain_options = {"buffer_accesses": False, "guess_alignment": 0}
+    plain_options = {"buffer_accesses": False, "guess_alignment": 0, "narrow_strides": False}
     reserved_names = r"_GLOBAL_OFFSET_TABLE_|_DYNAMIC|__oc(ml|kl|lc)_\w+"  # The linker's, and the device libraries'.
 
     def __init__(self, target: GPUTarget) -> None:

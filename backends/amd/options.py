@@ -23,6 +23,8 @@ class AmdOptions(Options):
     """A bit for each parameter that gets no buffer descriptor. A launch sets it by itself if a storage is too large."""
     guess_alignment: int = 1
     """Takes the sizes and strides of a product's operands for whole vectors. A launch with others turns it off."""
+    narrow_strides: bool = True
+    """Takes the int64 strides of a gather for 32-bit numbers. A launch with a larger one turns it off."""
     direct_copies: bool | None = None
     """A loop's operands go straight to LDS. By default they do on CDNA 4, which moves 16 bytes a lane that way."""
     ping_pong: bool = True

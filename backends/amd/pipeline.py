@@ -65,6 +65,8 @@ def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
         passes.stage_scaled_operands(module)
     if plan.spends_lds:
         passes.stage_computed_operands(module)
+    if plan.stages > 1:
+        passes.repeat_lookups(module, num_stages=options.num_stages)
     if plan.copies:
         passes.copy_operands(module, num_stages=options.num_stages, stage_limit=plan.stages)
     if plan.spends_lds:
@@ -77,6 +79,7 @@ def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
     assign_layouts(module)
     if plan.spends_lds:
         passes.reread_operands(module)
+    passes.delay_loads(module, waves_per_eu=options.waves_per_eu)
     passes.place_operands(module)
     passes.mark_read_only_loops(module)
     passes.buffer_loops(module, num_stages=options.num_stages, stage_limit=plan.stages)
@@ -86,6 +89,8 @@ def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
     passes.unroll_steady_states(module, waves_per_eu=options.waves_per_eu)
     if options.buffer_accesses:
         passes.use_buffers(module, plain_pointers=options.plain_pointers)
+    if options.speculate and options.narrow_strides:
+        passes.narrow_strides(module)
     return module
 
 

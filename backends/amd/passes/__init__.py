@@ -6,9 +6,10 @@ from tritium.backends.amd.passes.depths import cut_deep_dots
 from tritium.backends.amd.passes.descriptors import assume_whole_vectors
 from tritium.backends.amd.passes.divisions import divide_unsigned
 from tritium.backends.amd.passes.instructions import choose_instructions
-from tritium.backends.amd.passes.lookups import prefetch_lookups
+from tritium.backends.amd.passes.lookups import prefetch_lookups, repeat_lookups
 from tritium.backends.amd.passes.loop_order import (
     buffer_loops,
+    delay_loads,
     delay_reads,
     mark_read_only_loops,
     reread_operands,
@@ -24,6 +25,7 @@ from tritium.backends.amd.passes.relays import share_relays
 from tritium.backends.amd.passes.scaled import select_scaled_dots, stage_scaled_operands
 from tritium.backends.amd.passes.scratch import separate_scratch
 from tritium.backends.amd.passes.steady import unroll_steady_states
+from tritium.backends.amd.passes.strides import narrow_strides
 from tritium.backends.amd.passes.turns import take_turns
 
 __all__ = [
@@ -32,12 +34,15 @@ __all__ = [
     "choose_instructions",
     "copy_operands",
     "cut_deep_dots",
+    "delay_loads",
     "delay_reads",
     "divide_unsigned",
     "load_operands_in_patches",
     "mark_read_only_loops",
+    "narrow_strides",
     "place_operands",
     "prefetch_lookups",
+    "repeat_lookups",
     "reread_operands",
     "schedule_loops",
     "select_scaled_dots",

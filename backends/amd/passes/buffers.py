@@ -54,7 +54,7 @@ def use_buffers(module: Module, plain_pointers: int = 0) -> None:
     for argument in kernel.body.args:
         if isinstance(argument.type, PointerType) and argument.users and not plain_pointers >> argument.index & 1:
             family = _family(argument, groups)
-            if not (_is_closed(family, argument, groups) and _gains(family)):
+            if not (_is_closed(family, argument, groups) and _gains(family, ttg.KernelInfo.of(module).warps)):
                 continue
             users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
             steps = steps_in((op.offset, op.pointee.itemsize) for op in users if isinstance(op, tt.AddPtr))
@@ -115,10 +115,10 @@ def _is_closed(family: set[Value], argument: Value, groups: list[tuple[Value, ..
     )
 
 
-def _gains(family: set[Value]) -> bool:
-    """A table that is only read, in scalars and without masks, does not. LLVM can load those into scalar registers."""
+def _gains(family: set[Value], warps: int) -> bool:
+    """Not if it serves only scalars that need no branch. LLVM can load those into scalar registers."""
     accesses = (user for value in family for user in value.users if isinstance(user, tt.Load | tt.Store | DirectCopy))
-    return any(not isinstance(op, tt.Load) or op.mask or op.ptr.type.shape for op in accesses)
+    return any(op.mask or op.ptr.type.shape or (isinstance(op, tt.Store) and warps > 1) for op in accesses)
 
 
 def _convert(argument: Value, family: set[Value], users: list[Op]) -> None:

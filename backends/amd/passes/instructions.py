@@ -12,7 +12,10 @@ from tritium.backends.amd.matrix import LONGEST_RUN_BYTES, Row
 from tritium.ir.core import Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.dots import PreferredInstruction, choose_instruction
-from tritium.ir.tile import tt
+from tritium.ir.tile import scf, tt
+
+_MOST_REPEATED = 64 * 128
+"""The elements of a right operand that every wave reads."""
 
 
 @register_pass("amd-choose-instructions", takes=ttg.Phase.ANNOTATED)
@@ -28,7 +31,15 @@ def choose_instructions(module: Module, matrix_instr_nonkdim: int = 0, kpack: in
             size = matrix_instr_nonkdim or _size(dot, warps)
             producer = next((row for op, row in reversed(chosen.items()) if _feeds(op, dot.a)), None)
             chosen[dot] = min(rows, key=lambda row: _cost(row, size, kpack, producer))
-            PreferredInstruction(chosen[dot].name).attach(dot)
+    for dot, row in chosen.items():
+        is_exchanged = _is_small(dot, row) and any(_feeds(dot, other.a) for other in chosen)
+        PreferredInstruction(row.name, whole_rows=is_exchanged and scf.loop_around(dot) is not None).attach(dot)
+
+
+def _is_small(dot: tt.Dot, row: Row) -> bool:
+    """Whether each wave may as well do it all, as in decoding, rather than exchange scores and sums behind barriers."""
+    *_, rows, columns = dot.c.type.shape
+    return rows <= row.m == 16 and columns * dot.a.type.shape[-1] <= _MOST_REPEATED
 
 
 def _size(dot: tt.Dot, warps: int) -> int:

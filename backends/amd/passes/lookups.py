@@ -20,13 +20,19 @@ from tritium.ir.gpu.scheduling.prefetch import stages_of
 from tritium.ir.tile import scf, tt
 
 
-@register_pass("amd-prefetch-lookups", takes=ttg.Phase.SELECTED)
-def prefetch_lookups(module: Module, num_stages: int = 2) -> None:
-    """In each pipelined loop, starts the small loads that tiles' addresses depend on one more iteration early."""
+@register_pass("amd-repeat-lookups", takes=ttg.Phase.SELECTED)
+def repeat_lookups(module: Module, num_stages: int = 2) -> None:
+    """In each loop that will be pipelined, gives every tile its own copy of the small loads that locate it."""
     for loop in [loop for loop in module.body.find(scf.For) if stages_of(loop, num_stages) > 1]:
         for lookup, (_, *others) in _lookups(loop).items():
             for load in others if lookup.result.type.shape else ():
                 _look_up_again(loop, lookup, load)
+
+
+@register_pass("amd-prefetch-lookups", takes=ttg.Phase.SELECTED)
+def prefetch_lookups(module: Module, num_stages: int = 2) -> None:
+    """In each pipelined loop, starts the small loads that tiles' addresses depend on one more iteration early."""
+    for loop in [loop for loop in module.body.find(scf.For) if stages_of(loop, num_stages) > 1]:
         expand(Schedule().place(_lookups(loop), Place(-1, loop.body.first)))
 
 

@@ -93,21 +93,37 @@ def reread_operands(module: Module) -> None:
             read.move_before(following or read)
 
 
+@register_pass("amd-delay-loads", takes=ttg.Phase.LAID_OUT)
+def delay_loads(module: Module, waves_per_eu: int = 0) -> None:
+    """Moves a load that only an epilogue needs, as of a matmul's scales, behind a loop that is short of registers."""
+    for loop in _crowded_loops(module, waves_per_eu):
+        ops = list(loop.parent)
+        earlier, writes = ops[: ops.index(loop) + 1], Writes(loop.parent, until=loop)
+        before = {inner for op in earlier for inner in op.walk()}
+        for load in reversed(earlier):
+            if isinstance(load, tt.Load) and load.result.type.shape and before.isdisjoint(load.result.users):
+                if writes.spare(load):
+                    load.move_after(loop)
+
+
+def _crowded_loops(module: Module, waves_per_eu: int) -> list[scf.For]:
+    registers = chip_of(module).registers(max(ttg.KernelInfo.of(module).warps, 4 * waves_per_eu))
+    return [loop for loop in module.body.find(scf.For) if Pressure().peak_in(loop) > _TENSOR_SHARE * registers]
+
+
 @register_pass("amd-delay-reads", takes=ttg.Phase.LAID_OUT)
-def delay_reads(module: Module) -> None:
+def delay_reads(module: Module, waves_per_eu: int = 0) -> None:
     """In a loop that is short of registers, reads the operands of a product from LDS only when it starts.
 
     An author may read one early. Behind a barrier it must then exist whole, where LLVM could take it piece by piece.
     """
-    registers = chip_of(module).registers(ttg.KernelInfo.of(module).warps)
-    for loop in module.body.find(scf.For):
-        if Pressure().peak_in(loop) > _TENSOR_SHARE * registers:
-            for read in [op for op in reversed(loop.body) if isinstance(op, ttg.LocalLoad)]:
-                user = read.next
-                while user is not None and read.result not in user.operands and _leaves_alone(user, read.buffer):
-                    user = user.next
-                if isinstance(user, ttg.MatrixProduct) and read.result in user.operands:
-                    read.move_before(user)
+    for loop in _crowded_loops(module, waves_per_eu):
+        for read in [op for op in reversed(loop.body) if isinstance(op, ttg.LocalLoad)]:
+            user = read.next
+            while user is not None and read.result not in user.operands and _leaves_alone(user, read.buffer):
+                user = user.next
+            if isinstance(user, ttg.MatrixProduct) and read.result in user.operands:
+                read.move_before(user)
 
 
 def _leaves_alone(op: Op, buffer: Value) -> bool:

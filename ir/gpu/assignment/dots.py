@@ -192,6 +192,8 @@ class PreferredInstruction(Fact, key="ttg.instruction"):
     """The row of the chip's table that a vendor has chosen for a dot."""
 
     name: str
+    whole_rows: bool = False
+    """Warps that have no rows of their own repeat another's products, rather than take some of its columns."""
 
 
 @register_pass("select-dots", takes=ttg.Phase.ANNOTATED, leaves=ttg.Phase.SELECTED)
@@ -214,6 +216,8 @@ def select_dots(module: Module, stage_operands: bool = True) -> None:
         else:
             shape, (lanes, warps) = dot.c.type.shape, ttg.KernelInfo.threads_at(dot)
             steps = warp_steps(dot, row, warps, dot in chained) if row else fma_steps(shape, lanes * warps)
+            if preferred and preferred.whole_rows:
+                steps = [(batch, down, 0) for batch, down, _ in steps]
             operands = list(dot.operands)
             # What is there all along is read last, behind the wait for the other operand.
             sides = sorted(enumerate((dot.a, dot.b), 1), key=lambda pair: is_invariant(pair[1], dot))
