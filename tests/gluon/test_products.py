@@ -68,6 +68,28 @@ def test_an_unscaled_product_of_fp8_takes_either_width(simulate, k_width):
     assert kernel.metadata.shared == 0 and "ttg.convert_layout" not in kernel.asm["ttgir"]
 
 
+@pytest.mark.parametrize("transposed, size", [(False, 32), full(False, 16), full(True, 32), full(True, 16)])
+def test_a_scaled_product_keeps_its_accumulator_either_way_round(simulate, transposed, size):
+    @gluon.jit
+    def scaled(a, b, c, scales, layout: gl.constexpr):
+        left: gl.constexpr = gl.DotOperandLayout(0, layout, 16)
+        right: gl.constexpr = gl.DotOperandLayout(1, layout, 16)
+        x, y = gl.load(a + offsets(64, 128, left)), gl.load(b + offsets(128, 128, right))
+        s = gl.load(scales + offsets(64, 4, gl.amd.cdna4.get_mfma_scale_layout(left, [64, 4])))
+        t = gl.load(scales + offsets(128, 4, gl.amd.cdna4.get_mfma_scale_layout(right, [128, 4])))
+        total = c + offsets(64, 128, layout)
+        gl.store(total, gl.amd.cdna4.mfma_scaled(x, s, "e4m3", y, t, "e5m2", gl.load(total)))
+
+    simulate("hip:gfx950")
+    (a, b, c), powers = operands(64, 128, 128), np.random.default_rng(1).integers(0, 3, (128, 4))
+    factors = np.repeat(2.0**powers, 32, 1)
+    expected, scales = (a * factors[:64]) @ (b * factors.T) + c, (powers + 127).astype(np.uint8)
+    layout = MFMA(4, [size, size, 2048 // size], transposed, [2, 2])
+    kernel = scaled[(1,)](a.astype(ml_dtypes.float8_e4m3fn), b.astype(ml_dtypes.float8_e5m2), c, scales, layout)
+    np.testing.assert_array_equal(c, expected)
+    assert "ttg.convert_layout" not in kernel.asm["ttgir"]
+
+
 @gluon.jit
 def by_warpgroups(a, b, c, adds, left: gl.constexpr, right: gl.constexpr, layout: gl.constexpr):
     rows: gl.constexpr = gl.BlockedLayout([1, 8], [4, 8], [gl.num_warps(), 1], [1, 0])
