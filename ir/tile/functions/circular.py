@@ -82,6 +82,12 @@ def cos(x: Number) -> Number:
     return of_angle(x, lambda rest, turns: sine(rest, turns + 1))
 
 
+def of_moderate_angle(x: Number, quarter_turns: int) -> Number:
+    """The sine of `x` and so many quarter turns more, if `x` needs no long reduction."""
+    rest, turns = _reduce_moderate(x)
+    return sine(rest, turns + quarter_turns) if quarter_turns else sine(rest, turns).unless(x.equals(0), x)
+
+
 def tan(x: Number) -> Number:
     def tangent(rest: Pair, turns: Number) -> Number:
         slope = _odd_series(rest, "tan")

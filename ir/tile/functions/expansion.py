@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Sequence
 
-from tritium.ir.core import Builder, Module, Region, Value, register_pass
+from tritium.ir.core import Builder, Module, Region, Value, f32, register_pass
 from tritium.ir.tile import build, tt
 from tritium.ir.tile.functions import algebraic, bessel, circular, directed, exponentials, integers, statistical
 from tritium.ir.tile.functions.calls import TYPES, function_of
@@ -45,6 +45,16 @@ def scalar_body(row: Function, fuses: bool, scales: bool = False) -> Region:
     body = Region([TYPES[type] for type in row.operands])
     b = Builder(body)
     b.insert(tt.MapReturn([expand(b, row, body.args, fuses, scales)]))
+    return body
+
+
+@functools.cache
+def moderate_angle(name: str) -> Region:
+    """As `scalar_body`, for the float32 `sin` or `cos` of an angle of up to 2**20, on a target that fuses."""
+    body = Region([f32])
+    b = Builder(body)
+    result = circular.of_moderate_angle(Number(Writer(b, True, False), body.args[0], False), int(name == "cos"))
+    b.insert(tt.MapReturn([result.value]))
     return body
 
 

@@ -43,6 +43,17 @@ def elementary(device, dtype):
     evaluate(device, {"x": x}, narrowed(expected, dtype), ulps=16, typed=True)
 
 
+@case(largest=(1e-3, 100, 6e4, 1e30))
+def angles_of_every_size_side_by_side(device, largest):
+    x = (np.geomspace(1e-40, largest, 1024) * device.random.choice([-1, 1], 1024)).astype("float32")
+    x[::3] = (np.arange(0, 1024, 3) ** 2 // 26 * np.pi / 2).clip(max=largest)
+    x[:4] = 0.0, -0.0, np.nan, np.inf if largest > 1e5 else 1
+    x = device.random.permutation(x)
+    with np.errstate(invalid="ignore"):
+        expected = {"tl.sin(x)": np.sin(x.astype("float64")), "tl.cos(x)": np.cos(x.astype("float64"))}
+    evaluate(device, {"x": x}, narrowed(expected, "float32"), ulps=2, signed_zeros=True)
+
+
 @case()
 def correctly_rounded(device):
     (x, _), (y, _) = uniform(device, -8, 8, "float32"), uniform(device, 0.01, 100, "float32")
