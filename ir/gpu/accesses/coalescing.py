@@ -47,13 +47,26 @@ def within_warps(best: Layout, held: Layout, dim: int, itemsize: int) -> Layout:
     """A layout as good as `best`, in which each warp keeps the elements that it has in `held`; or else `best`."""
     along = dim_bits(best.shape, dim)
     line = along[: log2(LINE_BYTES // itemsize)]
-    if held.copies or best.copies or set(line) & set(held.warps):
+    if held.copies or best.copies:
         return best
+    if set(line) & set(held.warps):
+        is_long = itemsize << len(line) >= 2 * SECTOR_BYTES
+        return _sharing_registers(best, held, line) if is_long and itemsize != 2 else best
     others = (bit for other in reversed(range(len(best.shape))) if other != dim for bit in dim_bits(best.shape, other))
     bits = [bit for bit in (*line, *others, *along[len(line) :]) if bit not in held.warps][
         log2(min(best.run(dim), max(1, VECTOR_BYTES // itemsize))) :
     ]
     return Layout.of(best.shape, bits[: len(best.lanes)], held.warps)
+
+
+def _sharing_registers(best: Layout, held: Layout, line: list[int]) -> Layout:
+    """Beyond the `line`, `best` may take any bits for its threads. Those that it leaves in the registers, as `held`
+    does, pass through shared memory as vectors. Halfwords need none, as they move in matrices."""
+    kept = [bit for bit in best.lanes if bit in line]
+    free = [bit for bit in (*best.threads, *best.registers) if bit not in line]
+    free.sort(key=lambda bit: -held.registers.index(bit) if bit in held.registers else -len(held.registers))
+    threads = [*kept, *free, *(bit for bit in best.warps if bit in line)]
+    return Layout.of(best.shape, threads[: len(best.lanes)], threads[len(best.lanes) : len(best.threads)])
 
 
 def vector_width(access: Op, data: Type) -> int:

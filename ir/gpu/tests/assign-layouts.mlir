@@ -1,11 +1,13 @@
 // RUN: triton-opt --simplify --annotate-accesses --select-dots --assign-layouts %s | filecheck %s
 
 // Both accesses run along rows, so the transposed data is converted. The indices are only computed, never converted.
+// The store's threads leave one of the load's register bits alone, so pairs pass through shared memory.
+// CHECK: #[[STORED:[a-z0-9]*]] = #Layout<shape = [32, 32], registers = [1, 2, 32], lanes = [4, 8, 16, 128, 256]
 // CHECK: #[[ROWS:[a-z0-9]*]] = #Layout<shape = [32, 32], registers = [1, 2, 512], lanes = [4, 8, 16, 32, 64]
 // CHECK-NOT: ttg.convert_layout
 // CHECK: %v = tt.load {{.*}} #[[ROWS]]>
 // CHECK-NEXT: %t = tt.trans %v
-// CHECK-NEXT: %[[CONVERTED:.*]] = ttg.convert_layout %t {{.*}} -> tensor<32x32xf32, #[[ROWS]]>
+// CHECK-NEXT: %[[CONVERTED:.*]] = ttg.convert_layout %t {{.*}} -> tensor<32x32xf32, #[[STORED]]>
 // CHECK-NEXT: tt.store %q, %[[CONVERTED]]
 tt.func public @transpose(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %y: !tt.ptr<f32> {tt.divisibility = 16 : i32}) {
   %i = tt.make_range {start = 0 : i32, end = 32 : i32} : tensor<32xi32>
