@@ -9,7 +9,9 @@ from collections.abc import Callable
 
 from tritium.ir.core import Module, register_pass
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.accesses.full_tiles import drop_full_masks
 from tritium.ir.gpu.accesses.repeated_addresses import deduplicate_loads
+from tritium.ir.gpu.accesses.signs import drop_masked_signs
 from tritium.ir.gpu.assignment.plain import convert_to_plain
 from tritium.ir.gpu.chips import GENERIC
 from tritium.ir.gpu.memory.allocate import allocate_shared
@@ -43,6 +45,8 @@ def simplify(
     rewrites.peel_first_iterations(module)
     rewrites.mask_dead_rows(module, speculate=speculate)
     rewrites.carry_offsets(module)
+    drop_full_masks(module)
+    drop_masked_signs(module)
     deduplicate_loads(module)
     if before != list(module.body.walk()):
         clean_up(module)

@@ -169,6 +169,13 @@ def _xor(left: Value, right: Value) -> Value:
     return _plus(base, flips & ~ones)
 
 
+def _too_small_to_carry(value: Value, divisor: int) -> int:
+    """The part of a value's constant that is less than what divides both the rest of the value and `divisor`."""
+    base, offset = value.split()
+    common = base.ones | divisor
+    return offset & (common & -common) - 1
+
+
 def _divide(opcode: str, left: Value, right: Value) -> Value:
     if _non_negative(left) and _non_negative(right):
         opcode = "u" + opcode[1:]
@@ -179,6 +186,12 @@ def _divide(opcode: str, left: Value, right: Value) -> Value:
         return _and(left, _constant(left, divisor - 1))
     if divisor == 0:
         return right
+    if opcode[0] == "u" and divisor is not None and (rest := _too_small_to_carry(left, divisor)):
+        shared = _divide(opcode, _plus(left, -rest), right)
+        return shared if opcode == "udiv" else _plus(shared, rest)
+    if opcode == "urem" and divisor is not None:
+        lowest = left.ones | divisor
+        return _emit(opcode, left, right, _span(lowest, max(min(left.ones, divisor - 1), lowest & -lowest)))
     if divisor not in (None, left.type.mask):
         return _emit(opcode, left, right, _span(1, left.ones) if opcode[0] == "u" else -1)
     if left.type.bits == 32 and left.depth > right.depth:

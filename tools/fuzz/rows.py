@@ -75,7 +75,12 @@ def _sweep(writer: Writer, node: Node, rows: Rows, sources: list[tuple[str, Goal
         inside = f"{column} < {rows.bound}"
         for index, (pointer, source) in enumerate(sources):
             other = node.pick(f"other {index}", ["", ", other=0", ", other=1"])
-            writer.define(node / index, source, f"tl.load({pointer} + {column}, {inside}{other})", assignable=False)
+            place, mask = column, inside
+            if node.chance(f"appended {index}", 0.1):  # As one piece of a concatenation is read.
+                start, margin = node.pick("start", [64, 8, 5]), node.pick("margin", [0, 8])
+                place = f"({column} - {start}) {node.pick('wrapped', ['% 64', '// 8', '% 24'])}"
+                mask = f"({inside}) & ({column} >= {start + margin})"
+            writer.define(node / index, source, f"tl.load({pointer} + {place}, {mask}{other})", assignable=False)
         value = expression(writer, node / "value", goal, 2)
         if kind == "lanes":
             writer.line(f"{total} += {value}")

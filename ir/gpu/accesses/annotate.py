@@ -11,7 +11,8 @@ from collections import Counter
 
 from tritium.ir.core import Module, Op, Region, Value, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import scf, tt
+from tritium.ir.gpu.accesses.signs import drop_known_signs
+from tritium.ir.tile import arith, scf, tt
 from tritium.ir.tile.access import AccessAnalysis, Box, Polynomial, Round
 from tritium.ir.tile.access.assumptions import assume
 
@@ -22,6 +23,8 @@ def annotate_accesses(module: Module, speculate: bool = False) -> None:
     for function in tt.functions(module):
         analysis = AccessAnalysis(function, speculate)
         annotate(analysis)
+        _find_shared_divisors(analysis)
+        drop_known_signs(analysis)
         assume(module, analysis.guards)
 
 
@@ -52,6 +55,20 @@ def annotate(analysis: AccessAnalysis) -> None:
                     if isinstance(other, tt.Access) and getattr(other, "mask", None) is getattr(op, "mask", None):
                         ttg.AccessFacts.update(other, **facts_of_pointer)
     _find_parts([op for op in ops if isinstance(op, tt.Load | tt.Store) and op.ptr.type.shape], analysis)
+
+
+def _find_shared_divisors(analysis: AccessAnalysis) -> None:
+    """A running mean divides by a count that its loop carries as a whole tile."""
+    for op in analysis.function.body.find(arith.DivF):
+        source = op.rhs.op
+        if (
+            source
+            and op.rhs.type.shape
+            and any(isinstance(x.region.owner, scf.For) and not x.op for x in source.operands)
+        ):
+            runs = zip(analysis.facts(op.rhs).constancy, op.rhs.type.shape, strict=True)
+            if dims := tuple(dim for dim, (run, size) in enumerate(runs) if 1 < size <= run):
+                ttg.SharedDivisor(dims).attach(op)
 
 
 def _find_parts(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) -> None:

@@ -35,7 +35,14 @@ from tritium.ir.gpu.ttg.explicit import (
     Watch,
     Worker,
 )
-from tritium.ir.gpu.ttg.facts import AccessFacts, Allocation, IndependentIterations, OncePerElement, PinnedLayout
+from tritium.ir.gpu.ttg.facts import (
+    AccessFacts,
+    Allocation,
+    IndependentIterations,
+    OncePerElement,
+    PinnedLayout,
+    SharedDivisor,
+)
 from tritium.ir.gpu.ttg.kernel import KernelInfo, Phase
 from tritium.ir.gpu.ttg.lives import Life, lives, outside_loops
 from tritium.ir.gpu.ttg.parts import AddParts, PartOf, Piece, ProgramOf, Turns
@@ -50,8 +57,8 @@ __all__ = [
     "IndependentIterations", "KeepAlive", "KernelInfo", "Life", "LocalAlloc", "LocalAtomic", "LocalDealloc",
     "LocalGather", "LocalLoad", "LocalScatter", "LocalStore", "MatrixProduct", "MayLag", "Meet", "Mma",
     "OncePerElement", "OperandLayouts", "OrderedByHand", "PASSING", "PartOf", "Phase", "Piece", "PinnedLayout",
-    "PrefetchCache", "ProgramOf", "Reinterpret", "Remote", "Role", "Scattered", "Signal", "Slice", "Slot", "Specialize",
-    "Stall", "Start", "Transfer", "Turns", "View", "Wait", "Watch", "Window", "Worker", "aliases_of", "allocations_of",
-    "buffer_type", "buffer_users", "constraints_of", "lives", "may_write", "outside_loops", "positions", "role_of",
-    "started_since",
+    "PrefetchCache", "ProgramOf", "Reinterpret", "Remote", "Role", "Scattered", "SharedDivisor", "Signal", "Slice",
+    "Slot", "Specialize", "Stall", "Start", "Transfer", "Turns", "View", "Wait", "Watch", "Window", "Worker",
+    "aliases_of", "allocations_of", "buffer_type", "buffer_users", "constraints_of", "lives", "may_write",
+    "outside_loops", "positions", "role_of", "started_since",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Literal
 from tritium.ir.core import Fact, Op, Type
 from tritium.ir.gpu.layouts import Layout
 from tritium.ir.gpu.ttg.buffers import LocalAlloc, buffer_type
-from tritium.ir.tile import scf
+from tritium.ir.tile import arith, scf
 from tritium.ir.tile.flow import CONTROL
 
 
@@ -48,6 +48,17 @@ class AccessFacts(Fact, key="ttg.access"):
             op.require(len(runs) == len(shape), f"needs facts for {len(shape)} dimensions")
             op.require(all(run > 0 and not run & run - 1 for run in runs), "needs runs that are powers of two")
         op.require(self.distinct or not self.streaming, "cannot stream unless its addresses are distinct")
+
+
+@dataclass(frozen=True)
+class SharedDivisor(Fact, key="ttg.shared_divisor"):
+    """The dimensions along which a division's divisor does not change, though no broadcast shows that."""
+
+    dims: tuple[int, ...]
+
+    def verify(self, op: Op) -> None:
+        op.require(isinstance(op, arith.DivF), "is no division")
+        op.require(all(0 <= dim < op.result.type.rank for dim in self.dims), "lacks those dimensions")
 
 
 @dataclass(frozen=True)

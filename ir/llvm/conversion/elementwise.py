@@ -7,6 +7,8 @@ from functools import partial
 
 from tritium.ir import core
 from tritium.ir.core import Op
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.layouts import dim_mask
 from tritium.ir.llvm.conversion.casts import float_type, narrowed, widened
 from tritium.ir.llvm.floats import LOG2_E
 from tritium.ir.llvm.owners import once, once_bytes
@@ -82,7 +84,12 @@ def elementary_function(op: Op, thread: Thread) -> Registers:
 
 @patterns.lower(arith.DivF)
 def divide(op: arith.DivF, thread: Thread) -> Registers:
-    return in_f32(op, thread, lambda x, y: x / y if x.type is F64 else thread.divide(x, y))
+    dividends, divisors = (widened(thread, operand) for operand in op.operands)
+    if (shared := ttg.SharedDivisor.find(op)) and (layout := op.result.type.layout).is_plain:
+        kept = ~sum(dim_mask(layout.shape, dim) for dim in shared.dims)
+        divisors = [divisors[layout.register_of[index & kept]] for index in layout.indices]
+    quotients = thread.map(lambda x, y: x / y if x.type is F64 else thread.divide(x, y), dividends, divisors)
+    return narrowed(thread, quotients, op.result)
 
 
 @patterns.lower(tt.PreciseDivF)

@@ -9,6 +9,7 @@ needed only where a value is read as a number: by a division, a minimum, an exte
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from tritium.ir import expressions
@@ -17,6 +18,7 @@ from tritium.ir.expressions import Expr, apply
 from tritium.ir.tile import arith, hints, scf, tt
 from tritium.ir.tile.access.assumptions import Guards, merge
 from tritium.ir.tile.access.induction import Step, loop_of, peel, steps_of
+from tritium.ir.tile.folds.control import most_trips
 from tritium.ir.tile.folds.integers import integer_of
 
 _MAX_TERM = 150
@@ -165,6 +167,8 @@ class Ranges:
 
     def _index(self, loop: scf.For) -> Interval:
         lower, upper = map(self._natural if loop.unsigned else self._number, (loop.lower, loop.upper))
+        if 0 < (trips := most_trips(loop)) < math.inf and (step := integer_of(loop.step) or 0) > 0:
+            return Interval(lower.low, lower.low + (int(trips) - 1) * step)
         return Interval(lower.low, upper.high - 1, merge(lower.guards, upper.guards))
 
     def _product(self, a: Interval, b: Interval) -> Interval:
