@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tritium.errors import OutOfResources
 from tritium.ir.core import CompileError, Location, Module, Op, PointerType, Value
 from tritium.ir.gpu import ttg
@@ -53,6 +55,10 @@ class ThreadQuota(Quota):
         row, _ = choose_instruction(op, self._chip.instructions())
         per_instruction = row.m * row.n * row.k if row else self._chip.lanes // 2
         return -(-op.c.type.size * op.a.type.shape[-1] // (per_instruction * self._warps))
+
+    def has_room(self, ops: Iterable[Op]) -> bool:
+        """Whether they are so few that an optimisation may add to them."""
+        return sum(map(self.weigh, ops)) <= self.limit // 8
 
     def error(self, weight: int, location: Location | None) -> CompileError:
         return TooMuchCode(weight, self.limit, "operations on single elements", location)

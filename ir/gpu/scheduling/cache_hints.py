@@ -24,12 +24,14 @@ from tritium.ir.gpu.scheduling import (
     expand,
 )
 from tritium.ir.tile import arith, scf, tt
+from tritium.ir.tile.folds.control import most_trips
 
 _MOST_HINTS = 16
 """The instructions of one thread for one load."""
 _PROGRAM_BYTES, _MOST_ITERATIONS = 4096, 4
 """A loop that reads less than this at a time is too quick to hide an access behind one iteration."""
 _BRIEF_BYTES = 512
+_MANY_ARRAYS, _MANY_TRIPS = 4, 8
 _STALLS = (tt.Fold, ttg.ConvertLayout)
 """The ops that may wait at a barrier."""
 
@@ -44,11 +46,18 @@ def prefetch_to_cache(module: Module, bytes_ahead: int = 6 << 20) -> None:
         if any(function.body.find(ttg.MatrixProduct)):
             continue
         for loop in list(function.body.find(scf.For)):
-            # Where neither a barrier nor a store is in the way, the loads themselves start early.
-            if scf.NUM_STAGES not in loop.attrs and any(isinstance(op, (*_STALLS, tt.Store)) for op in loop.body):
+            if loop.attrs.get(scf.NUM_STAGES, 1) <= 1 and _waits_for_loads(loop):
                 _for_next_iteration(loop, bytes_ahead)
         if not any(synchronises(op) or isinstance(op, ttg.Wait) for op in function.body.walk()):
             _for_later_program(function, bytes_ahead)
+
+
+def _waits_for_loads(loop: scf.For) -> bool:
+    """Where neither a barrier nor a store is in the way, the loads themselves start early, unless they are many."""
+    if any(isinstance(op, (*_STALLS, tt.Store)) for op in loop.body.walk()):
+        return most_trips(loop) > 2
+    late = [op for op in loop.body if isinstance(op, tt.Load) and op.result not in loop.yielded]
+    return len({ttg.AccessFacts.of(op).groups for op in late}) >= _MANY_ARRAYS and most_trips(loop) >= _MANY_TRIPS
 
 
 def _crosses_warps(op: Op) -> bool:
@@ -80,7 +89,7 @@ def _addressing(load: tt.Load) -> list[Value]:
     return [load.ptr, load.mask] if load.mask else [load.ptr]
 
 
-def _is_cheap(op: Op) -> bool:
+def is_cheap(op: Op) -> bool:
     moves_data = isinstance(op, ttg.ConvertLayout | tt.Gather | tt.Histogram)
     return op.is_pure and not (op.regions or moves_data or isinstance(op, tt.Opaque))
 
@@ -95,7 +104,7 @@ def _hint(b: Builder, load: tt.Load, pointers: Value, mask: Value | None, condit
 def _for_next_iteration(loop: scf.For, budget: int) -> None:
     """Only for a small grid: a device full of programs keeps memory busy by itself, and is slowed by the hints."""
     loads = [load for load in _tile_loads(loop.body, _BRIEF_BYTES) if loop.contains(load.ptr)]
-    loads = [load for load in loads if all(map(_is_cheap, Slice(loop, _addressing(load)).ops))]
+    loads = [load for load in loads if all(map(is_cheap, Slice(loop, _addressing(load)).ops))]
     if not loads:
         return
     b = Builder.before(loop)
@@ -113,9 +122,11 @@ def _for_next_iteration(loop: scf.For, budget: int) -> None:
 
 
 def _for_later_program(function: tt.Func, budget: int) -> None:
+    if any(op.axis for op in function.body.find(tt.ProgramId)):  # Its rows of programs are mostly too short.
+        return
     varies = dict.fromkeys(function.body.args, False)  # for what another program's value is known: whether it differs
     for op in function.body:
-        if _is_cheap(op) and all(value in varies for value in op.operands):
+        if is_cheap(op) and all(value in varies for value in op.operands):
             is_id = isinstance(op, tt.ProgramId) and op.axis == 0
             varies.update(dict.fromkeys(op.results, is_id or any(map(varies.get, op.operands))))
     loads = [op for op in _tile_loads(function.body) if varies.get(op.ptr) and set(_addressing(op)) <= varies.keys()]

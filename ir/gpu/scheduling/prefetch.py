@@ -34,6 +34,7 @@ from tritium.ir.tile.folds.control import most_trips
 
 REGISTER_BUDGET, WITH_ACCUMULATORS = 96, 192
 """The 32-bit registers of a thread that may hold prefetched data, and that and the loop's accumulators."""
+WITH_FOLDS = 10
 MOST_STAGES = 32
 _MOST_UNROLLED = 16
 _SMALLER = 8
@@ -131,9 +132,16 @@ def _worth_registers(loop: scf.For) -> set[Op]:
 
 
 def _unhinted_loads(loop: scf.For, threads: int, budget: int) -> Schedule:
-    """Runs the loads of an accumulation or a recurrence one iteration early, if `budget` registers hold them."""
-    if not budget or scf.NUM_STAGES in loop.attrs or not (_only_accumulates(loop) or _is_recurrence(loop)):
+    """Runs the loads of an accumulation or a recurrence one iteration early, if `budget` registers hold them.
+
+    A loop that reduces or scans has less to spare.
+    """
+    if not budget or scf.NUM_STAGES in loop.attrs:
         return Schedule()
+    if not (_only_accumulates(loop) or _is_recurrence(loop)):
+        if not _folds_each_tile(loop):
+            return Schedule()
+        budget = min(budget, WITH_FOLDS)
     loads = _early_loads(loop)
     fit = sum(_registers(load, threads) for load in loads) <= budget
     is_whole = not any(ttg.AccessFacts.of(load).checked for load in loads)
@@ -144,6 +152,11 @@ def _only_accumulates(loop: scf.For) -> bool:
     """Not if it is known to be short: the assembler will unroll it."""
     has_more = any(op.regions or op.effects & ~Effect.READ or isinstance(op, ttg.MatrixProduct) for op in loop.body)
     return most_trips(loop) > _MOST_UNROLLED and not has_more
+
+
+def _folds_each_tile(loop: scf.For) -> bool:
+    with_regions = [op for op in loop.body if op.regions or isinstance(op, ttg.MatrixProduct)]
+    return bool(with_regions) and all(isinstance(op, tt.Fold) for op in with_regions) and most_trips(loop) > 8
 
 
 def _is_recurrence(loop: scf.For) -> bool:
@@ -158,8 +171,16 @@ def _is_recurrence(loop: scf.For) -> bool:
 def _registers(load: tt.Load, threads: int) -> int:
     """What is on its way takes a whole register for each instruction, however narrow."""
     tile = load.result.type
-    width = coalescing.vector_width(load, tile) if tile.shape else 1
+    width = min(coalescing.vector_width(load, tile), -(-tile.size // threads)) if tile.shape else 1
     return -(-tile.size // (width * threads)) * -(-width * tile.itemsize // 4)
+
+
+def registers_in_flight(load: tt.Load) -> int:
+    """The same, for a load that has its layout."""
+    if not (layout := load.result.type.layout):
+        return -(-load.result.type.itemsize // 4)
+    width = min(coalescing.vector_width(load, load.data_type), layout.run(coalescing.fastest_dim(load)))
+    return len(layout.indices) // width * -(-width * load.data_type.itemsize // 4)
 
 
 def _is_staged(load: tt.Load) -> bool:

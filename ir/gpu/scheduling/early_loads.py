@@ -1,0 +1,79 @@
+"""Starts a load beside the earlier ones, before the program stops to reduce, exchange or store.
+
+    x = load(p)                    x = load(p)
+    scale = rsqrt(sum(x * x))  =>  w = load(q)
+    w = load(q)                    scale = rsqrt(sum(x * x))
+
+An assembler moves no load across a barrier or a store, so the program would wait for memory twice.
+"""
+
+from __future__ import annotations
+
+from tritium.ir.core import Effect, Module, Op, Region, Value, register_pass
+from tritium.ir.gpu import ttg
+from tritium.ir.gpu.accesses.ordering import may_alias, synchronises
+from tritium.ir.gpu.scheduling.cache_hints import is_cheap
+from tritium.ir.gpu.scheduling.prefetch import registers_in_flight
+from tritium.ir.tile import scf, tt
+
+_STALLS = (tt.Fold, ttg.ConvertLayout, tt.Store, scf.For)
+_LARGE_TILE = 32
+"""Registers."""
+_FARTHEST = 400
+"""Ops. It keeps the pass linear."""
+
+
+@register_pass("hoist-loads", takes=ttg.Phase.LAID_OUT)
+def hoist_loads(module: Module, registers: int = 8) -> None:
+    """In each region, moves up as many loads as so many registers of a thread hold; in a loop, twice as many."""
+    for function in tt.functions(module):
+        if not any(function.body.find(ttg.MatrixProduct)):
+            owners = [op for op in function.body.walk() if isinstance(op, scf.For | scf.If)]
+            for region in (function.body, *(region for op in owners for region in op.regions)):
+                _hoist_within(region, registers << isinstance(region.owner, scf.For))
+
+
+def streams_large_tiles(module: Module) -> bool:
+    """Whether a loop's load keeps memory busy without more warps, provided that all of it starts at once."""
+    loads = (op for loop in module.body.find(scf.For) for op in loop.body if isinstance(op, tt.Load))
+    return any(registers_in_flight(op) >= _LARGE_TILE for op in loads) and not any(module.body.find(ttg.MatrixProduct))
+
+
+def _hoist_within(region: Region, budget: int) -> None:
+    for load in [op for op in region if isinstance(op, tt.Load) and op.effects == Effect.READ]:
+        if (cost := registers_in_flight(load)) <= budget and not ttg.AccessFacts.of(load).checked and _hoist(load):
+            budget -= cost
+
+
+def _hoist(load: tt.Load) -> bool:
+    needed: set[Value] = set(load.operands)
+    passed: list[Op] = [load]
+    """The load and its arithmetic, last first."""
+    best, has_stalled, op = None, False, load.previous
+    for _ in range(_FARTHEST):
+        if op is None:
+            break
+        is_needed = not needed.isdisjoint(op.results)
+        if isinstance(op, tt.Load) and has_stalled and not (is_needed or synchronises(op)):
+            best = op, len(passed)
+        if not (is_cheap(op) if is_needed else _commutes(load, op)):
+            break
+        if is_needed:
+            passed.append(op)
+            needed.update(op.operands)
+        has_stalled |= isinstance(op, _STALLS)
+        op = op.previous
+    if best:
+        neighbour, count = best
+        for moved in passed[:count]:
+            moved.move_after(neighbour)
+    return best is not None
+
+
+def _commutes(load: tt.Load, op: Op) -> bool:
+    """An assertion may be what keeps the load in bounds."""
+    leaves = (inner for inner in op.walk() if not inner.regions)
+    return not any(
+        synchronises(inner) or inner.effects & Effect.OTHER or inner.effects & Effect.WRITE and may_alias(load, inner)
+        for inner in leaves
+    )
