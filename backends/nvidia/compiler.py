@@ -76,6 +76,7 @@ class NvidiaBackend(Backend[NvidiaOptions]):
         "use_tma": False,
         "persistent": False,
         "add_warps": False,
+        "pack_programs": False,
         "guess_alignment": 0,
         "split_sums": False,
     }
@@ -102,7 +103,7 @@ class NvidiaBackend(Backend[NvidiaOptions]):
     def capabilities(self) -> frozenset[str]:
         return frozenset(
             "fp64 fp8 dot dot_int8 dot_fp8 dot_fp64 dot_scaled atomics atomics_16bit atomics_64bit print assert "
-            "libdevice inline_ptx raw_pointers concurrent_programs split_sums".split()
+            "libdevice inline_ptx raw_pointers concurrent_programs split_sums pack_programs".split()
             + ["clusters"] * self.chip.has("clusters")
         )
 

@@ -24,6 +24,7 @@ class NvidiaOptions(Options):
     overlap: bool = True  # run the arithmetic between chained products beside the tensor cores
     guess_alignment: Literal[0, 1, 2] = 2  # take a product's rows for whole vectors: never, in loads, in stores too
     add_warps: bool = True  # double `num_warps`, up to 8, if the tiles would spill or the block would run alone
+    pack_programs: bool = True  # give a program with tiny tiles one warp, and several such programs one block
     split_sums: bool = False  # share a product's loop among idle multiprocessors, which reorders its sums
     tile_pieces: int = 0  # cut a product's tile into so many, for as many blocks; 0 is as many as fill the device
     start_early: bool = True  # begin with a wait for the previous kernel, and be started while that drains
@@ -33,6 +34,15 @@ class NvidiaOptions(Options):
     @property
     def may_persist(self) -> bool:
         return self.persistent and not (self.launch_cooperative_grid or self.launch_pdl)
+
+    @property
+    def may_narrow(self) -> bool:
+        """Whether a program may get fewer warps than were asked for."""
+        return self.pack_programs and self.num_ctas == 1 and not self.launch_cooperative_grid
+
+    @property
+    def may_pack(self) -> bool:
+        return self.may_narrow and not (self.fold_grid or self.plain_launch or self.min_shared_mem)
 
     @property
     def may_spread(self) -> bool:

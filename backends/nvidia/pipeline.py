@@ -30,7 +30,7 @@ from tritium.backends.nvidia.passes.tensor_dots import select_tcgen05
 from tritium.backends.nvidia.passes.tensor_memory import reserve_tensor_memory
 from tritium.backends.nvidia.passes.tma import use_tma
 from tritium.backends.nvidia.passes.wgmma import fence_proxies, select_wgmma
-from tritium.ir.core import Module
+from tritium.ir.core import Module, Op
 from tritium.ir.gpu import pipeline, ttg
 from tritium.ir.gpu.accesses.annotate import annotate_accesses
 from tritium.ir.gpu.accesses.assumed_alignment import assume_alignment
@@ -43,8 +43,11 @@ from tritium.ir.gpu.memory.operand_copies import copy_operands
 from tritium.ir.gpu.scheduling.cache_hints import prefetch_to_cache
 from tritium.ir.gpu.scheduling.clusters import split_programs
 from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles, note_cuts
+from tritium.ir.gpu.scheduling.early_loads import hoist_loads
+from tritium.ir.gpu.scheduling.light_loops import unroll_light_loops
 from tritium.ir.gpu.scheduling.partial_copies import widen_partial_copies
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
+from tritium.ir.gpu.scheduling.small_programs import Fit, fit_warps, pack_programs
 from tritium.ir.gpu.scheduling.split_sums import note_long_sum, split_sums
 from tritium.ir.tile import rewrites, tt
 
@@ -54,6 +57,10 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
         return explicit.to_layout_ir(source, chip, options)
     if options.tile_pieces > 1:  # With less in each stage, more stages must be in flight.
         options = dataclasses.replace(options, num_stages=2 * options.num_stages)
+    fit = Fit(options.num_warps)
+    if options.may_narrow and not any(map(_counts_on_threads, source.body.walk())):
+        fit = fit_warps(source, options.num_warps, chip)
+        options = dataclasses.replace(options, num_warps=fit.warps)
     has_tiles = any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in source.body.walk())
     may_add_roles = options.maxnreg is None and not any(map(counts_on_block, source.body.walk()))
     tries_tma = has_tiles and chip.has("tma") and options.use_tma and may_add_roles
@@ -65,7 +72,14 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
         return _build(annotated, chip, options, plan)
 
     planner = NvidiaPlanner(module, options, build, tries_tma)
-    return planner.run()
+    built = planner.run()
+    if fit.shares_block:
+        pack_programs(built)
+    return built
+
+
+def _counts_on_threads(op: Op) -> bool:
+    return may_see_hardware(op) or counts_on_block(op) or isinstance(op, tt.InlineAsm) and ".shared" in op.asm
 
 
 def _is_spread(module: Module) -> bool:
@@ -84,6 +98,7 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
     pipeline.simplify(
         module, target=chip.target, warps=options.num_warps, keep_descriptors=with_tma, speculate=options.speculate
     )
+    unroll_light_loops(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     if options.num_ctas > 1:
         split_programs(module, blocks=options.num_ctas)
@@ -131,6 +146,7 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
     prefetch_loads(module, num_stages=options.num_stages, stage_limit=plan.stages)
     assign_layouts(module)
 
+    hoist_loads(module)
     if chip.has("large_cache"):
         prefetch_to_cache(module)
     if options.overlap:

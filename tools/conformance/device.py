@@ -36,6 +36,7 @@ CAPABILITIES = {
     "inline_ptx": "tl.inline_asm_elementwise with PTX",
     "concurrent_programs": "a program that waits for a later one",
     "split_sums": "the launch option of that name, and tile_pieces",
+    "pack_programs": "the launch option of that name",
     "clusters": "num_ctas above 1",
     "raw_pointers": "casts between pointers and integers, pointers to pointers, and choices between pointers",
 }
@@ -64,7 +65,7 @@ class Device:
     def supports(self, capability: str) -> bool:
         assert capability in CAPABILITIES, capability
         if self.backend is None:
-            return capability not in ("inline_ptx", "clusters", "split_sums")
+            return capability not in ("inline_ptx", "clusters", "split_sums", "pack_programs")
         return capability in self.backend.capabilities
 
     def require(self, *capabilities: str) -> None:

@@ -70,6 +70,8 @@ class Recipe:
         options |= {"speculate": False} if root.chance("no guards", 0.1) else {}
         options |= {"num_ctas": 2} if root.chance("clusters", 0.05) and "clusters" in self.capabilities else {}
         options |= {"split_sums": True} if root.chance("split", 0.2) and "split_sums" in self.capabilities else {}
+        if root.chance("own blocks", 0.5) and "pack_programs" in self.capabilities:
+            options |= {"pack_programs": False}
         if root.chance("cut", 0.15) and "split_sums" in self.capabilities:
             options |= {"tile_pieces": root.pick("pieces", [2, 4, 16])}
         options |= {"enable_fp_fusion": False} if family == "arithmetic" else {}

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from tritium.backends import Compilation, folding, launch
 from tritium.backends.nvidia import early_start, lowering, nvg
 from tritium.backends.nvidia.chips import MAX_GRID, TENSOR_MEMORY, Chip, chip_numbered, chip_of, find_chip
-from tritium.backends.nvidia.lowering import channels, explicit, mma, parts, tcgen05, tickets, tma, turns, wgmma
+from tritium.backends.nvidia.lowering import channels, explicit, mma, packed, parts, tcgen05, tickets, tma, turns, wgmma
 from tritium.backends.nvidia.options import NvidiaOptions
 from tritium.ir.core import Fact, Module, Op, register_pass
 from tritium.ir.core.facts import Output
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.scheduling.cut_tiles import Cuttable
+from tritium.ir.gpu.scheduling.early_loads import streams_large_tiles
+from tritium.ir.gpu.scheduling.small_programs import Packed
 from tritium.ir.tile import tt
 
 patterns = lowering.patterns + mma.patterns + wgmma.patterns + channels.patterns + tma.patterns
@@ -45,22 +47,25 @@ def lower_to_llvm(
     chip = chip_numbered(arch) if arch else chip_of(module)
     ttg.KernelInfo.require_runs_on(module, chip)
     info, limit = ttg.KernelInfo.of(module), nvg.RegisterLimit.find(module)
+    packing = Packed.find(module)
     thread = tma.CopyingThread(
         tt.kernel_of(module),
         patterns,
         chip.number,
         info.warps,
-        block_warps=ttg.KernelInfo.block_warps(module),
+        block_warps=packing.programs if packing else ttg.KernelInfo.block_warps(module),
         maxnreg=limit.at_launch if limit else maxnreg,
         num_ctas=info.blocks,
         fp_fusion=fp_fusion,
         flush_subnormals=flush_subnormals,
     )
     thread.arrays = (nvg.Arrays.find(module) or nvg.Arrays()).maps
-    thread.is_sole_block = info.shared_bytes > chip.shared_for_each(2)
+    thread.is_sole_block = info.shared_bytes > chip.shared_for_each(2) or streams_large_tiles(module)
     if wait_at_entry:
         thread.ptx(early_start.WAIT)
-    if fold_grid:
+    if packing:
+        packed.enter_program(thread, packing)
+    elif fold_grid:
         thread.unfold_grid()
     turns.hide_pieces(thread)
     Output(lowering.lower(thread)).attach(module)
@@ -71,6 +76,8 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
     ttg.Phase.ORDERED.require(module, lower_to_llvm.name)
     options, kernel, is_persistent = compilation.options, tt.kernel_of(module), nvg.Persistent.find(module) is not None
     is_folded = options.fold_grid and not is_persistent
+    if not options.may_pack:
+        module.attrs.pop(Packed.key, None)
     info, assembly = ttg.KernelInfo.of(module), [op.asm for op in module.body.find(tt.InlineAsm)]
     shared_bytes = max(info.shared_bytes, _least_shared(module), options.min_shared_mem or 0)
     waits = early_start.should_wait(options, shared_bytes, assembly)
@@ -100,7 +107,9 @@ def lower_kernel(module: Module, compilation: Compilation[NvidiaOptions]) -> str
         device_grid=device_grid,
         alternatives=() if compilation.is_replaceable else _cuts(module),
     )
-    if is_folded:
+    if packing := Packed.find(module):
+        compilation.launch = packed.launch_of(compilation.launch, packing)
+    elif is_folded:
         compilation.launch = folding.folded(compilation.launch, MAX_GRID)
     elif not is_persistent:
         obstacle = "it reads its block's number itself" if any(map(_reads_block_number, kernel.body.walk())) else ""

@@ -43,8 +43,10 @@ class NvidiaThread(PtxThread):
     paired_types = (F16, BF16)
     tensor_memory: Value
     """The address of the block's tensor memory, once it has been reserved."""
+    own_shared: Value | None = None
+    """If each warp runs a program of its own, the offset of this one's shared memory."""
     is_sole_block = False
-    """Whether shared memory leaves no room for a second. ptxas cannot tell, and would spill to make room for more."""
+    """Whether a second block would find no room, or add nothing. ptxas cannot tell, and would save registers for it."""
 
     def __init__(
         self,
@@ -113,7 +115,13 @@ class NvidiaThread(PtxThread):
 
     # Between threads
 
+    def shared_address(self, offset: int) -> Value:
+        start = super().shared_address(0)
+        return (start if self.own_shared is None else start + self.own_shared) + offset
+
     def barrier(self) -> None:
+        if self.own_shared is not None:
+            return self.warp_barrier()
         name, number = "llvm.nvvm.barrier.cta.sync.aligned", self.i32(self.group.barrier)
         if self.group.warps == self.block_warps:
             self.call_void(f"{name}.all", number)

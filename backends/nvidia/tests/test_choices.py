@@ -35,6 +35,25 @@ def test_warps_are_added_until_the_tiles_fit(size, options, threads):
     assert (out == 6 * x).all()
 
 
+@pytest.mark.parametrize(
+    "size, options, threads, blocks",
+    [
+        (128, {}, 128, 3),
+        (128, {"pack_programs": False}, 256, 10),
+        (128, {"SEES_THREADS": True}, 256, 10),
+        (128, {"plain_launch": True}, 256, 10),
+        (128, {"fold_grid": True}, 32, 10),
+        (2048, {}, 256, 10),
+        (2048, {"num_warps": 32}, 256, 10),
+        (8192, {"num_warps": 32}, 1024, 10),
+    ],
+)
+def test_programs_with_tiny_tiles_share_blocks(size, options, threads, blocks):
+    x = np.zeros(size, np.float32)
+    launch = scale.warmup(x.copy(), x, size, grid=(5, 2), **{"num_warps": 8, **options}).launch
+    assert (launch.threads, np.prod(launch.blocks((5, 2, 1)))) == (threads, blocks)
+
+
 @tritium.jit
 def gram(out, a, K):
     rows, inner = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]

@@ -37,7 +37,7 @@ def cuda(folder, monkeypatch):
 def fill():
     @tritium.jit
     def fill(out, n, value=2.0, BLOCK: tl.constexpr = 128):
-        tl.store(out + n, value + STEP + BLOCK)
+        tl.store(out + n + tl.arange(0, 2048), value + STEP + BLOCK)  # Enough for a block of its own.
 
     return fill
 

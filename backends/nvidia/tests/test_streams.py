@@ -204,6 +204,6 @@ def test_dropped_functions_give_up_their_modules_unless_a_native_launch_was_capt
 def test_a_tall_grid_is_folded_natively(cuda, copy):
     out, x, cuda.parameter_sizes = Tensor(), Tensor(), [8, 8, 4, 4, 4]
     for grid in [(1, 100_000, 1), (3, 2, 2**20)]:
-        copy[grid](out, x)
+        copy[grid](out, x, pack_programs=False)
         assert np.frombuffer(b"".join(cuda.launches[-1].parameters[2:]), np.int32).tolist() == list(grid)
     assert [launch.grid for launch in cuda.launches] == [(100_000, 1, 1), (2**20, 6, 1)]
