@@ -41,7 +41,7 @@ class Program(ABC):
     """A kernel that is loaded on one device. `Driver.load` makes it, and sets the facts that it knows."""
 
     handle: int = 0  # the driver's own; users see it as `kernel.function`
-    module: int | None = None  # that of the library which holds it, where a driver has those; `kernel.module`
+    module_handle: int | None = None  # of the library that holds it, where a driver has those: `kernel.module`
     registers: int = 0  # of each thread; users see these three as `n_regs`, `n_spills` and `n_max_threads`
     spills: int = 0
     max_threads: int = 0

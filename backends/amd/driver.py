@@ -99,7 +99,7 @@ class HipDriver(GpuDriver):
             )
         handles = libhip.library()._handle, device, function, usage
         program = GpuProgram(self.modules_of(device), self, compilation, handles)
-        program.module, program.handle, program.max_threads = module, function, max_threads
+        program.module_handle, program.handle, program.max_threads = module, function, max_threads
         program.registers, program.spills = registers, local_bytes // 4
         return program
 

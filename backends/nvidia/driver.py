@@ -145,7 +145,7 @@ class CudaDriver(GpuDriver):
                 per_multiprocessor = call(occupancy, function, launch.threads, launch.shared_bytes)
                 resident = per_multiprocessor * properties["multiprocessor_count"]
         program = GpuProgram(self.modules_of(device), self, compilation, handles, max(1, resident))
-        program.module, program.handle, program.max_threads = module, function, max_threads
+        program.module_handle, program.handle, program.max_threads = module, function, max_threads
         program.registers, program.spills = registers, local_bytes // 4
         return program
 

@@ -27,8 +27,8 @@ class Loads:
         if program is None:
             _announce("kernel_load_start_hook", kernel.module, kernel.function, kernel.name, kernel.hash)
             program = self._programs.setdefault((driver, device), driver.load(kernel.compilation, kernel.asm, device))
-            kernel.module, kernel.function = program.module, program.handle
-            facts = program.module, program.handle, kernel.name, kernel.hash
+            kernel.module, kernel.function = program.module_handle, program.handle
+            facts = program.module_handle, program.handle, kernel.name, kernel.hash
             _announce("kernel_load_end_hook", *facts)
             weakref.finalize(program, _announce, "kernel_unload_hook", *facts).atexit = False
         return program

@@ -111,7 +111,7 @@ LEFT = {
         test_loop_carry_discovery_avoids_exponential_revisits
         test_prune_configs_fractional_top_k_after_early_prune:warmup
     """,
-    "needs upstream's floating-point sanitizer": "test_libdevice_cuda:equal test_fpsan_embed_unembed_torch_tensor:fpsan",
+    "needs upstream's floating-point sanitizer": "test_libdevice_cuda:equal triton_kernels/test_tensor:fpsan",
     "is written in upstream's TTGIR or LLVM, or reads its remarks, reproducers or files": """
         test_override_ttgir test_compile_only_ws_cluster_barrier_shared_memory test_compile_only_packed_arith_chains
         test_warp_specialize_basic_ir test_warpgroup_reduction test_ttgir_to_asm test_perf_warning test_reproducer
