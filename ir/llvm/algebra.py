@@ -310,6 +310,5 @@ def resize(opcode: str, value: Value, type: Type) -> Value:
         if offset < 0 or not no_carry_out:
             base, offset = value, 0
     result = emitter.pure(type, f"{opcode} {base} to {type.name}", base.depth)
-    if opcode != "sext" or _non_negative(base):
-        result.ones &= base.ones
+    result.ones &= base.ones | (-1 << width if opcode == "sext" and not _non_negative(base) else 0)
     return _plus(result, offset)

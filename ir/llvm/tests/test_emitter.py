@@ -52,6 +52,7 @@ STEPS = [
     (lambda a, b: (a.trunc(I8) >= b.trunc(I8)).zext(I32), lambda a, b: signed(a & 255, 8) >= signed(b & 255, 8)),
     (lambda a, b: (a.trunc(I1) + b.trunc(I1)).sext(I32), lambda a, b: -(a + b & 1)),
     (lambda a, b: a.emitter.binary("srem", a, (b & 7) + 1), lambda a, b: math.fmod(s32(a), (b & 7) + 1)),
+    (lambda a, b: (((a << 3) + 5).sext(I64) < -64).zext(I32), lambda a, b: s32((a << 3) + 5 & MASK) < -64),
     (lambda a, b: a.eq(b).select(a, 5), lambda a, b: a if a == b else 5),
     (lambda a, b: a.trunc(I8).sext(I32), lambda a, b: signed(a & 255, 8)),
     (lambda a, b: (a.trunc(I8) + b.trunc(I8)).zext(I32), lambda a, b: (a + b) & 255),
