@@ -14,9 +14,10 @@ from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import may_alias, synchronises
 from tritium.ir.gpu.scheduling.cache_hints import is_cheap
 from tritium.ir.gpu.scheduling.prefetch import registers_in_flight
-from tritium.ir.tile import scf, tt
+from tritium.ir.tile import math, scf, tt
 
-_STALLS = (tt.Fold, ttg.ConvertLayout, tt.Store, scf.For)
+_STALLS = (tt.Fold, ttg.ConvertLayout, tt.Store, scf.For, math.Sin, math.Cos)
+"""The last two branch."""
 _LARGE_TILE = 32
 """Registers."""
 _FARTHEST = 400
