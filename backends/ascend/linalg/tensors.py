@@ -235,7 +235,8 @@ def split(op: tt.Split, w: Writer) -> list[str]:
 def _identity(combiner: str, element: Type) -> float:
     top = 2 ** (element.bits - 1)
     identities: dict[str, float] = {"maxsi": -top, "minsi": top - 1, "maximumf": -math.inf, "minimumf": math.inf}
-    identities |= {"maxui": 0, "minui": -1, "mulf": 1, "addf": 0, "addi": 0, "xori": 0}
+    identities |= {"maxnumf": math.nan, "minnumf": math.nan, "maxui": 0, "minui": -1}
+    identities |= {"mulf": 1, "addf": 0, "addi": 0, "xori": 0}
     return identities[combiner.removeprefix("arith.")]
 
 

@@ -22,6 +22,7 @@ def before_widening(op: tt.Reduce, combiner: Op | None) -> Value | None:
     is_unsigned = isinstance(cast, arith.ExtUI)
     if len(cast.result.users) > 1 or cast.src.type.element not in ((i8,) if is_unsigned else (i8, i16, f16)):
         return None
+    assert isinstance(combiner, arith.Binary)
     b, kind = Builder.before(op), _UNSIGNED[type(combiner)] if is_unsigned else type(combiner)
     return b(type(cast)(build.reduce(b, cast.src, op.axis, kind), op.result.type))
 

@@ -139,13 +139,7 @@ def _ignoring_nans(module: Module) -> list[tuple[tt.Reduce, Op]]:
     return [(op, combiner) for op, combiner in pairs if combiner and type(combiner) in extremes.KEEPS_NAN]
 
 
-@register_pass("npu-expand-folds")
-def expand_folds(module: Module) -> None:
-    """Expands a fold over n elements into log n steps, each of which applies the combiner to whole slices.
-
-    reduce(f, x[0:4])    ->    y = f(x[0:2], x[2:4]); f(y[0], y[1])
-    scan(f, x[0:4])      ->    x[1:4] = f(x[0:3], x[1:4]); x[2:4] = f(x[0:2], x[2:4])
-    """
+def _simplify_extremes(module: Module) -> None:
     uses_cube = npu.uses_cube(module)
     for op in list(module.body.find(tt.Reduce)):
         if narrow := extremes.before_widening(op, only_op(op)):
@@ -153,6 +147,16 @@ def expand_folds(module: Module) -> None:
     for op, combiner in _ignoring_nans(module):
         if uses_cube and op.result.type.shape:
             op.replace_with(extremes.without_nans(op, combiner))
+
+
+@register_pass("npu-expand-folds")
+def expand_folds(module: Module) -> None:
+    """Expands a fold over n elements into log n steps, each of which applies the combiner to whole slices.
+
+    reduce(f, x[0:4])    ->    y = f(x[0:2], x[2:4]); f(y[0], y[1])
+    scan(f, x[0:4])      ->    x[1:4] = f(x[0:3], x[1:4]); x[2:4] = f(x[0:2], x[2:4])
+    """
+    _simplify_extremes(module)
     for op in reversed(list(module.body.find(tt.Fold))):
         if widened := _in_32_bits(op):
             op.replace_with(widened)
@@ -162,5 +166,5 @@ def expand_folds(module: Module) -> None:
             op.replace_with(*(_double(op) if across >= npu.ALIGNMENT else _in_sequence(op)))
         elif isinstance(op, tt.Reduce) and native_combiner(op) is None:
             op.replace_with(*(with_index(op) or _halve(op)))
-    for op, combiner in _ignoring_nans(module):
-        op.replace_with(extremes.ignoring_nans(op, combiner))
+    for reduction, combiner in _ignoring_nans(module):
+        reduction.replace_with(extremes.ignoring_nans(reduction, combiner))
