@@ -18,19 +18,30 @@ from .plugin import settings
 _EXTENSION = "vllm._C_stable_libtorch"
 
 
-def _sort_by_expert(chosen, experts, block, order, owners, length, expert_map=None, *_):
-    """Lists each expert's tokens, in whole blocks."""
-    order.fill_(chosen.numel())
-    owners.fill_(-1)
-    start = 0
-    for expert in range(experts):
-        local = expert if expert_map is None else expert_map[expert]
-        own = ((chosen.flatten() == expert) & (local >= 0)).nonzero().flatten()
-        blocks = -(-len(own) // block)
-        order[start * block :][: len(own)] = own
-        owners[start : start + blocks] = local
-        start += blocks
-    length.fill_(start * block)
+def _local(chosen, expert_map):
+    """The number of each chosen expert on this device, or -1."""
+    return chosen.long() if expert_map is None else torch.where(chosen < 0, -1, expert_map[chosen.long()].long())
+
+
+def _sort_by_expert(chosen, experts, block, order, owners, length, expert_map=None, places=None):
+    """Lists each expert's tokens, in whole blocks. The tests capture graphs, so it never waits for the device."""
+    assert places is None
+    local = _local(chosen, expert_map).flatten()
+    owner, tokens = torch.where(local < 0, experts, local).sort(stable=True)
+    firsts = torch.searchsorted(owner, torch.arange(experts + 1, device=local.device))
+    ends = (-(-firsts.diff() // block)).cumsum(0)
+    rank = torch.arange(len(local), device=local.device) - firsts[owner]
+    place = torch.where(owner < experts, torch.nn.functional.pad(ends, (1, 0))[owner] * block + rank, len(order))
+    order.copy_(tokens.new_full((len(order) + 1,), len(local)).scatter_(0, place, tokens)[:-1])
+    of_block = torch.searchsorted(ends, torch.arange(len(owners), device=local.device), right=True)
+    owners.copy_(torch.where(of_block < experts, of_block, -1))
+    length.copy_(ends[-1:] * block)
+
+
+def _sum_over_experts(parts, out, chosen=None, expert_map=None):
+    if chosen is not None:  # Nothing has written the parts of another device's experts.
+        parts = torch.where(_local(chosen, expert_map)[..., None] < 0, 0, parts)
+    out.copy_(parts.sum(1, dtype=torch.float32))
 
 
 def _choose_experts(weights, chosen, places, scores, renormalize, bias=None, is_padding=None):
@@ -54,7 +65,7 @@ def _stand_in_for_the_extension():
     torch.ops._C.silu_and_mul = _silu_and_mul
     torch.ops._moe_C.moe_align_block_size = _sort_by_expert
     torch.ops._moe_C.topk_softmax = _choose_experts
-    torch.ops._moe_C.moe_sum = lambda parts, out, *_: out.copy_(parts.float().sum(1))
+    torch.ops._moe_C.moe_sum = _sum_over_experts
 
 
 os.environ["TORCHDYNAMO_DISABLE"] = "1"  # The references call activations that vLLM would otherwise compile.
@@ -63,6 +74,9 @@ platforms.builtin_platform_plugins = {"cuda": lambda: "vllm.platforms.cuda.CudaP
 if importlib.util.find_spec(_EXTENSION) is None:
     _stand_in_for_the_extension()
 vars(torch.accelerator).setdefault("empty_host_cache", lambda: None)  # vLLM pins a later torch than 2.11.
+if not hasattr(torch.Stream, "is_capturing"):
+    torch.cuda.Stream.is_capturing = lambda stream: torch.cuda.is_current_stream_capturing()
+    torch.accelerator.current_stream = torch.cuda.current_stream
 if settings.on_cpu:  # torch's dispatcher, and the operators that it calls, know where pretended tensors are.
     platforms.current_platform.dispatch_key = "CPU"
     importlib.import_module("vllm.utils.torch_utils").PIN_MEMORY = False
