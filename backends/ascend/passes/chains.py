@@ -13,19 +13,19 @@ from tritium.backends.ascend.passes.narrowing import through_vector_unit
 from tritium.ir.core import Module, Region, Value, register_pass
 from tritium.ir.tile import tt
 
-_BEARABLE_PATHS, _MOST_PATHS = 1 << 17, 1 << 11
-"""A kernel within the first is left alone, as the detour is slow. Any other is brought within the second."""
+_MOST_PATHS = 1 << 17
+"""A lower limit makes more detours, and the compiler then takes longer to synchronise them than it saves."""
 
 
-def _beyond(limit: int, region: Region, paths: dict[Value, int]) -> Iterator[Value]:
+def _beyond(region: Region, paths: dict[Value, int]) -> Iterator[Value]:
     """The scalars that more paths lead to, if each of them then ends its paths."""
     for op in region:
         for inner in op.regions:
-            yield from _beyond(limit, inner, paths)
+            yield from _beyond(inner, paths)
         sources = [*op.operands, *(value for inner in op.regions for value in inner.terminator.operands)]
         count = 1 + sum(paths.get(value, 0) for value in sources)
         for result in (result for result in op.results if not result.type.shape):
-            if count > limit and result.type.bits >= 32:
+            if count > _MOST_PATHS and result.type.bits >= 32:
                 yield result
             else:
                 paths[result] = count
@@ -37,7 +37,6 @@ def break_scalar_chains(module: Module) -> None:
 
     y = f(x)    ->    y = copy(splat(f(x)))[0]
     """
-    body = tt.kernel_of(module).body
-    if npu.uses_cube(module) and any(_beyond(_BEARABLE_PATHS, body, {})):
-        for value in list(_beyond(_MOST_PATHS, body, {})):
+    if npu.uses_cube(module):
+        for value in list(_beyond(tt.kernel_of(module).body, {})):
             through_vector_unit(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tritium.backends.ascend.passes.loops import TileBuilder, counting, each_index, element_at
+from tritium.backends.ascend.passes.loops import reduce_by_element
 from tritium.ir.core import Builder, Op, Value, f16, f32, i8, i16
 from tritium.ir.tile import arith, build, tt
 
@@ -32,17 +32,11 @@ def with_nans_ignored(b: Builder, op: tt.Reduce, quick: Sequence[Value]) -> list
 
     It starts from those results, which does no harm, as they are among the elements.
     """
-    shape, axis, worst = op.srcs[0].type.shape, op.axis, quick[0]
+    worst = quick[0]
     while worst.type.shape:
         worst = build.reduce(b, worst, 0, arith.MaximumF)
-    has_nan, tiles = b(arith.CmpF("une", worst, worst)), [TileBuilder.holding(b, value) for value in quick]
-    count = b(arith.Select(has_nan, arith.constant(b, shape[axis]), arith.constant(b, 0)))
-    with counting(b, 0, count, tiles) as step, each_index(b, quick[0].type.shape, tiles) as index:
-        elements = [element_at(b, source, [*index[:axis], step, *index[axis:]]) for source in op.srcs]
-        totals = b.inline(op.combiner, [*(tile.get(index) for tile in tiles), *elements])
-        for tile, total in zip(tiles, totals, strict=True):
-            tile.set(index, total)
-    return [tile.finish() for tile in tiles]
+    has_nan, size = b(arith.CmpF("une", worst, worst)), op.srcs[0].type.shape[op.axis]
+    return reduce_by_element(b, op, quick, 0, b(arith.Select(has_nan, arith.constant(b, size), arith.constant(b, 0))))
 
 
 def ignoring_nans(op: tt.Reduce, combiner: Op) -> Value:

@@ -23,9 +23,9 @@ class TileBuilder:
 
     @classmethod
     def holding(cls, b: Builder, value: Value) -> TileBuilder:
-        """One that starts from numbers, in a tensor or a scalar."""
+        """One that starts from a tensor or a scalar."""
         tile = cls(b, value.type)
-        tile.value = value
+        tile.value = build.resize(b, value, i8, signed=False) if tile._is_boolean else value
         return tile
 
     def set(self, indices: Sequence[Value], piece: Value) -> None:
@@ -122,4 +122,15 @@ def tabulate(b: Builder, types: Sequence[Type], compute: Callable[[list[Value]],
     with each_index(b, types[0].shape, tiles) as indices:
         for tile, value in zip(tiles, compute(indices), strict=True):
             tile.set(indices, value)
+    return [tile.finish() for tile in tiles]
+
+
+def reduce_by_element(b: Builder, op: tt.Reduce, firsts: Sequence[Value], start: int, end: int | Value) -> list[Value]:
+    """Combines with `firsts`, which have the results' types, the elements from `start` to `end` along the axis."""
+    tiles = [TileBuilder.holding(b, value) for value in firsts]
+    with counting(b, start, end, tiles) as step, each_index(b, firsts[0].type.shape, tiles) as index:
+        elements = [element_at(b, source, [*index[: op.axis], step, *index[op.axis :]]) for source in op.srcs]
+        totals = b.inline(op.combiner, [*(tile.get(index) for tile in tiles), *elements])
+        for tile, total in zip(tiles, totals, strict=True):
+            tile.set(index, total)
     return [tile.finish() for tile in tiles]

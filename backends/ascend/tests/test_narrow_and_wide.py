@@ -140,3 +140,15 @@ def test_unsigned_tiles_use_signed_instructions(dtype):
     simulate(unsigned_arithmetic, (1,), out, floats, a, b)
     np.testing.assert_array_equal(out, [a // b, np.where(a > b, a % b, 0)])
     np.testing.assert_array_equal(floats, a.astype(np.float32))
+
+
+@triton.jit
+def sum_rows(out, x):
+    row, column = tl.arange(0, 4), tl.arange(0, 64)
+    tl.store(out + row, tl.sum(tl.load(x + row[:, None] * 64 + column[None, :]), 1))
+
+
+def test_a_float64_reduction_has_its_combiner_once():
+    out, x = np.zeros(4), np.arange(256).reshape(4, 64) + 2.0**40
+    assert simulate(sum_rows, (1,), out, x).asm["ttadapter"].count("scf.for") == 3
+    np.testing.assert_array_equal(out, x.sum(1))
