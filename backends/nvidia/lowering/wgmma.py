@@ -205,7 +205,8 @@ def loop_with_kept_operands(op: scf.For | scf.While, thread: NvidiaThread) -> tu
 
 @patterns.lower(nvg.ProxyFence)
 def proxy_fence(op: nvg.ProxyFence, thread: NvidiaThread) -> None:
-    """ptxas 12.8 and 12.9 can crash if a wait for products follows the fence with no barrier in between."""
+    """Before a wait for products, the lanes meet: one of them may then release a place for all, and ptxas 12.8 and
+    12.9 can crash without a barrier between the two."""
     thread.ptx("fence.proxy.async.shared::cta;")
     if op.parent in thread.waiting_regions:
         thread.warp_barrier()

@@ -8,6 +8,7 @@
 The second product is delayed by an iteration; `schedule-wgmma` then waits for it only after the arithmetic.
 So is a loop's only product, if its left operand is computed, as dequantised weights are.
 A product that needs nothing from the arithmetic is instead started before it.
+Rows that the arithmetic reads from a channel, as attention's backward pass does, are read before the products start.
 """
 
 from __future__ import annotations
@@ -36,20 +37,40 @@ def overlap_products(module: Module, registers: int = 0) -> None:
         if not products or not all(product.can_be_asynchronous for product in products):
             continue
         _start_early(loop, products, registers)
-        *starting, last = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
-        late = _delayable(loop, last)
-        live = {*loop.captures(), *loop.carried, last.a, *(product.result for product in starting)}
-        if late is None or Pressure().of(*live) > registers or not (starting or _hides_operand(last, live, registers)):
+        _delay_last(loop, registers)
+        _read_rows_early(loop, registers)
+
+
+def _delay_last(loop: scf.For, registers: int) -> None:
+    *starting, last = [op for op in loop.body if isinstance(op, nvg.Wgmma)]
+    late = _delayable(loop, last)
+    live = {*loop.captures(), *loop.carried, last.a, *(product.result for product in starting)}
+    if late is None or Pressure().of(*live) > registers or not (starting or _hides_operand(last, live, registers)):
+        return
+    Remark.add(last, "overlapped with the next iteration")
+    sums = split_running_sums(loop) if starting else set()
+    ops = [op for group in (late, sums) for op in loop.body if op in group]
+    schedule = Schedule().place(ops, Place(1, starting[-1].next if starting else loop.body.first))
+    # What this iteration takes from the same channel comes before the wait that a release needs.
+    taken = {op.channel for op in loop.body if isinstance(op, nvg.Acquire) and op not in late}
+    releases = [op for op in ops if isinstance(op, nvg.Release) and op.channel in taken]
+    expand(schedule.place(releases, Place(1, loop.body.terminator)))
+    _convert_last(loop)
+
+
+def _read_rows_early(loop: scf.For, registers: int) -> None:
+    """Running products have first call on shared memory, so a read that starts where it is needed waits long."""
+    for load in [op for op in loop.body if isinstance(op, ttg.LocalLoad) and op.result.type.rank == 1]:
+        slot, order = load.buffer.op, list(loop.body)
+        if not (isinstance(slot, ttg.Slot) and isinstance(taken := slot.slot.op, nvg.Acquire) and taken in order):
             continue
-        Remark.add(last, "overlapped with the next iteration")
-        sums = split_running_sums(loop) if starting else set()
-        ops = [op for group in (late, sums) for op in loop.body if op in group]
-        schedule = Schedule().place(ops, Place(1, starting[-1].next if starting else loop.body.first))
-        # What this iteration takes from the same channel comes before the wait that a release needs.
-        taken = {op.channel for op in loop.body if isinstance(op, nvg.Acquire) and op not in late}
-        releases = [op for op in ops if isinstance(op, nvg.Release) and op.channel in taken]
-        expand(schedule.place(releases, Place(1, loop.body.terminator)))
-        _convert_last(loop)
+        slot.move_after(taken)
+        for product in (op for op in order[order.index(load) : order.index(taken) : -1] if isinstance(op, nvg.Wgmma)):
+            place = load.next
+            load.move_before(product)
+            if Pressure().peak_in(loop) > registers:
+                load.move_before(place)
+                break
 
 
 def _hides_operand(product: nvg.Wgmma, live: set[Value], registers: int) -> bool:

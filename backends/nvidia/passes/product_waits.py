@@ -131,6 +131,10 @@ class _Waits:
         for release in [release for release in self._releases if not self._is_read(release.channel)]:
             self._releases.remove(release)
             b.insert(release)
+            if release.after_loads:  # Behind the wait, its fence would keep the tensor cores idle.
+                release.after_loads = False
+                if not isinstance(wait.previous, nvg.ProxyFence):
+                    Builder.before(wait).insert(nvg.ProxyFence())
 
     def _only_accumulates(self) -> bool:
         loop = self._region.owner
