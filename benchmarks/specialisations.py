@@ -3,7 +3,7 @@
 python -m benchmarks.specialisations [--count 100000] [--after cuda:90] [--stencil]
 
 With `--stencil`, LLVM compiles only the first kernel, and each later one is that code with another constant. The
-frontend, the caches, the loader and the launcher do all their work, in a third of the time.
+frontend, the caches, the loader and the launcher do all their work.
 """
 
 import argparse

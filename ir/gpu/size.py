@@ -47,14 +47,15 @@ class ThreadQuota(Quota):
         return -(-elements // (self._chip.lanes * self._warps))
 
     def weigh(self, op: Op) -> int:
-        """Multiply-adds count twice, as their operands spill: ptxas takes about a minute over 65,536."""
+        """Multiply-adds count twice, as their operands spill. So do a dot's operands, which pass through memory."""
         if _is_block_access(op):
             return self.share(op) * _BLOCK_ACCESS
         if not isinstance(op, tt.Dot):
             return self.share(op) * (_FORMULA if isinstance(op, FORMULAS) else 1)
         row, _ = choose_instruction(op, self._chip.instructions())
         per_instruction = row.m * row.n * row.k if row else self._chip.lanes // 2
-        return -(-op.c.type.size * op.a.type.shape[-1] // (per_instruction * self._warps))
+        staging = 2 * (op.a.type.size + op.b.type.size) // (self._chip.lanes * self._warps)
+        return staging - (-op.c.type.size * op.a.type.shape[-1] // (per_instruction * self._warps))
 
     def has_room(self, ops: Iterable[Op]) -> bool:
         """Whether they are so few that an optimisation may add to them."""
