@@ -30,6 +30,7 @@ def to_layout_ir(module: Module, options: AmdOptions) -> Module:
     mark_single_effects(module, vocabulary=VOCABULARY)
     explicit.lay_out(module, options.speculate, lambda load, buffer: _direct_copy(load, buffer, chip))
     passes.delay_reads(module, waves_per_eu=options.waves_per_eu)
+    passes.mark_read_only_loops(module)
     place_in_shared(module)
     if options.buffer_accesses:
         passes.use_buffers(module, plain_pointers=options.plain_pointers)

@@ -94,12 +94,15 @@ def _across(distances: list[int]) -> tuple[Step, ...]:
     return tuple((0, distance) for distance in distances)
 
 
-def _row(chip: Chip, intrinsic: Intrinsic, run: int) -> Row:
+def _row(chip: Chip, intrinsic: Intrinsic, run: int, is_split: bool = False) -> Row:
+    """With `is_split`, a run lies in two halves, which are half of K apart."""
     size, (a, b, result) = intrinsic.size, intrinsic.types
     groups = chip.lanes // size
     depths = [0] if chip.has("replicated_factors") else [run * bit for bit in bits_of(groups - 1)]
     k = run + sum(depths)
     along = _across(bits_of(run - 1))
+    if is_split:
+        along, depths = _across([*bits_of(run // 2 - 1), k // 2]), [depth // 2 for depth in depths]
 
     # The hardware numbers a result's rows by this many register bits, then the lane's group, then more register bits.
     first = 0 if chip.has("replicated_factors") or result is f64 else 2 if chip.is_cdna else 3
@@ -111,7 +114,7 @@ def _row(chip: Chip, intrinsic: Intrinsic, run: int) -> Row:
 
     rows = _down(columns)
     return Row(
-        f"{intrinsic.name} {a} {b} k{k}", size, size, k, intrinsic.types,
+        f"{intrinsic.name} {a} {b} k{k}{' split' * is_split}", size, size, k, intrinsic.types,
         a=Fragment(along, (*rows, *_across(depths))),
         b=Fragment(along, (*_down(supplied), *_across(depths))).transposed(),
         c=Fragment(_across(in_registers), (*rows, *_across(in_lanes))),
@@ -127,4 +130,6 @@ def instructions(chip: Chip) -> dict[str, Row]:
         own = intrinsic.k if chip.has("replicated_factors") else intrinsic.k * intrinsic.size // chip.lanes
         longest = max(own, 8, LONGEST_RUN_BYTES // intrinsic.types[0].itemsize)
         rows += [_row(chip, intrinsic, run) for run in bits_of(2 * longest - own)]
+        if chip.is_cdna and (intrinsic.size, own, intrinsic.types[0].bits) == (16, 8, 16):
+            rows.append(_row(chip, intrinsic, own, is_split=True))  # For the fours that a result of this size has.
     return {row.name: row for row in rows}

@@ -17,7 +17,12 @@ BUFFER_LIMIT = BUFFER_BIAS - (1 << 23)
 
 @dataclass(frozen=True)
 class ReadOnly(Fact, key="amdg.read_only"):
-    """The barriers of this loop need not order global memory."""
+    """This load, or each in this loop, reads what the kernel never writes. The loop's barriers need order only LDS."""
+
+
+@dataclass(frozen=True)
+class LastLoad(Fact, key="amdg.last_load"):
+    """Nothing after this load may start before it. To save a few registers, LLVM would first use part of a tile."""
 
 
 @dataclass(frozen=True)

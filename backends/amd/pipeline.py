@@ -82,6 +82,7 @@ def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
     passes.delay_loads(module, waves_per_eu=options.waves_per_eu)
     passes.place_operands(module)
     passes.mark_read_only_loops(module)
+    passes.mark_last_loads(module)
     passes.buffer_loops(module, num_stages=options.num_stages, stage_limit=plan.stages)
     place_in_shared(module, once_allocated=passes.separate_scratch)
     if options.ping_pong:

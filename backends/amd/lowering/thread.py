@@ -8,7 +8,7 @@ from tritium import knobs
 from tritium.backends.amd.chips import Chip
 from tritium.backends.amd.lowering import conversions, lanes, library, printing, waits
 from tritium.backends.amd.matrix import fp8_formats, instructions
-from tritium.backends.amd.ops import BufferAccess, BufferLoad, ReadOnly
+from tritium.backends.amd.ops import BufferAccess, BufferLoad, LastLoad, ReadOnly
 from tritium.backends.amd.options import AmdOptions
 from tritium.backends.amd.scaled import ScaledMma
 from tritium.backends.amd.toolchain import OVERSIZED, OVERSIZED_REGISTERS, TRIPLE, machine_for
@@ -27,7 +27,7 @@ from tritium.ir.llvm.values import Value
 from tritium.ir.tile import scf, tt
 
 _LDS = pointer(3, 32)
-_ZEROS = "@tritium_zeros"
+_ZEROS, _NEAR = "@tritium_zeros", 2048
 _SIMDS, _MOST_WAVES = 4, 8
 """Of a compute unit, and of each of those, on CDNA."""
 _LARGE_LOAD = 32  # registers
@@ -145,12 +145,14 @@ class AmdThread(PortableThread):
 
     def lower(self, op: Op) -> None:
         outer = self._fenced
-        if ReadOnly.find(op):
+        if ReadOnly.find(op) and op.regions:
             self._fenced = ", !mmra " + self.unit.metadata('!{!"amdgpu-synchronize-as", !"local"}')
         if self._loops_touch_memory and isinstance(op, tt.AtomicRMW | tt.AtomicCAS) and op.sem in _RELEASING:
             waits.for_lds(self, self.chip)
             waits.for_global_memory(self, self.chip)
         super().lower(op)
+        if LastLoad.find(op):
+            self.call_void("llvm.amdgcn.sched.barrier", self.i32(0))
         self._fenced = outer
 
     def barrier(self) -> None:
@@ -235,18 +237,26 @@ class AmdThread(PortableThread):
     def load_global(self, op: tt.Load, pointer: Value, mask: Value, other: Registers) -> Registers:
         type = vector(other[0].type, len(other))
         volatile = "volatile " * (op.is_volatile or op.cache == "cv")
-        source, hint = self.or_zeros(pointer, mask), self._streaming(op.cache in ("cg", "cs"))
+        source, hint = self.or_zeros(pointer, mask, bool(op.ptr.type.shape)), self._streaming(op.cache in ("cg", "cs"))
+        if ReadOnly.find(op):  # LLVM loads into scalar registers only what it knows that the kernel has not written.
+            hint += f", !amdgpu.noclobber {self.unit.metadata('!{}')}"
         data = self.effect(type, f"load {volatile}{type}, {source}, align {type.bytes}{hint}")
         if any(x.constant != 0 and not x.is_undefined for x in other):
             data = mask.select(data, self.pack(other))
         return self.unpack(data)
 
-    def or_zeros(self, pointer: Value, mask: Value) -> Value:
+    def or_zeros(self, pointer: Value, mask: Value, varies: bool = True) -> Value:
         """A masked lane reads a constant. After a branch round a load, LLVM could not count what is in flight."""
         if mask.constant:
             return pointer
-        self.unit.symbols[_ZEROS] = f"{_ZEROS} = private addrspace(1) constant [16 x i8] zeroinitializer, align 16"
-        return mask.select(pointer, Value(self, GLOBAL, _ZEROS))
+        self.unit.symbols[_ZEROS] = f"{_ZEROS} = private addrspace(1) constant [{_NEAR} x i8] zeroinitializer, align 16"
+        zeros = Value(self, GLOBAL, _ZEROS)
+        if varies:  # LLVM would compute the address again in each iteration of a loop.
+            (zeros,) = self.asm("", "=v,0", [GLOBAL], [zeros], pure=True)
+        # The immediate stays outside the choice, so that accesses under one mask share the rest.
+        base, constant = pointer.split()
+        immediate = constant & _NEAR - 16
+        return mask.select(base + (constant - immediate), zeros) + immediate
 
     def store_global(self, op: tt.Store, pointer: Value, values: Registers, mask: Value) -> None:
         with self.when(mask):

@@ -148,20 +148,20 @@ def _convert_nearby(users: list[Op]) -> bool:
     return bool(parts)
 
 
-def _access(op: Op, *place: Value) -> None:
-    """Replaces an access by one at `place`, which is a base and offsets."""
+def _access(op: Op, base: Value, offsets: Value) -> None:
+    """Replaces an access through pointers by one through the descriptor of `base`."""
     b = Builder.before(op)
     if isinstance(op, tt.Load):
         apply_other(op)
-        load = BufferLoad(*place, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
+        load = BufferLoad(base, offsets, *_split_mask(b, op.mask), op.cache in ("cg", "cs"), op.result.type)
         load.attrs = op.attrs
         op.replace_with(b(load))
     elif isinstance(op, tt.Store):
-        store = b.insert(BufferStore(*place, *_split_mask(b, op.mask), op.cache == "cs", op.value))
+        store = b.insert(BufferStore(base, offsets, *_split_mask(b, op.mask), op.cache == "cs", op.value))
         store.attrs = op.attrs
         op.erase()
     elif isinstance(op, DirectCopy):
-        copy = b.insert(BufferCopy(*place, *_split_mask(b, op.mask), op.streaming, op.buffer))
+        copy = b.insert(BufferCopy(base, offsets, *_split_mask(b, op.mask), op.streaming, op.buffer))
         copy.attrs = op.attrs
         op.erase()
 

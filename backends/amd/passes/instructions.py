@@ -23,7 +23,7 @@ def choose_instructions(module: Module, matrix_instr_nonkdim: int = 0, kpack: in
     """Names a row on each dot. A nonzero option fixes the instruction's size, or its packing along K."""
     table = chip_of(module).instructions()
     warps = ttg.KernelInfo.of(module).warps
-    chosen: dict[Op, Row] = {}
+    chosen: dict[tt.Dot, Row] = {}
     for dot in module.body.find(tt.Dot):
         if default := choose_instruction(dot, table)[0]:
             kind, depth = (default.types, default.reduced_precision), dot.a.type.shape[-1]

@@ -13,7 +13,7 @@ All tiles go to LDS first, which frees their registers for the next loads; those
 from __future__ import annotations
 
 from tritium.backends.amd.chips import chip_of
-from tritium.backends.amd.ops import ReadOnly
+from tritium.backends.amd.ops import LastLoad, ReadOnly
 from tritium.ir.core import Module, Op, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import Writes
@@ -25,6 +25,8 @@ from tritium.ir.tile import scf, tt
 
 _TENSOR_SHARE = 0.6
 """Of a thread's registers, what whole tensors may take. Addresses and the operands on their way need the rest."""
+_SMALL_TILES = 64
+"""In registers. Beside these, a SIMD still has room for four waves."""
 
 
 @register_pass("amd-schedule-loops", takes=ttg.Phase.SELECTED)
@@ -134,7 +136,7 @@ def _leaves_alone(op: Op, buffer: Value) -> bool:
 
 @register_pass("amd-mark-read-only-loops", takes=ttg.Phase.LAID_OUT)
 def mark_read_only_loops(module: Module) -> None:
-    """Marks the loops that touch global memory only to read what the kernel never writes.
+    """Marks the loops that touch global memory only to read what the kernel never writes, and such scalars.
 
     A barrier that is later put in such a loop has only LDS to order. On RDNA any other waits for the loads in flight.
     """
@@ -144,3 +146,18 @@ def mark_read_only_loops(module: Module) -> None:
         accesses = list(loop.body.find(tt.Access))
         if accesses and all(map(writes.spare, accesses)):
             ReadOnly().attach(loop)
+    for load in kernel.body.find(tt.Load):
+        if not load.ptr.type.shape and scf.loop_around(load) is None and writes.spare(load):
+            ReadOnly().attach(load)
+
+
+@register_pass("amd-mark-last-loads", takes=ttg.Phase.LAID_OUT)
+def mark_last_loads(module: Module) -> None:
+    """Outside the loops of a kernel without products, has small tiles all on their way before it uses the last."""
+    body = tt.kernel_of(module).body
+    if any(body.find(ttg.MatrixProduct)):
+        return
+    for region in (body, *(region for op in body.find(scf.If) for region in op.regions)):
+        loads = [op for op in region if isinstance(op, tt.Load) and op.result.type.shape]
+        if loads and not scf.loop_around(loads[0]) and Pressure().of(*(op.result for op in loads)) <= _SMALL_TILES:
+            LastLoad().attach(loads[-1])
