@@ -76,6 +76,7 @@ def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
         prefetch_loads(module, num_stages=options.num_stages)
         passes.prefetch_lookups(module, num_stages=options.num_stages)
         passes.schedule_loops(module)
+    passes.share_weights(module)
     assign_layouts(module)
     if plan.spends_lds:
         passes.reread_operands(module)

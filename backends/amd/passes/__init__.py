@@ -28,6 +28,7 @@ from tritium.backends.amd.passes.scratch import separate_scratch
 from tritium.backends.amd.passes.steady import unroll_steady_states
 from tritium.backends.amd.passes.strides import narrow_strides
 from tritium.backends.amd.passes.turns import take_turns
+from tritium.backends.amd.passes.weights import share_weights
 
 __all__ = [
     "assume_whole_vectors",
@@ -50,6 +51,7 @@ __all__ = [
     "select_scaled_dots",
     "separate_scratch",
     "share_relays",
+    "share_weights",
     "stage_both_ways",
     "stage_computed_operands",
     "stage_scaled_operands",

@@ -44,7 +44,40 @@ def test_decoding_passes_nothing_but_its_tiles_between_waves(simulate, arch):
     tiles = cache[table].reshape(2, 64, 64).astype(np.float32)
     scores = q @ tiles.transpose(0, 2, 1)
     np.testing.assert_array_equal(out, ((scores - scores.max(2, keepdims=True)) @ tiles).sum(0))
-    assert not re.search(r"(convert_layout.*|\}\) \{)ttg.allocation", in_loop(kernel))
+    assert not re.search(r"convert_layout|\}\) \{ttg.allocation", in_loop(kernel))
+
+
+def test_a_weight_is_computed_once_and_all_loads_start_together(simulate):
+    @tritium.jit
+    def merge(powers, parts, out):
+        index = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        weights = tl.exp2(tl.load(powers + index))
+        tile = tl.load(parts + index[:, :, None] * 128 + tl.arange(0, 128)[None, None, :])
+        tl.store(out + tl.arange(0, 2048), tl.ravel(tl.sum(tile * weights[:, :, None], 0)))
+
+    @tritium.jit
+    def add_parts(parts, out):
+        i = tl.arange(0, 1024)
+        tl.store(out + i, tl.sum(tl.load(parts + tl.arange(0, 4)[:, None] * 1024 + i[None, :]), 0))
+
+    simulate("gfx950")
+    powers, parts, out = whole(16, 16, dtype=np.float32), whole(16, 16, 128), np.zeros((16, 128), np.float32)
+    assert merge[(1,)](powers, parts, out).asm["amdgcn"].count("v_exp_f32") == 1
+    np.testing.assert_array_equal(out, (2 ** powers[:, :, None] * parts).sum(0))
+    assert "buffer_load" not in add_parts[(1,)](parts.astype(np.float32), out).asm["amdgcn"].partition("vmcnt")[2]
+    np.testing.assert_array_equal(out.ravel()[:1024], parts.reshape(-1, 1024)[:4].sum(0))
+
+
+def test_a_scalar_that_is_never_written_is_loaded_as_one(simulate):
+    @tritium.jit
+    def scale(x, factors, out):
+        i = tl.arange(0, 256)
+        total = tl.sum(tl.load(x + i))
+        tl.store(out + i, total * tl.load(factors + total))
+
+    simulate("gfx942")
+    x, factors, out = np.ones(256, np.int32), np.arange(257, dtype=np.int32), np.zeros(256, np.int32)
+    assert "global_load" not in scale[(1,)](x, factors, out).asm["amdgcn"] and set(out) == {256 * 256}
 
 
 def test_a_stride_of_more_than_32_bits(simulate):
