@@ -149,3 +149,29 @@ def test_a_buffer_moves_with_its_pointer(simulate):
     x, out = np.arange(3 * 1024, dtype=np.int32).reshape(3, 1024), np.zeros(1024, np.int32)
     assert "amdg.uniform" in sum_backwards[(1,)](x, out, 3, num_warps=1).asm["ttgir"]
     np.testing.assert_array_equal(out, [1, 2, 4] @ x)
+
+
+@gluon.jit
+def through_one_buffer(a, b, c, WAITS_FIRST: gl.constexpr):
+    hopper: gl.constexpr = gl.nvidia.hopper
+    shared: gl.constexpr = gl.NVMMASharedLayout.get_default_for([64, 64], gl.float16)
+    plain: gl.constexpr = gl.BlockedLayout([1, 8], [4, 8], [4, 1], [1, 0])
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16])
+    x = gl.allocate_shared_memory(gl.float16, [64, 64], shared, gl.load(a + offsets(64, 64, plain)))
+    y, total = gl.allocate_shared_memory(gl.float16, [64, 64], shared), gl.zeros([64, 64], gl.float32, layout)
+    for step in range(3):
+        if WAITS_FIRST:
+            total = hopper.warpgroup_mma_wait(0, deps=[total])
+        y.store(gl.load(b + step * 64 * 64 + offsets(64, 64, plain)))
+        total = hopper.warpgroup_mma_wait(0, deps=[total])
+        total = hopper.warpgroup_mma(x, y.permute([1, 0]), total, is_async=True)
+    gl.store(c + offsets(64, 64, layout), hopper.warpgroup_mma_wait(0, deps=[total]))
+
+
+@pytest.mark.parametrize("waits_first", [False, True])
+def test_a_product_ends_before_its_role_refills_the_same_tile(simulate, waits_first):
+    simulate("cuda:90")
+    (a, _, c), b = operands(), operands(3 * 64)[0]
+    kernel = through_one_buffer[(1,)](a, b, c, waits_first)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.reshape(3, 64, 64).sum(0).T)
+    assert ("asynchronous = true" in kernel.asm["ttgir"]) == waits_first

@@ -6,6 +6,7 @@ from tritium.backends.nvidia.chips import Chip
 from tritium.backends.nvidia.explicit.clusters import join_blocks, meet_by_roles
 from tritium.backends.nvidia.explicit.fences import fence_uses
 from tritium.backends.nvidia.explicit.passes import finish_copies, finish_stores, guard_buffers, map_descriptors
+from tritium.backends.nvidia.explicit.refills import finish_before_refills
 from tritium.backends.nvidia.explicit.workers import group_workers, hand_over_registers
 from tritium.backends.nvidia.lowering.inline_asm import VOCABULARY
 from tritium.backends.nvidia.options import NvidiaOptions
@@ -23,6 +24,7 @@ def to_layout_ir(module: Module, chip: Chip, options: NvidiaOptions) -> Module:
     group_workers(module)
     explicit.form_roles(module)
     explicit.lay_out(module, options.speculate)
+    finish_before_refills(module)
     finish_stores(module)
     finish_copies(module)
     join_blocks(module)
