@@ -75,10 +75,18 @@ class NvidiaPlanner(Planner[Plan]):
         return [unit for unit, is_used in uses.items() if is_used and plan.uses_tma]
 
     def _with_dealing(self, plan: Plan) -> Plan:
-        """Drawing programs is worth its cost to a block that has no neighbour to hide its start and its end."""
-        dealt = plan._replace(may_persist=True)
-        is_alone = self.usage(plan).resident_blocks(self._chip, plan.warps) == 1
-        return dealt if self._estimator.is_dealt and plan.uses_tma and is_alone and self._fits(dealt) else plan
+        """Drawing programs is worth its cost to a block that has no neighbour to hide its start and its end.
+
+        It is also worth a stage, if three remain. Chained products each wait for a tile of their own, and do with two.
+        """
+        if (
+            not (self._estimator.is_dealt and plan.uses_tma)
+            or self.usage(plan).resident_blocks(self._chip, plan.warps) != 1
+        ):
+            return plan
+        can_spare = plan.stages > (2 if self._estimator.chained else 3)
+        dealt = (plan._replace(stages=plan.stages - fewer, may_persist=True) for fewer in range(1 + can_spare))
+        return next(filter(self._fits, dealt), plan)
 
     def _with_enough_warps(self, warps: int) -> tuple[Plan, list[str]]:
         plan, reasons = self._with_best_copies(warps)
