@@ -23,22 +23,24 @@ def split_running_sums(loop: scf.For) -> set[Op]:
     return late
 
 
+def downstream(loop: scf.For, *values: Value) -> set[Op]:
+    """The ops of one iteration that depend on any of `values`."""
+    reached, ops = set(values), set[Op]()
+    for op in loop.body:
+        if not op.is_terminator and not reached.isdisjoint((*op.operands, *op.captures())):
+            ops.add(op)
+            reached.update(op.results)
+    return ops
+
+
 def _update_by(reduction: tt.Reduce, loop: scf.For) -> set[Op] | None:
     """The reduction, and all that is computed from it or from the one carried value into which it goes."""
-
-    def downstream(*values: Value) -> set[Op]:
-        reached, ops = set(values), set[Op]()
-        for op in loop.body:
-            if not op.is_terminator and not reached.isdisjoint((*op.operands, *op.captures())):
-                ops.add(op)
-                reached.update(op.results)
-        return ops
 
     def carried_by(ops: set[Op]) -> list[Value]:
         return [arg for arg, value in zip(loop.carried, loop.yielded, strict=True) if value.op in ops]
 
-    totals = carried_by(downstream(*reduction.results))
-    ops = downstream(*reduction.results, *totals)
+    totals = carried_by(downstream(loop, *reduction.results))
+    ops = downstream(loop, *reduction.results, *totals)
     is_closed = len(totals) == 1 and carried_by({reduction, *ops}) == totals and totals[0] not in loop.yielded
     return {reduction, *ops} if is_closed and all(op.is_elementwise and op.is_pure for op in ops) else None
 

@@ -14,7 +14,7 @@ Rows that the arithmetic reads from a channel, as attention's backward pass does
 from __future__ import annotations
 
 from tritium.backends.nvidia import nvg
-from tritium.backends.nvidia.passes.late_sums import split_running_sums
+from tritium.backends.nvidia.passes.late_sums import downstream, split_running_sums
 from tritium.backends.nvidia.passes.product_waits import buffers_of, channel_of, makers_of
 from tritium.backends.nvidia.passes.registers import tensor_registers
 from tritium.ir.core import Module, Op, Remark, Value, register_pass
@@ -84,10 +84,6 @@ def _hides_operand(product: nvg.Wgmma, live: set[Value], registers: int) -> bool
     return Pressure().of(*live, product.a, product.a) <= registers
 
 
-def _is_total(loop: scf.For, carried: Value, product: nvg.Wgmma) -> bool:
-    return loop.yielded[carried.index - 1] is product.result
-
-
 def _start_early(loop: scf.For, products: list[nvg.Wgmma], registers: int) -> None:
     previous: Op = products[0]
     for product in products[1:]:
@@ -126,13 +122,10 @@ def _setup_of(product: nvg.Wgmma, previous: Op) -> list[Op] | None:
 
 def _delayable(loop: scf.For, product: nvg.Wgmma) -> set[Op] | None:
     """All that must move if `product` is delayed: the ops on its accumulator's way round the loop, and its buffers."""
-    totals = [value for value in loop.carried if _is_total(loop, value, product)]
+    totals = [carried for carried, value in zip(loop.carried, loop.yielded, strict=True) if value is product.result]
     if len(totals) != 1 or not product.a.type.shape or not loop.contains(product.a):
         return None
-    late: set[Op] = set()
-    for op in loop.body:
-        if not op.is_terminator and any(v is totals[0] or v.owner in late for v in (*op.operands, *op.captures())):
-            late.add(op)
+    late = downstream(loop, *totals)
     carried_on = [value for value in loop.yielded if value is totals[0] or value.owner in late]
     if product not in late or len(carried_on) != 1 or not all(op is product or op.is_pure for op in late):
         return None

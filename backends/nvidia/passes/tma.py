@@ -218,6 +218,6 @@ def _replace(op: Op, mapped: MappedTile, array: int, ordered: bool) -> None:
         op.result.replace_with(b(tt.Trans(access.result, back)) if is_transposed else access.result)
     else:
         value = b(tt.Trans(_stored(op), mapped.order)) if is_transposed else _stored(op)
-        access = b.insert(nvg.TmaStore(map, indices, value, None, ordered, adds=_only_adds(op)))
-        Remark.add(access, "added by TMA" if _only_adds(op) else "stored by TMA")
+        access = b.insert(nvg.TmaStore(map, indices, value, None, ordered, adds=(adds := _only_adds(op))))
+        Remark.add(access, "added by TMA" if adds else "stored by TMA")
     ttg.AccessFacts.update(access, groups=ttg.AccessFacts.of(op).groups)
