@@ -10,7 +10,7 @@ import tritium
 import tritium.language as tl
 from tritium import knobs
 from tritium.backends import Plugin, registry
-from tritium.backends.nvidia import toolchain
+from tritium.backends.nvidia import toolchain, toolkit
 from tritium.compiler import ASTSource
 from tritium.compiler.errors import InternalError
 from tritium.errors import BackendError, MissingTool
@@ -86,6 +86,22 @@ def test_a_dumped_stage_can_be_edited_and_overridden(tmp_path):
     assert factor(build()) == 7
     knobs.compilation.override = knobs.compilation.dump_ir = False
     assert factor(build()) == 3
+
+
+@pytest.mark.parametrize("stage", ["llir", "ptx", "cubin"])
+@pytest.mark.parametrize("block, warps", [(32, 4), (1024, 16)], ids=["packed", "narrowed"])
+@pytest.mark.parametrize("pack_programs", [True, False])
+def test_an_override_is_launched_as_it_was_made(tmp_path, stage, block, warps, pack_programs):
+    if stage == "cubin" and not toolkit.find_tool("ptxas"):
+        pytest.skip("needs ptxas")
+    source = ASTSource(scale, {"out": "*fp32", "x": "*fp32", "n": "i32"}, {"BLOCK": block})
+    target = knobs.runtime.simulate = "cuda:100" if stage == "cubin" else "cuda:80"
+    made = tritium.compile(source, target, {"num_warps": warps, "pack_programs": pack_programs})
+    code, path = made.asm[stage], tmp_path / f"saved.{stage}"
+    path.write_bytes(code if stage == "cubin" else code.encode())
+    kernel = tritium.compile(source, target, {"num_warps": warps, "ir_override": str(path)})
+    assert (kernel.launch.threads, len(kernel.launch.parameters)) == (made.launch.threads, len(made.launch.parameters))
+    assert factor(kernel) == 3
 
 
 def test_a_kernel_that_has_run_notices_an_override(tmp_path):

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 
 def _make_ttgir(module: Module, compilation: Compilation[NvidiaOptions]) -> Module:
+    from tritium.backends.nvidia.overrides import options_for_layouts
     from tritium.backends.nvidia.passes.registers import keep_resident_blocks
     from tritium.backends.nvidia.pipeline import to_layout_ir
     from tritium.ir.gpu.scheduling.split_sums import LongSum
 
-    options = compilation.options
+    options = options_for_layouts(compilation)
     module = to_layout_ir(module, chip_numbered(compilation.target.arch), options)
     if module.attrs.pop(LongSum.key, None) is not None:
         compilation.metadata["has_long_sum"] = True

@@ -1,0 +1,35 @@
+"""Fits a compilation to the code that `ir_override` puts in its place, whose launch it still has to describe."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from pathlib import Path
+
+from tritium.backends import Compilation
+from tritium.backends.nvidia.options import NvidiaOptions
+
+_SCRATCH_POINTERS = 2  # Upstream's kernels end with so many parameters of their own. Packed programs have more.
+# Records of a cubin's `.nv.info`: each parameter's number, and the threads of a block. Blackwell's has each twice.
+_PARAMETER, _THREADS = rb"(?s)\x04\x17\x0c\x00{5}(..)", rb"(?s)\x04\x10\x0c\x00(.{4})\x01\x00{3}\x01\x00{3}"
+
+
+def _entry(code: bytes, stage: str) -> tuple[int, int | None]:
+    """How many parameters the kernel has, and how many threads it asks for."""
+    if stage == "cubin":
+        threads = re.search(_THREADS, code)
+        return len(set(re.findall(_PARAMETER, code))), int.from_bytes(threads[1], "little") if threads else None
+    header = re.search(rb"(?s)(?:\.entry|define [^@]*ptx_kernel)\s[^{]*", re.sub(rb"//.*", b"", code))
+    threads = re.search(rb'reqntid[\s"=]+(\d+)', code)
+    return len(re.findall(rb"\.param\b|%", header[0])) if header else 0, int(threads[1]) if threads else None
+
+
+def options_for_layouts(compilation: Compilation[NvidiaOptions]) -> NvidiaOptions:
+    """Code that was not itself narrowed or packed counts on `num_warps` warps, and a block, for each program."""
+    options, path = compilation.options, Path(compilation.options.ir_override or "")
+    if (stage := path.suffix.lower()[1:]) not in ("llir", "ptx", "cubin"):
+        return options
+    parameters, threads = _entry(path.read_bytes(), stage)
+    is_packed = parameters > len(compilation.argument_types) + _SCRATCH_POINTERS
+    is_narrowed = threads is not None and threads < options.num_warps * options.warp_size
+    return options if is_packed or is_narrowed else dataclasses.replace(options, pack_programs=False)
