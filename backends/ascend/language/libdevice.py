@@ -33,7 +33,7 @@ def gamma(arg0: Any) -> Any:
 @builtin
 def isfinited(arg0: Any) -> tl.tensor:
     x = to_tensor(arg0)
-    return tl.abs(x) < (tl.full([], math.inf, x.dtype) if x.dtype.is_floating() else math.inf)
+    return tl.abs(x) < (tl.full([], math.inf, x.dtype) if x.dtype.is_standard_floating() else math.inf)
 
 
 finitef = isfinited

@@ -53,12 +53,16 @@ def ignoring_nans(op: tt.Reduce, combiner: Op) -> Value:
 
 
 def without_nans(op: tt.Reduce, combiner: Op) -> Value:
-    """Likewise, but on the vector unit alone, at the price of a tile. A row of nothing but NaNs gives an infinity.
+    """Likewise, but on the vector unit alone, at the price of two tiles and a second reduction.
 
     That is for kernels with a product, whose rows Huawei's compiler shares between two vector cores if no scalar
     depends on them all.
     """
     b, source = Builder.before(op), op.srcs[0]
-    loser = arith.constant(b, -math.inf if isinstance(combiner, arith.MaxNumF) else math.inf, source.type)
-    numbers = b(arith.Select(b(arith.CmpF("oeq", source, source)), source, loser))
-    return build.reduce(b, numbers, op.axis, KEEPS_NAN[type(combiner)])
+    is_number = b(arith.CmpF("oeq", source, source))
+    loser = -math.inf if isinstance(combiner, arith.MaxNumF) else math.inf
+    numbers = b(arith.Select(is_number, source, arith.constant(b, loser, source.type)))
+    extreme = build.reduce(b, numbers, op.axis, KEEPS_NAN[type(combiner)])
+    any_number = build.reduce(b, b(arith.UIToFP(is_number, source.type.with_element(f16))), op.axis, arith.MaximumF)
+    has_number = b(arith.CmpF("ogt", any_number, arith.constant(b, 0, any_number.type)))
+    return b(arith.Select(has_number, extreme, arith.constant(b, math.nan, extreme.type)))

@@ -22,10 +22,8 @@ def through_vector_unit(value: Value) -> None:
 
 
 def _is_widened(value: Value) -> bool:
-    moves = (tt.Rearrange, npu.Element)
-    return any(
-        isinstance(user, _WIDENING) or (isinstance(user, moves) and _is_widened(user.result)) for user in value.users
-    )
+    moved = (result for user in value.users if isinstance(user, tt.Rearrange | npu.Element) for result in user.results)
+    return any(isinstance(user, _WIDENING) for user in value.users) or any(map(_is_widened, moved))
 
 
 def _is_widened_next_round(value: Value) -> bool:

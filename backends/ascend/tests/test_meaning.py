@@ -130,6 +130,30 @@ def peaks_of_product(out, a, b):
 
 def test_a_maximum_beside_a_product_ignores_nans_without_the_scalar_unit():
     out, a, b = np.zeros(16, np.float32), np.ones((16, 16), np.float16), np.diag(np.arange(16, dtype=np.float16))
-    b[0, 15] = np.nan
+    a[3, 0] = b[0, 15] = np.nan
     assert "scf.for" not in simulate(peaks_of_product, (1,), out, a, b).asm["ttadapter"]
-    assert (out == 14).all()
+    np.testing.assert_array_equal(out, np.where(np.arange(16) == 3, np.nan, 14))
+
+
+@triton.jit
+def narrow_pairs(out, x):
+    even, odd = tl.load(x + tl.arange(0, 64)).to(tl.int32).reshape(32, 2).split()
+    tl.store(out + tl.arange(0, 32), even.to(tl.int64) + odd)
+
+
+def test_a_narrowing_cast_may_be_split():
+    out, x = np.zeros(32, np.int64), any_bits(np.int64, 64)
+    simulate(narrow_pairs, (1,), out, x)
+    np.testing.assert_array_equal(out, x.astype(np.int32).reshape(32, 2).sum(1, np.int64))
+
+
+@triton.jit
+def finite_bytes(out, x):
+    index = tl.arange(0, 2)
+    tl.store(out + index, tl.extra.cann.libdevice.isfinited(tl.load(x + index).to(tl.float8e4nv, bitcast=True)))
+
+
+def test_the_largest_float8_is_finite():
+    out = np.zeros(2, bool)
+    simulate(finite_bytes, (1,), out, np.uint8([0x7E, 0x7F]))
+    assert out.tolist() == [True, False]
