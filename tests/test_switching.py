@@ -68,6 +68,12 @@ def test_enabling_switches_every_process_and_disabling_leaves_no_trace(environme
     assert environment.says("-c", ASK) == UPSTREAMS and environment.files() == before
 
 
+def test_the_runtime_can_be_imported_while_triton_is_mocked(environment):
+    code = "import sys, triton; sys.modules['triton'] = sys; from triton.runtime import jit; print(jit.__name__)"
+    environment.says("-m", "tritium", "--enable")
+    assert environment.says("-c", code).strip() == "tritium.runtime.jit"
+
+
 def test_a_process_that_never_imports_triton_loads_next_to_nothing(environment):
     code = "import sys; print(*sys.modules)"
     before = set(environment.says("-c", code).split())

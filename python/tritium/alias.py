@@ -81,6 +81,8 @@ def _attach_internals() -> None:
     from tritium import internals
 
     internals.attach()
+    # Upstream's `import triton` brings this along, and code that then replaces `triton` by a mock counts on that.
+    sys.modules["triton.runtime"] = importlib.import_module("tritium.runtime")
 
 
 def _is_aliased() -> bool:
