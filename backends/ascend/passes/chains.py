@@ -10,11 +10,16 @@ from collections.abc import Iterator
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes.narrowing import through_vector_unit
-from tritium.ir.core import Module, Region, Value, register_pass
+from tritium.ir.core import Module, Op, Region, Value, register_pass
 from tritium.ir.tile import tt
 
 _MOST_PATHS = 1 << 17
 """A lower limit makes more detours, and the compiler then takes longer to synchronise them than it saves."""
+
+
+def _ends_paths(op: Op, result: Value) -> bool:
+    """The compiler turns the ops on a tile of one element into scalar ones, and a marked loop is the vector core's."""
+    return isinstance(op, npu.Overwrite) or npu.PIECEWISE in op.attrs or result.type.size > 1
 
 
 def _beyond(region: Region, paths: dict[Value, int]) -> Iterator[Value]:
@@ -24,8 +29,8 @@ def _beyond(region: Region, paths: dict[Value, int]) -> Iterator[Value]:
             yield from _beyond(inner, paths)
         sources = [*op.operands, *(value for inner in op.regions for value in inner.terminator.operands)]
         count = 1 + sum(paths.get(value, 0) for value in sources)
-        for result in (result for result in op.results if not result.type.shape):
-            if count > _MOST_PATHS and result.type.bits >= 32:
+        for result in (result for result in op.results if not _ends_paths(op, result)):
+            if count > _MOST_PATHS and not result.type.shape and result.type.bits >= 32:
                 yield result
             else:
                 paths[result] = count
