@@ -42,7 +42,7 @@ from tritium.ir.gpu.assignment.dots import select_dots
 from tritium.ir.gpu.memory.operand_copies import copy_operands
 from tritium.ir.gpu.scheduling.cache_hints import prefetch_to_cache
 from tritium.ir.gpu.scheduling.clusters import split_programs
-from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles, note_cuts
+from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles, note_cuts, settle_fusions
 from tritium.ir.gpu.scheduling.early_loads import hoist_loads
 from tritium.ir.gpu.scheduling.light_loops import unroll_light_loops
 from tritium.ir.gpu.scheduling.partial_copies import widen_partial_copies
@@ -100,6 +100,8 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
     )
     unroll_light_loops(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
+    if options.enable_fp_fusion:
+        settle_fusions(module)
     if options.num_ctas > 1:
         split_programs(module, blocks=options.num_ctas)
     if options.tile_pieces > 1 and _may_spread(module, options):

@@ -5,6 +5,7 @@
     store(c + column, total)                         store(c + column, total)
 
 Each element is still summed by one block, in the same order and by the same kind of instruction, so it keeps its bits.
+So that the arithmetic around the product does too, `settle-fusions` runs first, on the whole tile as on the cut one.
 """
 
 from __future__ import annotations
@@ -16,10 +17,11 @@ from tritium.ir.core import Builder, Effect, Fact, Module, register_pass
 from tritium.ir.expressions import Expr, grid_size
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.scheduling.clusters import BlockParts, Write, independent_writes
-from tritium.ir.tile import arith, build, scf, tt
+from tritium.ir.tile import arith, build, math, scf, tt
 from tritium.ir.tile.access.assumptions import assume
 from tritium.ir.tile.access.ranges import Ranges
 from tritium.ir.tile.choices import unmoved
+from tritium.ir.tile.passes.fusion import Fusible, round_product
 from tritium.ir.tile.pipeline import clean_up
 from tritium.ir.tile.twins import NoTwin
 
@@ -68,6 +70,33 @@ def _tile_write(kernel: tt.Func) -> Write | None:
     """The kernel's one write, if that is of its product's tile."""
     writes, shape = independent_writes(kernel), next(kernel.body.find(tt.Dot)).c.type.shape
     return writes[0] if len(writes) == 1 and writes[0].value.type.shape == shape else None
+
+
+@register_pass("settle-fusions", takes=ttg.Phase.SIMPLE)
+def settle_fusions(module: Module) -> None:
+    """In a kernel that could be cut, fuses each fusible product now or never.
+
+    Otherwise it would be rounded where a conversion of layouts parts it from its sum, which depends on the tile's size.
+    A loop's running sum takes the layout of its terms, and stays a sum for `split-sums` to find.
+    """
+    kernel = tt.kernel_of(module)
+    if not _halvings(kernel) or _tile_write(kernel) is None:
+        return
+    for product in [op for op in kernel.body.find(arith.MulF) if Fusible.find(op) and op.result.type.shape]:
+        total, *others = product.result.users
+        if others or not isinstance(total, arith.AddF | arith.SubF):
+            round_product(product.result)
+        elif all(operand.op for operand in total.operands):
+            _fuse(product, total)
+
+
+def _fuse(product: arith.MulF, total: arith.AddF | arith.SubF) -> None:
+    b, is_first = Builder.before(total), total.lhs is product.result
+    factor, term = product.lhs, total.rhs if is_first else total.lhs
+    if isinstance(total, arith.SubF):
+        factor, term = (factor, b(arith.NegF(term))) if is_first else (b(arith.NegF(factor)), term)
+    total.replace_with(b(math.Fma(factor, product.rhs, term)))
+    product.erase()
 
 
 @register_pass("cut-tiles", takes=ttg.Phase.SIMPLE)

@@ -473,3 +473,30 @@ def a_row_keeps_its_bits_in_a_cut_tile_and_alone(device, rows, weights, warps):
     assert np.isfinite(whole).all()
     assert_same(product_of(2 * rows, tile_pieces=4), whole)
     assert_same(product_of(1), whole[:1])
+
+
+@triton.jit
+def _scaled_with_residual(c, x, w, scales, residual, K, N, SUBTRACTS: tl.constexpr):
+    row, column, inner = tl.arange(0, 16)[:, None], tl.arange(0, 128)[None, :], tl.arange(0, 64)
+    total = tl.zeros((16, 128), tl.float32)
+    for k in range(0, K, 64):
+        weights = tl.load(w + column + (k + inner[:, None]) * 128)
+        total = tl.dot(tl.load(x + row * K + k + inner[None, :]), weights, total)
+    total, rest = total * tl.load(scales + column) * tl.load(scales + row), tl.load(residual + row * N + column)
+    total = total + rest if SUBTRACTS is None else rest - total if SUBTRACTS else total - rest
+    tl.store(c + row * N + column, total, column < N)
+
+
+@case("dot", "split_sums", subtracts=(None, True, False))
+def an_epilogue_keeps_its_bits_in_a_cut_tile(device, subtracts):
+    """The residual cancels the product, which lays bare whether that was rounded."""
+    x, w = (whole(device.random, "float16", shape) for shape in ((16, 64), (64, 128)))
+    scales = device.random.normal(size=128).astype("float32")
+    exact = x.astype(float) @ w.astype(float) * scales * scales[:16, None]
+    rounded, results = exact.astype("float16"), [blank("float16", exact.shape) for _ in range(2)]
+    for c, pieces in zip(results, (1, 4), strict=True):
+        arguments = c, x, w, scales, -rounded if subtracts is None else rounded, 64, 128, subtracts
+        device.launch(_scaled_with_residual, (1,), *arguments, tile_pieces=pieces)
+    assert_same(*results)
+    expected = rounded - exact if subtracts else exact - rounded
+    assert (abs(results[0] - expected) <= 2**-19 * abs(exact) + 2**-24).all()
