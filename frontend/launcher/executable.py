@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tritium.backends import Call, Compilation, Driver, Program, Region
 from tritium.backends.driver import NativeProgram
 from tritium.backends.launch import Alternative, Expr, Extent, Guard, Launch, Scalar
-from tritium.errors import BackendError, CompileForbidden, OutOfResources
+from tritium.errors import TritonError
 from tritium.launcher.allocation import allocate
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Executable:
         """Or the kernel itself, if that cannot be had."""
         try:
             return self._load(kernel.variant(alternative.options))
-        except (BackendError, CompileForbidden, OutOfResources):
+        except TritonError:
             return self._load(kernel, with_alternatives=False)
 
     def _successor(self, kernel: Kernel, choice: _core.Choice, call: Call, extents: Sequence[Extent]) -> Kernel:

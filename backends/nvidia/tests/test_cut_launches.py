@@ -5,7 +5,9 @@ import pytest
 import tritium
 import tritium.language as tl
 from tritium import Config, knobs
+from tritium.backends.nvidia.driver import CudaDriver
 from tritium.backends.nvidia.tests import stand_in
+from tritium.errors import AssemblerError
 
 
 @pytest.fixture
@@ -44,6 +46,17 @@ def test_a_cut_that_may_not_be_compiled_is_done_without(cuda, tmp_path):
         assert blocks(cuda, kernel, 100, N=64) == 100
         knobs.compilation.forbid = True
         assert blocks(cuda, kernel, 2, N=64) == 2
+
+
+def test_a_cut_that_the_assembler_refuses_is_done_without(cuda, monkeypatch):
+    def refusing(self, compilation, asm, device):
+        if compilation.options.tile_pieces:
+            raise AssemblerError("ptxas has crashed")
+        return load(self, compilation, asm, device)
+
+    load = CudaDriver.load
+    monkeypatch.setattr(CudaDriver, "load", refusing)
+    assert blocks(cuda, tritium.jit(product), 2, N=128) == 2
 
 
 def test_the_tuner_times_what_would_run(cuda):
