@@ -124,7 +124,7 @@ class _Body:
         self.fields.append(f"uint64_t {field};")
         self.writes += [
             f"tritium_pointer {memory} = 0;",
-            f"if (!*result) *result = tritium_device_allocate({request});",
+            f"if (!*result && {size} > 0) *result = tritium_device_allocate({request});",
             f"packed.{field} = ((uint64_t){memory} + {alignment - 1}) / {alignment} * {alignment};",
         ]
         self.releases.append(f"if ({memory}) tritium_device_free({memory}, call->stream);")

@@ -173,4 +173,5 @@ def test_a_workspace_is_aligned_zeroed_and_freed(cuda, export, monkeypatch):
     cuda.parameter_sizes = [8]
     assert [exported.plain(STREAM, 16, 0, 0, 0, rows) for rows in (100, -1)] == [0, INVALID_VALUE]
     assert int.from_bytes(cuda.launches[-1].parameters[0], "little") % 256 == 0
+    assert exported.plain(STREAM, 16, 0, 0, 0, 0) == 0 and cuda.launches[-1].parameters == [bytes(8)]
     assert heard == [(b"zero", STREAM, 1)] and cuda.variable("live_allocations").value == 0
