@@ -24,8 +24,8 @@ def set_allocator(allocator: Allocator | NullAllocator | None) -> None:
     """Chooses where this thread's launches get their workspaces. Without it, the driver allocates them.
 
     Args:
-        allocator: `allocator(size, alignment, stream)` returns a tensor of at least `size` bytes. None goes back to the
-            driver.
+        allocator: `allocator(size, alignment, stream)` returns a tensor of at least `size` bytes, which no launch on
+            another stream may be using. None goes back to the driver.
 
     Example:
         >>> triton.set_allocator(lambda size, alignment, stream: np.empty(size, np.uint8))
