@@ -67,6 +67,7 @@ def _read_rows_early(loop: scf.For, registers: int) -> None:
         slot.move_after(taken)
         for product in (op for op in order[order.index(load) : order.index(taken) : -1] if isinstance(op, nvg.Wgmma)):
             place = load.next
+            assert place is not None
             load.move_before(product)
             if Pressure().peak_in(loop) > registers:
                 load.move_before(place)
