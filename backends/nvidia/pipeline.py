@@ -34,6 +34,7 @@ from tritium.ir.core import Module, Op
 from tritium.ir.gpu import pipeline, ttg
 from tritium.ir.gpu.accesses.annotate import annotate_accesses
 from tritium.ir.gpu.accesses.assumed_alignment import assume_alignment
+from tritium.ir.gpu.accesses.neighbours import join_neighbours
 from tritium.ir.gpu.accesses.partial_vectors import widen_partial_vectors
 from tritium.ir.gpu.accesses.single_effects import mark_single_effects
 from tritium.ir.gpu.assignment.assign import assign_layouts
@@ -98,6 +99,7 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
     pipeline.simplify(
         module, target=chip.target, warps=options.num_warps, keep_descriptors=with_tma, speculate=options.speculate
     )
+    join_neighbours(module)
     unroll_light_loops(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     if options.enable_fp_fusion:

@@ -81,6 +81,9 @@ def _sweep(writer: Writer, node: Node, rows: Rows, sources: list[tuple[str, Goal
                 place = f"({column} - {start}) {node.pick('wrapped', ['% 64', '// 8', '% 24'])}"
                 mask = f"({inside}) & ({column} >= {start + margin})"
             writer.define(node / index, source, f"tl.load({pointer} + {place}, {mask}{other})", assignable=False)
+        if node.chance("pairs", 0.15) and (goal_of_pairs := sources[0][1]).dtype not in EXACT:
+            even, mask = writer.temporary("p", f"{sources[0][0]} + 2 * {column}"), f"2 * {column} + 1 < {rows.bound}"
+            writer.define(node / "pairs", goal_of_pairs, f"tl.load({even}, {mask}) ^ ~tl.load({even} + 1, {mask})")
         value = expression(writer, node / "value", goal, 2)
         if kind == "lanes":
             writer.line(f"{total} += {value}")

@@ -292,3 +292,24 @@ def a_store_that_other_warps_load_in_the_next_iteration(device):
     x[0] = first = np.arange(256)
     device.launch(_reverse_each_row_into_the_next, 1, x, 3)
     assert_same(x, [first, first[::-1] + 1, first + 2, first[::-1] + 3])
+
+
+@triton.jit
+def _swap_pairs(out, x, pairs, SKIP: tl.constexpr, SIZE: tl.constexpr):
+    i = tl.program_id(0) * SIZE + tl.arange(0, SIZE)
+    source, target = x + SKIP + 2 * i, out + SKIP + 2 * i
+    even, odd = tl.load(source, i < pairs, other=5), tl.load(source + 1, i < pairs, other=5)
+    tl.store(target, odd + 1, i <= pairs)
+    tl.store(target + 1, even, i <= pairs)
+
+
+@case(dtype=("int8", "float16", "float32"), size=(32, 128, 1024), skip=(0, 1), in_place=(False, True))
+def even_and_odd_elements(device, dtype, size, skip, in_place):
+    pairs = 2 * size - 3
+    x = device.random.integers(0, 100, 4 * size + 1).astype(dtype)
+    out = x if in_place else np.zeros_like(x)
+    expected = out.copy()
+    read = np.append(x[skip:][: 2 * pairs], [5, 5]).reshape(-1, 2)
+    expected[skip:][: 2 * pairs + 2] = (read[:, ::-1] + [1, 0]).ravel()
+    device.launch(_swap_pairs, 2, out, x, pairs, skip, size)
+    assert_same(out, expected)
