@@ -13,11 +13,13 @@ from tritium.ir.core import Effect, Module, Op, Region, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import may_alias, synchronises
 from tritium.ir.gpu.scheduling.cache_hints import is_cheap
-from tritium.ir.gpu.scheduling.prefetch import registers_in_flight
+from tritium.ir.gpu.scheduling.prefetch import is_staged, registers_in_flight
 from tritium.ir.tile import math, scf, tt
 
-_STALLS = (tt.Fold, ttg.ConvertLayout, tt.Store, scf.For, math.Sin, math.Cos)
+_STALLS = (tt.Fold, ttg.ConvertLayout, ttg.MatrixProduct, tt.Store, scf.For, math.Sin, math.Cos)
 """The last two branch."""
+_AFTER_PRODUCT = 4
+"""An epilogue's tile is as large as the accumulator."""
 _LARGE_TILE = 32
 """Registers."""
 _FARTHEST = 400
@@ -26,9 +28,15 @@ _FARTHEST = 400
 
 @register_pass("hoist-loads", takes=ttg.Phase.LAID_OUT)
 def hoist_loads(module: Module, registers: int = 8) -> None:
-    """In each region, moves up as many loads as so many registers of a thread hold; in a loop, twice as many."""
+    """In each region, moves up as many loads as so many registers of a thread hold; in a loop, twice as many.
+
+    Of kernels with products, it helps only those that do one, once. The others have no registers to spare.
+    """
     for function in tt.functions(module):
-        if not any(function.body.find(ttg.MatrixProduct)):
+        products = list(function.body.find(ttg.MatrixProduct))
+        if len(products) == 1 and not any(function.body.find(scf.For)):
+            _hoist_within(products[0].parent, _AFTER_PRODUCT * registers)
+        elif not products:
             owners = [op for op in function.body.walk() if isinstance(op, scf.For | scf.If)]
             for region in (function.body, *(region for op in owners for region in op.regions)):
                 _hoist_within(region, registers << isinstance(region.owner, scf.For))
@@ -42,7 +50,8 @@ def streams_large_tiles(module: Module) -> bool:
 
 def _hoist_within(region: Region, budget: int) -> None:
     for load in [op for op in region if isinstance(op, tt.Load) and op.effects == Effect.READ]:
-        if (cost := registers_in_flight(load)) <= budget and not ttg.AccessFacts.of(load).checked and _hoist(load):
+        stays = ttg.AccessFacts.of(load).checked or is_staged(load)
+        if not stays and (cost := registers_in_flight(load)) <= budget and _hoist(load):
             budget -= cost
 
 

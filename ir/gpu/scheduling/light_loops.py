@@ -24,6 +24,8 @@ _FORMULA, _MOST_OPERATIONS = 10, 140
 """Of one thread in one iteration. On an H100, heavier loops gained as often as they lost."""
 _ASSEMBLER_TRIPS, _ASSEMBLER_OPERATIONS = 16, 60
 """The assembler unrolls all of a loop within both."""
+_MOST_WARPS = 8
+"""With more, a few registers cost a multiprocessor one of its few blocks."""
 _MOST_LOOPS = 8
 """A kernel with more would take long to compile."""
 
@@ -35,7 +37,7 @@ def unroll_light_loops(module: Module) -> None:
     quota, threads = ThreadQuota(info.chip, info.warps), info.lanes * info.warps
     for function in tt.functions(module):
         loops = list(function.body.find(scf.For))
-        if not 0 < len(loops) <= _MOST_LOOPS or any(function.body.find(tt.Dot)):
+        if not 0 < len(loops) <= _MOST_LOOPS or info.warps > _MOST_WARPS or any(function.body.find(tt.Dot)):
             continue
         origins = Origins(function)
         factors = {loop: _factor(loop, quota, threads) for loop in loops if _streams(loop, origins)}

@@ -112,7 +112,7 @@ def _register_loads(loop: scf.For, threads: int) -> Schedule:
     others = set() if ttg.KernelInfo.around(loop).chip.async_copy_bytes else _worth_registers(loop)
     for load in sorted(_early_loads(loop), key=lambda load: load.result.type.size):
         registers += _registers(load, threads)
-        if registers <= budget and (load in others or load.result.type.size <= threads or _is_staged(load)):
+        if registers <= budget and (load in others or load.result.type.size <= threads or is_staged(load)):
             Remark.update(load, chosen="loaded into registers one iteration early")
             loads.append(load)
     # Once the last iteration's data has gone to shared memory, its registers are free for the next.
@@ -155,6 +155,10 @@ def _only_accumulates(loop: scf.For) -> bool:
 
 
 def _folds_each_tile(loop: scf.For) -> bool:
+    """Not if it reads several tiles of one array, as an unrolled loop does. Those already wait together."""
+    arrays = [ttg.AccessFacts.of(op).groups for op in loop.body if isinstance(op, tt.Load)]
+    if len(set(arrays)) < len(arrays):
+        return False
     with_regions = [op for op in loop.body if op.regions or isinstance(op, ttg.MatrixProduct)]
     return bool(with_regions) and all(isinstance(op, tt.Fold) for op in with_regions) and most_trips(loop) > 8
 
@@ -183,5 +187,5 @@ def registers_in_flight(load: tt.Load) -> int:
     return len(layout.indices) // width * -(-width * load.data_type.itemsize // 4)
 
 
-def _is_staged(load: tt.Load) -> bool:
+def is_staged(load: tt.Load) -> bool:
     return any(isinstance(user, ttg.LocalAlloc) for user in load.result.users)

@@ -49,13 +49,19 @@ def fit_warps(module: Module, warps: int, chip: Chip) -> Fit:
     if any(map(_needs_its_warps, ops)):
         return Fit(warps)
     largest = max((result.type.size for op in ops for result in op.results), default=1)
-    if largest <= (_MOST_IN_LOOPS if any(isinstance(op, scf.For | scf.While) for op in ops) else _MOST_ELEMENTS):
+    loops = any(isinstance(op, scf.For | scf.While) for op in ops)
+    if largest <= (_MOST_IN_LOOPS if loops else _MOST_ELEMENTS) and not any(map(_skips_steps, ops)):
         fit = Fit(1, shares_block=True)
     else:
         fit = Fit(warps)
         while fit.warps >= _MANY_WARPS and largest <= _FEW_ELEMENTS * chip.lanes * fit.warps:
             fit = Fit(fit.warps // 2)
     return fit if fit.warps == warps or ThreadQuota(chip, fit.warps).has_room(ops) else Fit(warps)
+
+
+def _skips_steps(op: Op) -> bool:
+    """The assembler turns a branch round a thread's one load into a predicate, and then overlaps the loop's steps."""
+    return isinstance(op, tt.Load) and isinstance(op.parent.owner, scf.If) and scf.loop_around(op) is not None
 
 
 def _needs_its_warps(op: Op) -> bool:
