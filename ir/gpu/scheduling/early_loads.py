@@ -30,12 +30,13 @@ _FARTHEST = 400
 def hoist_loads(module: Module, registers: int = 8) -> None:
     """In each region, moves up as many loads as so many registers of a thread hold; in a loop, twice as many.
 
-    Of kernels with products, it helps only those that do one, once. The others have no registers to spare.
+    Of kernels with products, it helps only those that do one small one, once. The others have no registers to spare.
     """
     for function in tt.functions(module):
         products = list(function.body.find(ttg.MatrixProduct))
         if len(products) == 1 and not any(function.body.find(scf.For)):
-            _hoist_within(products[0].parent, _AFTER_PRODUCT * registers)
+            if len(products[0].result.type.layout.indices) <= (budget := _AFTER_PRODUCT * registers):
+                _hoist_within(products[0].parent, budget)
         elif not products:
             owners = [op for op in function.body.walk() if isinstance(op, scf.For | scf.If)]
             for region in (function.body, *(region for op in owners for region in op.regions)):
