@@ -92,6 +92,7 @@ class Driver(ABC):
     host_name: ClassVar[str] = "cpu"  # the torch device on which scripts make host tensors; `pretend` changes it
     launcher: ModuleType | None = None  # a module built on tritium/launcher.h
     is_timed: ClassVar[bool] = True  # whether its times mean anything, so that tuning is worth while
+    takes_allocator: ClassVar[bool] = True  # whether workspaces may come from a function given to `set_allocator`
     max_grid: ClassVar[Grid] = (2**31 - 1, 2**31 - 1, 2**31 - 1)  # in blocks
 
     @classmethod

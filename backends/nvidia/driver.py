@@ -91,6 +91,7 @@ class CudaDriver(GpuDriver):
     max_grid = MAX_GRID
     torch_build = "cuda"
     dlpack_devices = (2, 13)
+    takes_allocator = False  # The compiler adds workspaces unasked, and an allocator may give two streams the same one.
 
     @classmethod
     def has_devices(cls) -> bool:

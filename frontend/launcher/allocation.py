@@ -23,6 +23,8 @@ _allocator: ContextVar[Allocator | None] = ContextVar("allocator", default=None)
 def set_allocator(allocator: Allocator | NullAllocator | None) -> None:
     """Chooses where this thread's launches get their workspaces. Without it, the driver allocates them.
 
+    On NVIDIA GPUs the driver always does, and descriptors need no workspace.
+
     Args:
         allocator: `allocator(size, alignment, stream)` returns a tensor of at least `size` bytes, which no launch on
             another stream may be using. None goes back to the driver.
@@ -37,7 +39,7 @@ def set_allocator(allocator: Allocator | NullAllocator | None) -> None:
 def allocate(driver: Driver, device: int, size: int, alignment: int, stream: int) -> tuple[int, object]:
     """An aligned address, and the object to hold until the launch has been queued."""
     allocator = _allocator.get()
-    if allocator is not None:
+    if allocator is not None and driver.takes_allocator:
         buffer = describe(allocator(size, alignment, stream))
         if buffer is None or (buffer.view is not ANYWHERE and buffer.start + buffer.size - buffer.address < size):
             raise ValueError(f"the function given to set_allocator must return a tensor of at least {size} bytes")
