@@ -37,6 +37,8 @@ from tritium.ir.gpu.scheduling.prefetch import copied_loads, stages_of
 from tritium.ir.tile import scf, tt
 
 _BARRIER_BYTES = 512
+_MANY_DOTS = 4
+"""A chunked delta rule has four, and is 17% faster with one place for each tile and twice the blocks."""
 _ROWS_OF_LANES = 8
 """In an accumulator's layout, a warp's lanes hold so many rows at a time."""
 
@@ -86,6 +88,7 @@ class Estimator:
         self.issued = tensor_dots(module) if has_roles else []
         self.is_persistent = may_persist and bool(self.produced) and persistent.is_worthwhile(module)
         self.is_dealt = self.is_persistent and persistent.is_uneven(self.kernel)
+        self.holds_tiles_briefly = _are_held_briefly(self.produced)
         self.computes_on_tiles = any(map(_is_made_an_operand, self.produced))
         # Caches on the class would keep every kernel's module for ever.
         self.usage, self._dots = functools.cache(self._usage), functools.cache(self._find_dots)
@@ -160,6 +163,17 @@ def _is_made_an_operand(load: Op) -> bool:
             computed |= later
             pending += later
     return False
+
+
+def _are_held_briefly(loads: list[Op]) -> bool:
+    """Whether the tiles of each loop go to many dots, and none to more than one. Their other operands are computed."""
+    dots: dict[Op, set[Op]] = {}
+    for load in (load for load in loads if isinstance(load.parent.owner, scf.For)):
+        readers = {user for view in _views(load.result) for user in view.users if isinstance(user, tt.Dot)}
+        if len(readers) > 1 or any(Operand(dot.a).is_loaded and Operand(dot.b).is_loaded for dot in readers):
+            return False
+        dots.setdefault(load.parent.owner, set()).update(readers)
+    return min(map(len, dots.values()), default=0) >= _MANY_DOTS
 
 
 def _views(tile: Value) -> Iterator[Value]:

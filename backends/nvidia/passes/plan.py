@@ -122,11 +122,13 @@ class NvidiaPlanner(Planner[Plan]):
         """Warps that compute an operand from its tile wait for their own arithmetic, which only other blocks can hide.
 
         They also hand a place back as soon as they have read it. So they give up a stage, or two if three remain.
+        Where many dots take turns, even a lone place stands empty for long enough to be filled.
         """
         estimator = self._estimator
-        if not (plan.uses_tma and estimator.computes_on_tiles) or estimator.issued or self._capacity < _ROOMY_BYTES:
+        can_spare = estimator.computes_on_tiles or estimator.holds_tiles_briefly
+        if not (plan.uses_tma and can_spare) or estimator.issued or self._capacity < _ROOMY_BYTES:
             return plan, reasons
-        fewest = 3 if plan.stages > 3 else 2
+        fewest = 3 if plan.stages > 3 else 1 if plan.stages == 2 and estimator.holds_tiles_briefly else 2
         plans = [plan._replace(stages=n) for n in range(plan.stages - 1, max(fewest, plan.stages - 2) - 1, -1)]
         best = max([plan, *plans], key=lambda other: self.usage(other).resident_blocks(self._chip, plan.warps))
         return best, reasons if best == plan else [f"{plan.stages} stages would leave room for fewer blocks"]

@@ -1,4 +1,4 @@
-"""When a plain launch cuts its tiles, on the stand-in's 132 multiprocessors."""
+"""How a plain launch fills the device, on the stand-in's 132 multiprocessors."""
 
 import pytest
 
@@ -8,6 +8,7 @@ from tritium import Config, knobs
 from tritium.backends.nvidia.driver import CudaDriver
 from tritium.backends.nvidia.tests import stand_in
 from tritium.errors import AssemblerError
+from tritium.tools.conformance.cases.recurrences import four_in_turn
 
 
 @pytest.fixture
@@ -69,3 +70,27 @@ def test_the_tuner_times_what_would_run(cuda):
 
     tuned = tritium.autotune([Config({"N": n}) for n in (64, 128)], [], do_bench=timer)(tritium.jit(product))
     assert blocks(cuda, tuned, 4, split_sums=False) == 16 and timed == [8, 16]
+
+
+def test_the_counter_of_uneven_programs_never_comes_from_the_users_allocator(cuda):
+    @tritium.jit
+    def triangular(c, a):
+        rows, inner, columns = tl.arange(0, 128)[:, None], tl.arange(0, 64), tl.arange(0, 256)
+        total = tl.zeros((128, 256), tl.float32)
+        for k in range(0, tl.program_id(0) * 64, 64):
+            total += tl.dot(tl.load(a + rows * 64 + inner + k), tl.load(a + (k + inner[:, None]) * 256 + columns))
+        tl.store(c + (tl.program_id(0) * 128 + rows) * 256 + columns, total)
+
+    asked = []
+    tritium.set_allocator(lambda *request: asked.append(request))
+    try:
+        kernel = triangular[(1000,)](stand_in.Tensor(), stand_in.Tensor(dtype="float16"), num_warps=8)
+    finally:
+        tritium.set_allocator(None)
+    assert kernel.launch.workspaces and cuda.launches[-1].grid[0] < 1000 and not asked
+
+
+def test_tiles_that_are_held_briefly_get_one_place_each(cuda):
+    states, tiles = (stand_in.Tensor(dtype="float16") for _ in range(2))
+    kernel = four_in_turn[(1,)](states, tiles, 5, num_stages=2)
+    assert "nvg.tma_copy" in kernel.asm["ttgir"] and kernel.metadata.shared < 2 * 4 * 64 * 64 * 2
