@@ -12,7 +12,7 @@ from __future__ import annotations
 from tritium.backends.amd.chips import chip_of
 from tritium.ir.core import Builder, Module, Value, i32, register_pass
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.assignment.dots import choose_instruction, has_room_for_operands
+from tritium.ir.gpu.assignment.dots import cast_element, choose_instruction, has_room_for_operands
 from tritium.ir.tile import arith, rewrites, tt
 from tritium.ir.tile.passes import cse
 
@@ -22,16 +22,18 @@ _DEPTH, _MOST_PIECES = 8, 16
 @register_pass("amd-cut-deep-dots", takes=ttg.Phase.SIMPLE)
 def cut_deep_dots(module: Module) -> None:
     """Has multiply-adds take their operands a few columns and rows at a time, unless LDS has room for all of them."""
-    dots = [dot for dot in module.body.find(tt.Dot) if not choose_instruction(dot, chip_of(module).instructions())[0]]
+    choices = {dot: choose_instruction(dot, chip_of(module).instructions()) for dot in module.body.find(tt.Dot)}
+    dots = {dot: types[2] for dot, (row, types) in choices.items() if not row}
     if not dots or has_room_for_operands(module):
         return
-    for dot in dots:
-        b, total, depth = Builder.before(dot), dot.c, dot.a.type.shape[-1]
+    for dot, wide in dots.items():
+        b, depth = Builder.before(dot), dot.a.type.shape[-1]
+        total = cast_element(b, dot.c, wide)  # A narrow sum is rounded once, and not after each piece.
         step = min(depth, max(_DEPTH, depth // _MOST_PIECES))
         for first in range(0, depth, step):
             left, right = (_piece(b, x, x.type.rank - back, first, step) for back, x in enumerate((dot.a, dot.b), 1))
             total = b(tt.Dot(left, right, total, dot.precision))
-        dot.replace_with(total)
+        dot.replace_with(cast_element(b, total, dot.c.type.element))
     rewrites.lower_slices(module)
     cse(module)
 

@@ -134,6 +134,21 @@ def test_multiply_adds_that_lds_cannot_hold_do_not_spill(simulate):
     assert re.search(r"vgpr_spill_count: +0\n", multiply(64, 256, 256, num_warps=8, num_stages=1).asm["amdgcn"])
 
 
+@pytest.mark.full
+def test_multiply_adds_that_are_cut_round_a_narrow_sum_once(simulate):
+    @tritium.jit
+    def product(a, b, c):
+        i, k = tl.arange(0, 16), tl.arange(0, 1024)
+        left, right = tl.load(a + i[:, None] * 1024 + k[None, :]), tl.load(b + k[:, None] * 16 + i[None, :])
+        tl.store(c + i[:, None] * 16 + i[None, :], tl.dot(left, right, out_dtype=tl.float16))
+
+    simulate("gfx1030")
+    a, c = np.zeros((16, 1024), np.float16), np.zeros((16, 16), np.float16)
+    a[:, 0], a[:, 127::128] = 2048, 1
+    product[(1,)](a, np.ones((1024, 16), np.float16), c, num_warps=8)
+    assert set(c.flat) == {2056}
+
+
 def test_waves_share_a_load_that_only_fills_lds(simulate):
     @gluon.jit
     def relay(x, out, n):
