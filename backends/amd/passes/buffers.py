@@ -71,8 +71,9 @@ def _reaches(base: Value, steps: Steps) -> Iterator[Expr]:
     """A descriptor reaches the whole storage, and no step is so large as to lead far out of it."""
     yield storage_bytes(base.index) <= BUFFER_LIMIT
     itemsize = tt.pointee_of(base.type).itemsize
-    for positions, size in sorted(steps.items()):
-        step = functools.reduce(operator.mul, map(expressions.argument, positions))
+    for factors, size in sorted(steps.items()):
+        yield from (expressions.argument(factor.position) >= 0 for factor in factors if factor.is_unsigned)
+        step = functools.reduce(operator.mul, (expressions.argument(factor.position) for factor in factors))
         most = (storage_bytes(base.index).max(_NEAR_BYTES) // itemsize).min(int(BUFFER_LIMIT / max(size, 1)))
         yield (step <= most) & (0 - most <= step)
 

@@ -11,14 +11,22 @@ A launch can check those. It cannot check a number that comes from memory or fro
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tritium.ir.core import IntType, Op, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.tile import arith, flow, scf, tt
 from tritium.ir.tile.folds.integers import integer_of
 
-Steps = dict[tuple[int, ...], float]
-"""For each product of arguments, which are given by their positions, the largest constant that multiplies it."""
+
+class Argument(NamedTuple):
+    position: int
+    is_unsigned: bool
+    """Whether the offset reads it without a sign. What a launch sees as a negative number is then a large one."""
+
+
+Steps = dict[tuple[Argument, ...], float]
+"""For each product of arguments, the largest constant that multiplies it."""
 
 _COUNT: Steps = {(): 1}
 _MOST_STEPS = 32
@@ -58,6 +66,7 @@ class _Finder:
     def __init__(self) -> None:
         self._known: dict[Value, Steps] = {}
         self._depth = self._visits = 0
+        self._is_unsigned = False
 
     def of(self, *values: Value) -> Steps:
         self._depth += 1
@@ -77,7 +86,7 @@ class _Finder:
         if not isinstance(value.type.element, IntType):
             raise _Unknown
         if (number := integer_of(value)) is not None:
-            return {(): abs(number)}
+            return {(): number % (1 << value.type.bits) if self._is_unsigned else abs(number)}
         if slot := flow.slot_of(value):
             return self.of(*slot.sources) if isinstance(value.op, scf.If) else self._round_loop(slot)
         if value.op:
@@ -85,12 +94,18 @@ class _Finder:
         owner = value.region.owner
         if isinstance(owner, scf.For):  # Its end is only a count.
             return self.of(owner.lower, owner.step)
-        return {(value.index,): 1}
+        return {(Argument(value.index, self._is_unsigned),): 1}
 
     def _round_loop(self, slot: flow.Slot) -> Steps:
         """The way round leads back to the variable. What is found on it lacks the rest, and so is forgotten."""
         outer, self._known = self._known, self._known | dict.fromkeys(slot.values, _COUNT)
         steps, self._known = self.of(*slot.sources), outer
+        return steps
+
+    def _without_sign(self, value: Value) -> Steps:
+        """What was found with signs does not hold here, nor the other way round."""
+        outer, self._known, self._is_unsigned = self._known, {}, True
+        steps, self._known, self._is_unsigned = self.of(value), outer, False
         return steps
 
     def _of_result(self, op: Op) -> Steps:
@@ -100,6 +115,8 @@ class _Finder:
         match op:
             case tt.MakeRange():
                 return {(): max(abs(op.start), abs(op.end))}
+            case arith.ExtUI() if not self._is_unsigned:
+                return self._without_sign(op.src)
             case arith.MulI():
                 return _product(self.of(op.lhs), self.of(op.rhs))
             case arith.ShLI() if number is None:

@@ -70,10 +70,10 @@ def test_a_32_bit_distance_leads_to_another_tensor(simulate, step):
     np.testing.assert_array_equal(out, np.repeat([1, 2], 64))
 
 
-def far_apart(dtype, size):
-    """Ones, and twos 4 GiB after them."""
-    memory = mmap.mmap(-1, 2**32 + size * np.dtype(dtype).itemsize)
-    near, far = (np.frombuffer(memory, dtype, size, start) for start in (0, 2**32))
+def far_apart(dtype, size, distance=2**32):
+    """Ones, and twos so many bytes after them."""
+    memory = mmap.mmap(-1, distance + size * np.dtype(dtype).itemsize)
+    near, far = (np.frombuffer(memory, dtype, size, start) for start in (0, distance))
     near[:], far[:] = 1, 2
     return near, far
 
@@ -111,6 +111,20 @@ def test_a_uniform_distance_leads_to_another_tensor(simulate, how):
     (near, far), out = far_apart(np.int32, 64), np.zeros(64, np.int32)
     leap[(1,)](np.array([2**30], np.int32), near, out, 2**15, 2**15, far, how)
     assert set(out) == {2}
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_an_unsigned_distance_is_not_a_step_backwards(simulate, is_constant):
+    @tritium.jit
+    def leap(x, out, distance: tl.uint32, other, fixed: tl.constexpr):
+        i, step = tl.arange(0, 64), tl.full([], fixed, tl.uint32) if fixed else distance
+        tl.store(out + tl.program_id(0) * 64 + i, tl.load(x + tl.program_id(0) * step + i))
+
+    simulate("gfx942")
+    (near, far), out = far_apart(np.int8, 64, 2**32 - 64), np.zeros(128, np.int8)
+    leap[(2,)](near, out, 2**32 - 64, far, (2**32 - 64) * is_constant)
+    np.testing.assert_array_equal(out, np.repeat([1, 2], 64))
+    assert "buffer_load" in leap[(1,)](near, out, 64, far, 64 * is_constant).asm["amdgcn"]
 
 
 def test_a_buffer_load_of_gluon_starts_at_its_own_pointer(simulate):
