@@ -191,3 +191,23 @@ def test_bytes_are_transposed_in_pairs(rows, warps):
     ptx = bytes_by_rows[(1,)](out, a, b, 192, rows, num_warps=warps).asm["ptx"]
     assert (out == a.astype(np.int32) @ b).all()
     assert ".trans.shared" in ptx and "ld.shared.b8" not in ptx
+
+
+@tritium.jit
+def hands_over(out, x, data, flag):
+    i = tl.arange(0, 128)
+    if tl.program_id(0) == 1:
+        tl.store(data + i, i)
+        tl.debug_barrier()
+        tl.atomic_xchg(flag, 1)
+    else:
+        total = tl.sum(tl.load(x + i))
+        while tl.atomic_add(flag, 0, sem="relaxed") == 0:
+            pass
+        tl.store(out + i, tl.load(data + i, cache_modifier=".cg") + total)
+
+
+def test_a_load_is_not_hoisted_past_a_wait():
+    out, x, data, flag = (np.full(128, value, np.int32) for value in (0, 1, 0, 0))
+    hands_over[(2,)](out, x, data, flag)
+    assert (out == np.arange(128) + 128).all()

@@ -81,8 +81,15 @@ def _hoist(load: tt.Load) -> bool:
     return best is not None
 
 
+def _may_wait(op: Op) -> bool:
+    """For another program, and so for the data. Kernels in use poll with relaxed atomics, and count on their order."""
+    return isinstance(op, scf.While) or isinstance(op, tt.Atomic) and any(result.users for result in op.results)
+
+
 def _commutes(load: tt.Load, op: Op) -> bool:
     """An assertion may be what keeps the load in bounds."""
+    if any(map(_may_wait, op.walk())):
+        return False
     leaves = (inner for inner in op.walk() if not inner.regions)
     return not any(
         synchronises(inner) or inner.effects & Effect.OTHER or inner.effects & Effect.WRITE and may_alias(load, inner)
