@@ -209,3 +209,19 @@ def test_a_long_function_is_called_where_its_copies_would_be_many(count, calls):
     for k in range(count):
         x = np.sin(x + np.float32(k))
     np.testing.assert_allclose(out, x, atol=1e-4)
+
+
+@triton.jit
+def walks(x, out, seed, STEPS: tl.constexpr):
+    i = tl.arange(0, 32)
+    pointers = x + (i - 8) % 24
+    for k in tl.static_range(STEPS):
+        pointers += (seed ^ k) & 1
+    tl.store(out + i, tl.load(pointers, i >= 8, 0))
+
+
+@pytest.mark.full
+def test_a_wrapped_pointer_may_advance_many_times():
+    x, out = np.arange(512, dtype=np.int32), np.zeros(32, np.int32)
+    Target("cuda:90", simulate=True).open().launch(walks, (1,), x, out, 2, STEPS=600)
+    assert out.tolist() == [0] * 8 + list(range(300, 324))

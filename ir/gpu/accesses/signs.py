@@ -16,6 +16,8 @@ from tritium.ir.tile.access import AccessAnalysis
 from tritium.ir.tile.folds.integers import integer_of
 
 _UNSIGNED: dict[type[Op], type[arith.IntBinary]] = {arith.DivSI: arith.DivUI, arith.RemSI: arith.RemUI}
+_DEEPEST = 32
+"""An unrolled loop may advance a pointer, or narrow a mask, thousands of times."""
 
 
 def _is_candidate(op: Op | None) -> bool:
@@ -51,11 +53,11 @@ def _lowered(value: Value) -> tuple[Value, int] | None:
     return None
 
 
-def _lower_bounds(mask: Value) -> Iterator[tuple[Value, int]]:
+def _lower_bounds(mask: Value, depth: int = 0) -> Iterator[tuple[Value, int]]:
     op = mask.op
-    if isinstance(op, arith.AndI | tt.Broadcast | tt.Splat):
+    if isinstance(op, arith.AndI | tt.Broadcast | tt.Splat) and depth < _DEEPEST:
         for operand in op.operands:
-            yield from _lower_bounds(operand)
+            yield from _lower_bounds(operand, depth + 1)
     elif isinstance(op, arith.CmpI) and op.predicate in ("sge", "sgt") and (bound := integer_of(op.rhs)) is not None:
         yield op.lhs.op.src if isinstance(op.lhs.op, arith.ExtSI) else op.lhs, bound + (op.predicate == "sgt")
 
@@ -67,12 +69,12 @@ class _Address:
         self._b, self._bounds = Builder.before(load), bounds
         self._known: dict[Value, Value] = {}
 
-    def of(self, value: Value) -> Value:
+    def of(self, value: Value, depth: int = 0) -> Value:
         if value not in self._known:
-            self._known[value] = self._rebuilt(value)
+            self._known[value] = self._rebuilt(value, depth) if depth < _DEEPEST else value
         return self._known[value]
 
-    def _rebuilt(self, value: Value) -> Value:
+    def _rebuilt(self, value: Value, depth: int) -> Value:
         op = value.op
         if not isinstance(op, arith.IntBinary | arith.ExtSI | tt.AddPtr | tt.Broadcast | tt.Splat):
             return value
@@ -80,5 +82,5 @@ class _Address:
             return (
                 self._b(_UNSIGNED[type(op)](*op.operands)) if self._bounds.get(lowered[0], 0) >= lowered[1] else value
             )
-        changed = {operand: new for operand in op.operands if (new := self.of(operand)) is not operand}
+        changed = {operand: new for operand in op.operands if (new := self.of(operand, depth + 1)) is not operand}
         return self._b(op.clone(changed)) if changed else value
