@@ -36,6 +36,7 @@ REMEDIES = (
     carrying.flatten_short_rows,
     carrying.pin_while_loops,
     carrying.pin_other_handovers,
+    carrying.pin_reshaped_factors,
 )
 """For a lowered kernel that Huawei's compiler fails on. Each costs copies, and says whether it changed anything."""
 

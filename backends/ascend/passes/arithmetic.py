@@ -32,6 +32,9 @@ _UNSIGNED = (arith.DivUI, arith.RemUI, arith.ShRUI, arith.MinUI, arith.MaxUI, tt
 _LOGIC = (arith.AndI, arith.OrI, arith.XOrI)
 _EXTREMA = (arith.MaximumF, arith.MinimumF)
 _NATIVE_ON_HALVES = (arith.AddF, arith.SubF, arith.MulF, arith.CmpF, math.AbsF, *_EXTREMA)
+_OPPOSITES: dict[str, arith.FloatPredicate] = {
+    "uno": "ord", "ueq": "one", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt",
+}  # fmt: skip
 _SCALAR_FLOAT = (arith.AddF, arith.SubF, arith.MulF, arith.DivF, arith.CmpF)
 """All that the scalar unit does with floats, and only with float32."""
 
@@ -146,6 +149,15 @@ def _compare_bytes(b: Builder, op: arith.CmpI) -> Value:
     return b(arith.CmpF(predicate, b(kind(op.lhs, halves)), arith.constant(b, float(number), halves)))
 
 
+def _by_plain_comparisons(b: Builder, op: arith.CmpF) -> Value:
+    """The vector unit has only C's six. Huawei's compiler takes the nearest for the others, or aborts."""
+    if op.predicate == "ord":
+        return b(arith.AndI(*(b(arith.CmpF("oeq", x, x)) for x in op.operands)))
+    if op.predicate == "one":
+        return b(arith.OrI(b(arith.CmpF("olt", op.lhs, op.rhs)), b(arith.CmpF("ogt", op.lhs, op.rhs))))
+    return build.with_constant(b, arith.XOrI, b(arith.CmpF(_OPPOSITES[op.predicate], op.lhs, op.rhs)), 1)
+
+
 def _needs_vector_unit(op: Op) -> bool:
     if not op.is_elementwise or op.results[0].type.shape or isinstance(op, arith.Select | tt.Bitcast):
         return False
@@ -167,6 +179,8 @@ def _reword(b: Builder, op: Op) -> Value | None:
     if isinstance(op, tt.ClampF):
         above, below = (arith.MaximumF, arith.MinimumF) if op.propagate_nan == "all" else (arith.MaxNumF, arith.MinNumF)
         return b(below(b(above(op.x, op.min)), op.max))
+    if isinstance(op, arith.CmpF) and op.result.type.shape and op.predicate in ("ord", "one", *_OPPOSITES):
+        return _by_plain_comparisons(b, op)
     if isinstance(op, arith.CmpI) and element is i8 and op.result.type.shape and arith.constant_of(op.rhs) is not None:
         return _compare_bytes(b, op)
     if isinstance(op, arith.MaxNumF | arith.MinNumF) and element is not bf16 and (value := _by_comparison(b, op)):

@@ -1,4 +1,4 @@
-"""Rewords the handovers of tiles that Huawei's compiler fails on: by loops, by branches, and to atomics."""
+"""Rewords the handovers of tiles that Huawei's compiler fails on: by loops, by branches, to atomics and to products."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeVar
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at
 from tritium.ir.core import Builder, Module, Op, Region, Type, Value, register_pass
-from tritium.ir.tile import arith, build, flow, scf
+from tritium.ir.tile import arith, build, flow, scf, tt
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -136,3 +136,11 @@ def pin_atomic_operands(module: Module) -> bool:
     for op in atomics:
         op.value = _copy(Builder.before(op), op.value)
     return bool(atomics)
+
+
+def pin_reshaped_factors(module: Module) -> bool:
+    """Likewise for a product's factor that is reshaped. Huawei's compiler would copy it to L1 in its first shape."""
+    dots = [op for op in module.body.find(tt.Dot) if any(isinstance(x.op, tt.Reshape) for x in (op.a, op.b))]
+    for op in dots:
+        op.a, op.b = (_copy(Builder.before(op), x) if isinstance(x.op, tt.Reshape) else x for x in (op.a, op.b))
+    return bool(dots)

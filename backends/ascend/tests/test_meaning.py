@@ -157,3 +157,14 @@ def test_the_largest_float8_is_finite():
     out = np.zeros(2, bool)
     simulate(finite_bytes, (1,), out, np.uint8([0x7E, 0x7F]))
     assert out.tolist() == [True, False]
+
+
+@triton.jit
+def split_product(out, x):
+    tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + tile, tl.dot(tl.load(x + tile), tl.load(x + tile), input_precision="bf16x3"))
+
+
+@needs_compiler
+def test_a_test_for_nan_in_a_split_product_is_accepted():
+    assert "hacc.entry" in build(split_product, "*fp32 *fp32").asm["hivm"]

@@ -70,3 +70,16 @@ def test_float64_beside_a_dot_does_not_keep_the_compiler_for_ever():
     out, total = np.zeros((16, 16), np.float32), np.zeros(1)
     simulate(square_and_total, (1,), out, np.ones((16, 16), np.float16), total, np.array([0.1, 0.2, 0.3]))
     assert (out == 16).all() and total[0] == 0.1 + 0.2 + 0.3
+
+
+@triton.jit
+def square_batches(out, x):
+    places = tl.arange(0, 4)[:, None] * 256 + tl.arange(0, 256)[None, :]
+    batches = tl.load(x + places).reshape(2, 2, 16, 16)
+    tl.store(out + places, tl.dot(batches, batches).reshape(4, 256))
+
+
+def test_a_factor_that_is_reshaped_is_copied_first():
+    out, x = np.zeros((4, 16, 16), np.float32), np.arange(1024).reshape(4, 16, 16) % 5
+    simulate(square_batches, (1,), out, x.astype(np.float16))
+    np.testing.assert_array_equal(out, x @ x)
