@@ -32,7 +32,7 @@ class SimulationError(RuntimeError):
         if self.site is not None:
             prefix = f"{self.site.location}: " if self.site.location else ""
             text = f"{prefix}{text}\n    at {Site(self.site.instruction)}"
-        return text if self.program_id is None else f"{text}\n    in program {self.program_id}"
+        return text if self.program_id is None else f"{text}\n    in block {self.program_id}"
 
 
 class OutOfBounds(SimulationError):
