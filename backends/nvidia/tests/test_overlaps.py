@@ -6,6 +6,8 @@ import pytest
 import tritium
 import tritium.language as tl
 from tritium.compiler import ASTSource
+from tritium.ir.text import parse
+from tritium.ir.tile import scf, tt
 
 
 @tritium.jit
@@ -30,7 +32,12 @@ def barriers(kernel):
 def test_a_launch_in_place_needs_no_barrier(apart):
     in_place = apart.variant({}, overlapping=((0, 1),))
     assert (apart.launch.apart, in_place.launch.apart) == (((0, 1),), ())
-    assert barriers(apart) == barriers(in_place) == 0 < barriers(in_place.variant({"assume_in_place": False}))
+    assert barriers(in_place) == 0 < barriers(in_place.variant({"assume_in_place": False}))
+
+
+def test_an_unrolled_loop_over_distinct_tensors_has_no_barrier(apart):
+    loops = list(parse(apart.asm["ttgir"]).body.find(scf.For))
+    assert len(loops) == 2 and not any(any(loop.body.find(tt.Barrier)) for loop in loops)
 
 
 @pytest.mark.parametrize(

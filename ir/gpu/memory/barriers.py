@@ -223,9 +223,10 @@ def _by_one_thread(earlier: _Access, later: _Access) -> bool:
 
 def _disjoint(earlier: _Access, later: _Access) -> bool:
     """Whether these are two parts of one array, or two iterations' turns at pointers that move on to fresh memory."""
-    first, second = (ttg.AccessFacts.of(access.op).part for access in (earlier, later))
-    if first and second and earlier.behind is None and first[0] == second[0] and first[1] != second[1]:
-        return True
+    first, second = (ttg.AccessFacts.of(access.op) for access in (earlier, later))
+    if first.part and second.part and first.part[0] == second.part[0] and first.part[1] != second.part[1]:
+        if earlier.behind is None or first.parts_stream and earlier.behind is later.op.parent.owner:
+            return True
     same = earlier.op.operands[0] is later.op.operands[0]
     return same and earlier.behind is later.op.parent.owner and all(f.streaming for f in _facts(earlier, later))
 

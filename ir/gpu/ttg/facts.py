@@ -40,6 +40,8 @@ class AccessFacts(Fact, key="ttg.access"):
     """Nor do any two iterations of its loop."""
     part: tuple[int, int] | None = None
     """A family and a number. Accesses of one family with different numbers share no address in one run of a region."""
+    parts_stream: bool = False
+    """Nor in any two iterations of the loop whose body that is."""
 
     def verify(self, op: Op) -> None:
         op.require(op.operands, "accesses nothing")
