@@ -77,9 +77,9 @@ def test_an_entry_that_is_copied_over_another_is_not_used(hits, tmp_path):
     def entry(kernel):
         return Path(get_cache_manager(kernel.hash).get_file("kernel.tritium"))
 
-    first, second = build(), build(num_warps=2)
+    first, second = build(), build(pack_programs=False)
     entry(second).write_bytes(entry(first).read_bytes())
-    assert build(num_warps=2).asm["ptx"] == second.asm["ptx"] != first.asm["ptx"]
+    assert build(pack_programs=False).asm["ptx"] == second.asm["ptx"] != first.asm["ptx"]
     assert hits == [False, False, False]
 
 

@@ -16,7 +16,8 @@ from tritium.runtime._allocation import NullAllocator
 
 def replace_last(kernel, arguments, *needs):
     compilation = kernel.warmup(*arguments, grid=(1,)).compilation
-    parameters = (*compilation.launch.parameters[: len(arguments) - len(needs)], *needs)
+    given = compilation.launch.parameters
+    parameters = (*given[: len(arguments) - len(needs)], *needs, *given[len(arguments) :])
     compilation.launch = dataclasses.replace(compilation.launch, parameters=parameters, apart=())
 
 

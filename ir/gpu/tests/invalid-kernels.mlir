@@ -115,7 +115,7 @@ module attributes {ttg.kernel = #KernelInfo<phase = #Phase<ANNOTATED>, warps = 1
 
 module attributes {ttg.kernel = #KernelInfo<phase = #Phase<SIMPLE>, warps = 1>} {
   tt.func public @kernel(%n: i32) {
-    // expected-error @+1 {{is no `for` loop}}
+    // expected-error @+1 {{is no loop}}
     %x = arith.addi %n, %n {ttg.independent = #IndependentIterations<>} : i32
     tt.return
   }
