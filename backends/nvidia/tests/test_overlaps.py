@@ -52,3 +52,21 @@ def test_views_that_interleave_run_the_code_for_distinct_tensors(simulated_hoppe
     projection = np.ones((4, 3, 2048), np.float32)
     kernel = scale_rows[(4,)](projection[:, 0], projection[:, 1], 3 * 2048, 3 * 2048, 2048)
     assert (projection == np.array([2, 1, 1])[:, None]).all() and not kernel._local.variants
+
+
+@tritium.jit
+def fills_chosen_rows(x, n, PARTS: tl.constexpr):
+    i = tl.arange(0, 512)
+    for k in range(n):
+        row = tl.where(k % 2 == 0, x + 1024, x + 64)
+        for part in tl.static_range(PARTS):
+            tl.store(row + k * 1024 + part * 512 + i, i + k)
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_loop_whose_base_changes_may_meet_its_earlier_stores(simulated_hopper, parts):
+    x, expected = np.zeros((2, 8192), np.int32)
+    fills_chosen_rows[(1,)](x, 4, parts)
+    for k in range(4):
+        expected[(64 if k % 2 else 1024) + k * 1024 :][: 512 * parts] = np.tile(np.arange(512) + k, parts)
+    assert (x == expected).all()

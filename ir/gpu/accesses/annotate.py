@@ -92,18 +92,18 @@ def _find_parts(accesses: list[tt.Load | tt.Store], analysis: AccessAnalysis) ->
             lengths = [length for limit in inner.limits if (length := (limit - inner.start).constant) is not None]
             family = op.parent, box.base, first - start, math.gcd(*filter(None, pitches))
             families.setdefault(family, {})[op] = range(start, start + max(1, min([inner.size, *lengths])))
-    for number, ((region, _, first, pitch), columns) in enumerate(families.items()):
+    for number, ((region, base, first, pitch), columns) in enumerate(families.items()):
         parts = sorted(set(columns.values()), key=lambda part: part.start)
         in_one_row = not pitch or parts[-1].stop - parts[0].start <= pitch
         if len(parts) > 1 and in_one_row and all(a.stop <= b.start for a, b in itertools.pairwise(parts)):
-            streams = not pitch and _moves_on(first, parts[-1].stop - parts[0].start, region.owner)
+            streams = not pitch and _moves_on(base, first, parts[-1].stop - parts[0].start, region.owner)
             for access, part in columns.items():
                 ttg.AccessFacts.update(access, part=(number, parts.index(part)), parts_stream=streams)
 
 
-def _moves_on(start: Polynomial, length: int, loop: Op) -> bool:
+def _moves_on(base: Value, start: Polynomial, length: int, loop: Op) -> bool:
     """Whether each iteration starts at least `length` past the last one."""
-    if not isinstance(loop, scf.For):
+    if not isinstance(loop, scf.For) or loop.contains(base):
         return False
     advance, first = start.divide(Polynomial.of(Round(loop)))
     return (advance.constant or 0) >= length and not first.varies_in(loop)
@@ -127,6 +127,6 @@ def _spread(op: Op, box: Box) -> dict[str, bool]:
     if not (stays_in_row or fits_in_row(inner.size)):
         return {}
     fixed = (first, box.offset, *(row.start for row in rows))
-    if stays_in_row and is_forward and not any(part.varies_in(loop) for part in fixed):
+    if stays_in_row and is_forward and not (loop.contains(box.base) or any(part.varies_in(loop) for part in fixed)):
         return {"distinct": True, "streaming": True}
     return {"distinct": True}
