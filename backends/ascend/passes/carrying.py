@@ -131,8 +131,11 @@ def pin_other_handovers(module: Module) -> bool:
 
 
 def pin_atomic_operands(module: Module) -> bool:
-    """Takes what an atomic adds through the vector unit. Huawei's compiler would send a part of a product to L1."""
-    atomics = [op for op in module.body.find(npu.CopyOut) if op.combine != "none"] if npu.uses_cube(module) else []
+    """Takes what an atomic adds through the vector unit.
+
+    Huawei's compiler would send a part of a product to L1, and take a part of a load before its bounds are known.
+    """
+    atomics = [op for op in module.body.find(npu.CopyOut) if op.combine != "none"]
     for op in atomics:
         op.value = _copy(Builder.before(op), op.value)
     return bool(atomics)
