@@ -133,9 +133,15 @@ def _run_if(frame: Frame, condition: tensor, node: ast.If, rest: deque[Statement
 
 def choose(frame: Frame, condition: tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`then() if condition else otherwise()`, decided at run time."""
-    first, second = Arm(frame), Arm(frame)
-    first.extend(lambda: frame.variables.update({_CHOSEN: then()}))
-    second.extend(lambda: frame.variables.update({_CHOSEN: otherwise()}))
+
+    def arm(compute: Callable[[], Any]) -> Arm:
+        def assign() -> None:
+            frame.variables[_CHOSEN] = compute()  # A choice inside that gives the frame other `variables`.
+
+        (made := Arm(frame)).extend(assign)
+        return made
+
+    first, second = arm(then), arm(otherwise)
     _join(frame, condition, first, second)
     chosen = frame.read(_CHOSEN)
     del frame.variables[_CHOSEN]

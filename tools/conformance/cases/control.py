@@ -104,6 +104,10 @@ PROGRAMS = {
                 return -x
         return x + total
     """,
+    "nested_choices": """
+        x = x + 1 if n > 5 else (x * 2 if n > 2 else -x)
+        return x + ((1 if n % 2 == 0 else 2) if n != 4 else 3)
+    """,
 }
 
 
