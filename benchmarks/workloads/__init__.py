@@ -84,6 +84,7 @@ _LAYERS: dict[str, Workload] = {
     **{f"linear_{m}x{n}x{k}": Linear(m, n, k) for m in (1, 16, 128, 512, 2048) for n, k in _PROJECTIONS},
     **{f"gradient_{n}x{n}x{k}": WeightGradient(n, n, k) for n, k in ((768, 32768), (3072, 3072), (4096, 8192))},
     **{f"attention_{dim}": Attention(4, 2048 // dim, 4096, dim) for dim in (64, 128, 256)},
+    "attention_causal_1024": Attention(16, 32, 1024, causal=True),
     "attention_backward_at_once": AttentionBackwardAtOnce(4, 16, 4096),
     **{f"decode_{batch}x{longest}": PagedDecode(batch, 8, longest) for batch, longest in ((1, 32768), (4, 8192))},
 }
