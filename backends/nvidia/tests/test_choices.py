@@ -211,3 +211,27 @@ def test_a_load_is_not_hoisted_past_a_wait():
     out, x, data, flag = (np.full(128, value, np.int32) for value in (0, 1, 0, 0))
     hands_over[(2,)](out, x, data, flag)
     assert (out == np.arange(128) + 128).all()
+
+
+@tritium.jit
+def hands_over_rows(out, data, flags, rows, STAGES: tl.constexpr):
+    i = tl.arange(0, 128)
+    if tl.program_id(0) == 1:
+        for row in range(rows):
+            tl.store(data + row * 128 + i, i)
+            tl.debug_barrier()
+            tl.atomic_xchg(flags + row, 1)
+    else:
+        total = i
+        for row in tl.range(rows, num_stages=STAGES):
+            while tl.atomic_add(flags + row, 0, sem="relaxed") == 0:
+                pass
+            total += tl.load(data + row * 128 + i, cache_modifier=".cg")
+        tl.store(out + i, total)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_a_load_is_not_prefetched_past_a_wait(stages):
+    out, data, flags = (np.zeros(size, np.int32) for size in (128, 512, 4))
+    hands_over_rows[(2,)](out, data, flags, 4, stages)
+    assert (out == 5 * np.arange(128)).all()

@@ -6,7 +6,7 @@ import itertools
 
 from tritium.ir.core import Effect, Op, Region
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import tt
+from tritium.ir.tile import scf, tt
 
 
 def _groups(op: Op) -> tuple[int, ...] | None:
@@ -26,6 +26,12 @@ def synchronises(op: Op) -> bool:
     return isinstance(op, tt.Barrier) or bool(getattr(op, "is_volatile", False)) or not getattr(op, "pure", True)
 
 
+def _polls(op: Op) -> bool:
+    """Whether it is a loop that may wait for another program's data. Kernels in use do so with relaxed atomics."""
+    atomics = (inner for inner in op.walk() if isinstance(inner, tt.Atomic))
+    return isinstance(op, scf.While) and any(result.users for atomic in atomics for result in atomic.results)
+
+
 class Writes:
     """What a region may change in global memory, gathered once for questions about many loads.
 
@@ -34,8 +40,9 @@ class Writes:
 
     def __init__(self, scope: Region, until: Op | None = None) -> None:
         ops = itertools.takewhile(lambda op: until is None or op.previous is not until, scope)
-        leaves = [inner for op in ops for inner in op.walk() if not inner.regions]
-        self._synchronises = any(map(synchronises, leaves))
+        nested = [inner for op in ops for inner in op.walk()]
+        leaves = [op for op in nested if not op.regions]
+        self._synchronises = any(map(synchronises, leaves)) or any(_polls(op) for op in nested if op.regions)
         self._writers = {_groups(op): op for op in leaves if op.effects & Effect.WRITE}.values()
 
     def spare(self, load: Op) -> bool:
