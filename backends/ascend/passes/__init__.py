@@ -20,7 +20,7 @@ from tritium.backends.ascend.passes.ordering import order_accesses
 from tritium.backends.ascend.passes.prints import label_prints
 from tritium.backends.ascend.passes.proofs import prove_conditions
 from tritium.backends.ascend.passes.reductions import expand_folds
-from tritium.backends.ascend.passes.scalarize import scalarize
+from tritium.backends.ascend.passes.scalarize import scalarize, select_wide_by_element
 from tritium.backends.ascend.passes.scopes import enclose_scopes
 from tritium.backends.ascend.passes.shuffles import widen_shuffles
 from tritium.backends.ascend.passes.signature import check_support, widen_parameters
@@ -37,6 +37,8 @@ REMEDIES = (
     carrying.pin_while_loops,
     carrying.pin_other_handovers,
     carrying.pin_reshaped_factors,
+    carrying.pin_repetitions,
+    select_wide_by_element,
 )
 """For a lowered kernel that Huawei's compiler fails on. Each costs copies, and says whether it changed anything."""
 

@@ -151,7 +151,12 @@ class _Lowering:
 
         with each_index(b, (*plan.shape[:-1], 1), []) as index:
             when(b, skips and element_at(b, skips, index), partial(move, index))
-        return buffer and _with_other(b, op, b(npu.Freeze(buffer)), bool(extremes) or _feeds_dot(op.result))
+        if buffer is None:
+            return None
+        found, is_factor = b(npu.Freeze(buffer)), _feeds_dot(op.result)
+        if is_factor and mask is None:
+            found = b(npu.Overwrite(found, b(arith.Poison(found.type))))
+        return _with_other(b, op, found, bool(extremes) or is_factor)
 
     def _by_elements(self, b: Builder, plan: Plan, memory: Value, data: list[Value]) -> Value | None:
         op, mask = plan.op, getattr(plan.op, "mask", None)
@@ -223,7 +228,8 @@ def _pads_with_zeros(op: tt.Access) -> bool:
 
 def _feeds_dot(value: Value) -> bool:
     """Huawei's compiler takes a copy's sizes for those of the product that it feeds, and the rest for zeros."""
-    return any(isinstance(u, tt.Dot) or (isinstance(u, tt.Trans) and _feeds_dot(u.result)) for u in value.users)
+    views = [user.result for user in value.users if isinstance(user, tt.Trans | tt.Reshape | tt.ExpandDims)]
+    return any(isinstance(user, tt.Dot) for user in value.users) or any(map(_feeds_dot, views))
 
 
 def _transfer(

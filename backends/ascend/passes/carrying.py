@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at
+from tritium.backends.ascend.passes.narrowing import through_vector_unit
 from tritium.ir.core import Builder, Module, Op, Region, Type, Value, register_pass
 from tritium.ir.tile import arith, build, flow, scf, tt
+from tritium.ir.tile.folds.tensors import is_uniform
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -141,9 +143,25 @@ def pin_atomic_operands(module: Module) -> bool:
     return bool(atomics)
 
 
-def pin_reshaped_factors(module: Module) -> bool:
-    """Likewise for a product's factor that is reshaped. Huawei's compiler would copy it to L1 in its first shape."""
-    dots = [op for op in module.body.find(tt.Dot) if any(isinstance(x.op, tt.Reshape) for x in (op.a, op.b))]
+def _pin_factors(module: Module, is_chosen: Callable[[Value], bool]) -> bool:
+    dots = [op for op in module.body.find(tt.Dot) if is_chosen(op.a) or is_chosen(op.b)]
     for op in dots:
-        op.a, op.b = (_copy(Builder.before(op), x) if isinstance(x.op, tt.Reshape) else x for x in (op.a, op.b))
+        op.a, op.b = (_copy(Builder.before(op), x) if is_chosen(x) else x for x in (op.a, op.b))
     return bool(dots)
+
+
+def pin_reshaped_factors(module: Module) -> bool:
+    """Copies a product's factor that is reshaped. Huawei's compiler would copy it to L1 in its first shape."""
+    return _pin_factors(module, lambda factor: isinstance(factor.op, tt.Reshape))
+
+
+def pin_repetitions(module: Module) -> bool:
+    """Writes out the tiles that repeat a row or a scalar, where Huawei's compiler would fold that into what follows.
+
+    It then mistypes a difference of two such tiles, a cast of one, and a product with one for a factor.
+    """
+    tiles = [op.result for op in module.body.find(tt.Broadcast)]
+    tiles += [op.src for op in module.body.find(arith.Cast) if op.src.type.shape and is_uniform(op.src)]
+    for tile in dict.fromkeys(tiles):
+        through_vector_unit(tile)
+    return _pin_factors(module, is_uniform) or bool(tiles)

@@ -64,6 +64,12 @@ def _assembly(b: Builder, op: tt.InlineAsm) -> list[Value]:
     return tabulate(b, [op.result.type], instance) if op.result.type.shape else instance([])
 
 
+def _select(b: Builder, op: arith.Select) -> list[Value]:
+    return tabulate(
+        b, [op.result.type], lambda index: [b(arith.Select(*(element_at(b, x, index) for x in op.operands)))]
+    )
+
+
 def _reverse(b: Builder, value: Value, dims: list[bool]) -> Value:
     if _has_routine(value):
         for dim in (dim for dim, flips in enumerate(dims) if flips):
@@ -112,3 +118,14 @@ def scalarize(module: Module) -> None:
             op.replace_with(*_assembly(b, op))
         elif isinstance(op, tt.Slice) and min(op.strides) < 0:
             op.replace_with(*_backward_slice(b, op))
+
+
+def select_wide_by_element(module: Module) -> bool:
+    """Takes the selects of 64-bit tiles to the scalar unit, and says whether there were any.
+
+    Huawei's compiler gives them a mask of bytes, and may then call one routine with both bytes and bits.
+    """
+    selects = [op for op in module.body.find(arith.Select) if op.result.type.shape and op.result.type.bits == 64]
+    for op in selects:
+        op.replace_with(*_select(Builder.before(op), op))
+    return bool(selects)

@@ -3,6 +3,8 @@
 The simulator models the integer cases. For the others, the compiler's plan is read.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -168,3 +170,17 @@ def split_product(out, x):
 @needs_compiler
 def test_a_test_for_nan_in_a_split_product_is_accepted():
     assert "hacc.entry" in build(split_product, "*fp32 *fp32").asm["hivm"]
+
+
+@triton.jit
+def product_of_chosen_rows(out, x, chosen):
+    row, column = tl.arange(0, 32), tl.arange(0, 16)
+    rows = tl.load(x + tl.load(chosen + row)[:, None] * 16 + column[None, :])
+    square = tl.load(x + column[:, None] * 16 + column[None, :])
+    tl.store(out + row[:, None] * 16 + column[None, :], tl.dot(rows, square))
+
+
+@needs_compiler
+def test_a_factor_that_is_loaded_by_rows_has_all_its_rows_in_the_plan():
+    plan = build(product_of_chosen_rows, "*fp32 *fp16 *i32").asm["hivm"]
+    assert re.search(r"call @mma_tile\w*\(%\w+, %\w+, %true, %c32\w*, %c16\w*, %c16", plan)

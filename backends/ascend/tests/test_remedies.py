@@ -83,3 +83,30 @@ def test_a_factor_that_is_reshaped_is_copied_first():
     out, x = np.zeros((4, 16, 16), np.float32), np.arange(1024).reshape(4, 16, 16) % 5
     simulate(square_batches, (1,), out, x.astype(np.float16))
     np.testing.assert_array_equal(out, x @ x)
+
+
+@triton.jit
+def subtract_repeated(out, x):
+    row, one = tl.arange(0, 8)[:, None], tl.arange(0, 1)
+    column = tl.broadcast_to(tl.load(x + row), (8, 8))
+    tl.store(out + row * 8 + tl.arange(0, 8)[None, :], column - tl.load(x + 3 + one[:, None] + one[None, :]))
+
+
+def test_a_difference_of_repeated_tiles():
+    out, x = np.zeros((8, 8), np.int32), np.arange(8, dtype=np.int32)
+    assert "npu.overwrite" in simulate(subtract_repeated, (1,), out, x).asm["npuir"]
+    assert (out == x[:, None] - 3).all()
+
+
+@triton.jit
+def choose_wide(out, x, first, last, rounds):
+    index = tl.arange(0, 8)
+    for turn in range(rounds):
+        spare = tl.load(x + 8 + turn + 0 * index, index < last)
+        tl.store(out + 8 * turn + index, tl.load(x + turn + index, index >= first, spare))
+
+
+def test_selects_of_int64_under_masks_from_outside_their_loop():
+    out, x = np.zeros((2, 8), np.int64), np.arange(16) << 33
+    simulate(choose_wide, (1,), out, x, 3, 2, 2)
+    np.testing.assert_array_equal(out >> 33, [[8, 8, 0, 3, 4, 5, 6, 7], [9, 9, 0, 4, 5, 6, 7, 8]])
