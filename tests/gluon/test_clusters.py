@@ -60,6 +60,19 @@ def folded(x, out, layout: gl.constexpr):
     gl.store(out + places, gl.cumsum(values, 0) + where[:, None] * gl.sum(values))
 
 
+@gluon.jit
+def summed(x, out):
+    places = gl.arange(0, 1024, gl.BlockedLayout([8], [32], [1], [0], [[1], [2]]))
+    gl.store(out + places, gl.sum(gl.load(x + places)))
+
+
+def test_a_thread_reads_one_blocks_part_of_a_sum(simulate):
+    simulate("cuda:90")
+    out = np.zeros_like(TILE)
+    kernel = summed[(1,)](NUMBERS, out, num_warps=1, num_ctas=4)
+    assert (out == NUMBERS.sum()).all() and kernel.asm["ptx"].count("mapa") == 1
+
+
 LOW_BITS = gl.DistributedLinearLayout(
     [[0, 8], [0, 16], [16, 0]], [[0, 2], [1, 0], [2, 0], [4, 0], [8, 0]], [], [[0, 4], [0, 1]], [32, 32]
 )

@@ -112,7 +112,9 @@ def _reduce_own_part_first(op: tt.Reduce) -> None:
     for result, source in zip(own.results, sources, strict=True):
         result.type = source.type.with_shape(left.shape).with_layout(left)
     blocks = (basis & ~dim_mask(left.shape, axis) for basis in left.blocks)
-    gathered = Layout.of(left.shape, left.lanes, left.warps, blocks)
+    # Lanes that would each read every block's part read one each, as those reads are slow.
+    shares = iter(dim_bits(left.shape, axis))
+    gathered = Layout.of(left.shape, [basis or next(shares, 0) for basis in left.lanes], left.warps, blocks)
     op.srcs = [b(ttg.ConvertLayout(x, x.type.with_layout(gathered))) for x in own.results]
 
 
