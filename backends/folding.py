@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from tritium.backends.launch import Grid, Guard, Launch, Scalar, all_of, constant, grid_size
+from tritium.backends.launch import Grid, Guard, Launch, Scalar, all_of, constant, grid_programs, grid_size
 
 SIZES = tuple(Scalar("i32", grid_size(axis)) for axis in range(3))
 _LONGEST_ROW = 2**20
@@ -26,7 +26,7 @@ def guarded(launch: Launch, max_grid: Grid, obstacle: str = "") -> Launch:
 
 def folded(launch: Launch, max_grid: Grid) -> Launch:
     """The launch of code that has `SIZES` among its parameters. The rows are even, so few blocks are left over."""
-    programs, most = grid_size(0) * grid_size(1) * grid_size(2), _LONGEST_ROW * max_grid[1]
+    programs, most = grid_programs(), _LONGEST_ROW * max_grid[1]
     rows = (programs - 1) // _LONGEST_ROW + 1
     guard = Guard(programs <= most, message=f"a grid can have at most {most:,} programs")
     shape = (programs - 1) // rows + 1, rows, constant(1)

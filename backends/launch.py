@@ -26,6 +26,7 @@ from tritium.ir.expressions import Expr as Expr
 from tritium.ir.expressions import all_of as all_of
 from tritium.ir.expressions import argument as argument
 from tritium.ir.expressions import constant as constant
+from tritium.ir.expressions import grid_programs as grid_programs
 from tritium.ir.expressions import grid_size as grid_size
 from tritium.ir.expressions import resident_clusters as resident_clusters
 from tritium.ir.expressions import span_bytes as span_bytes

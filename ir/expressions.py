@@ -155,6 +155,11 @@ def grid_size(axis: int) -> Expr:
     return Expr("grid", axis, low=1, high=MAX_GRID)
 
 
+def grid_programs() -> Expr:
+    """The number of programs in the whole grid."""
+    return grid_size(0) * grid_size(1) * grid_size(2)
+
+
 def resident_clusters() -> Expr:
     """For the device's grid and for hidden parameters: how many of a launch's clusters the device holds at once."""
     return Expr("resident", low=1, high=MAX_GRID)

@@ -13,7 +13,7 @@ from tritium.backends.ascend.options import AscendOptions
 from tritium.backends.ascend.passes.cutting import cut_tiles, largest_tile
 from tritium.backends.ascend.passes.prints import FORMATS
 from tritium.backends.ascend.passes.signature import PASSED_AS, source_of
-from tritium.backends.launch import Guard, Launch, Scalar, grid_size
+from tritium.backends.launch import Guard, Launch, Scalar, grid_programs
 from tritium.ir.core import CompileError, Fact, Module, PointerType, Value
 from tritium.ir.core.printer import print_op
 from tritium.ir.expressions import Expr
@@ -118,7 +118,7 @@ def _launch(module: Module, mode: str) -> Launch:
     guards = []
     is_folded = any(parameter.value.op == "grid" for parameter in parameters)
     if not is_folded:
-        guards.append(Guard(grid_size(0) * grid_size(1) * grid_size(2) <= MAX_BLOCKS, {"fold_grid": True}))
+        guards.append(Guard(grid_programs() <= MAX_BLOCKS, {"fold_grid": True}))
     has_output = any(isinstance(op, tt.Print | tt.Assert) for op in module.walk())
     attributes = {"mode": mode, "has_output": has_output, "formats": module.attrs.get(FORMATS, ())}
     return Launch(function.symbol, parameters, tuple(guards), persistent=is_folded, attributes=attributes)

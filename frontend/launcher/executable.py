@@ -66,10 +66,8 @@ class Executable:
         if isinstance(program, NativeProgram) and not advice:
             variant = program.variant
         else:
-            launch, types = (
-                dataclasses.replace(launch, guards=(*launch.guards, *advice)),
-                kernel.compilation.argument_types,
-            )
+            launch = dataclasses.replace(launch, guards=(*launch.guards, *advice))
+            types = kernel.compilation.argument_types
             variant = _core.Variant(launch, types, self.driver.max_grid, program.resident, entries)
         self._kernels[variant] = kernel
         return variant

@@ -18,7 +18,7 @@ def is_worthwhile(kernel: Kernel, op: tt.Store, value: Value) -> Value:
     is_aligned = min(facts.divisibility[-1], value.type.bytes) >= _ALIGNMENT
     if not (is_aligned and facts.contiguity[-1] * tile.itemsize >= _LEAST_ROW and op in kernel.final_stores):
         return kernel.constant(I1, 0)
-    return kernel.program_count() >= _LEAST_OUTPUT // (tile.nbytes)
+    return kernel.program_count() >= _LEAST_OUTPUT // tile.nbytes
 
 
 def store(kernel: Kernel, value: Value, pointer: Value) -> list[Value]:

@@ -121,7 +121,7 @@ def _cuts(module: Module) -> tuple[launch.Alternative, ...]:
     """On an H100, the most pieces that each have a multiprocessor were the fastest for every tile and shape tried."""
     if (cuttable := Cuttable.find(module)) is None:
         return ()
-    programs = (launch.grid_size(0) * launch.grid_size(1) * launch.grid_size(2)).min(_ANY_DEVICE)
+    programs = launch.grid_programs().min(_ANY_DEVICE)
     needed = programs + (1 - cuttable.long) * _ANY_DEVICE
     counts = (1 << halvings for halvings in range(cuttable.pieces.bit_length() - 1, 0, -1))
     return tuple(launch.Alternative(needed * pieces, {"tile_pieces": pieces}) for pieces in counts)

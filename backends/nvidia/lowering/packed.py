@@ -13,14 +13,13 @@ from tritium.ir.gpu.scheduling.small_programs import Packed
 from tritium.ir.llvm import I32, I64, Value
 
 _SIZES = [launch.grid_size(axis) for axis in range(3)]
-_PROGRAMS = _SIZES[0] * _SIZES[1] * _SIZES[2]
+_PROGRAMS = launch.grid_programs()
 
 
 def enter_program(thread: NvidiaThread, packed: Packed) -> None:
     """Finds this warp's program and its shared memory. A warp past the grid's end returns."""
 
-    def given(value: launch.Expr) -> Value:
-        return thread.hidden_parameter(launch.Scalar("i32", value))
+    given = thread.launch_value
 
     def divided(number: Value, size: launch.Expr) -> tuple[Value, Value]:
         """Below 2**31, the product with the rounded reciprocal is at most one too small."""

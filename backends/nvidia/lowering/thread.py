@@ -90,6 +90,10 @@ class NvidiaThread(PtxThread):
             self.hidden_parameters[need] = self.parameter(*_HIDDEN[type(need)])
         return self.hidden_parameters[need]
 
+    def launch_value(self, value: launch.Expr) -> Value:
+        """An i32 that the launcher computes."""
+        return self.hidden_parameter(launch.Scalar("i32", value))
+
     def finish_kernel(self) -> None:
         limit = f' "nvvm.maxnreg"="{self.maxnreg}"' if self.maxnreg else ' "nvvm.minctasm"="1"' * self.is_sole_block
         self.finish("ptx_kernel", f'convergent nounwind "nvvm.reqntid"="{self.block_warps * LANES}"{limit}')

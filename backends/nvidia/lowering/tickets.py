@@ -16,7 +16,7 @@ from tritium.ir.tile import tt
 
 patterns = Patterns()
 
-_PROGRAMS = launch.grid_size(0) * launch.grid_size(1) * launch.grid_size(2)
+_PROGRAMS = launch.grid_programs()
 _WORKSPACE = launch.Workspace((launch.resident_clusters() < _PROGRAMS) * flags.BYTES)
 """The flag, and behind it the counter. A grid that the device holds at once needs neither."""
 _COUNTER = 8

@@ -32,7 +32,7 @@ _MOST_SHORT_LENGTHS = 10
 _FRACTION_BITS = 20
 
 _SIZES = [launch.grid_size(axis) for axis in range(3)]
-_PROGRAMS = _SIZES[0] * _SIZES[1] * _SIZES[2]
+_PROGRAMS = launch.grid_programs()
 _ROOM = (launch.resident_clusters() // 8 * 8).max(launch.resident_clusters().min(96))
 """A multiple of 8 keeps to the bands in which programs share tiles, which is worth more than a few multiprocessors."""
 _WAVES, _LEFT = (_PROGRAMS - 1) // _ROOM, (_PROGRAMS - 1) % _ROOM + 1
@@ -67,10 +67,6 @@ def piece(op: ttg.Piece, thread: NvidiaThread) -> Registers:
     return [thread.program_id(0) % op.count]
 
 
-def _given(thread: NvidiaThread, *values: launch.Expr) -> list[Value]:
-    return [thread.hidden_parameter(launch.Scalar("i32", value)) for value in values]
-
-
 class Turn(NamedTuple):
     program: Value
     part: Value
@@ -83,7 +79,7 @@ class Turn(NamedTuple):
 
 def _duties(thread: NvidiaThread) -> tuple[Value, Value, Value, Value]:
     """The first shared program of this block, its part in that, and its turns before and after the full waves."""
-    left, long, spare = _given(thread, _LEFT, _LONG, _SPARE)
+    left, long, spare = map(thread.launch_value, (_LEFT, _LONG, _SPARE))
     block = thread.program_id(0)
     is_spare = block < spare
     number, divisor = is_spare.select(left - 1 - block, block - spare), is_spare.select(spare, left)
@@ -94,7 +90,7 @@ def _duties(thread: NvidiaThread) -> tuple[Value, Value, Value, Value]:
 
 
 def turn_of(thread: NvidiaThread, turn: Value) -> Turn:
-    waves, spare, long, short = _given(thread, _WAVES, _SPARE, _LONG, _SHORT)
+    waves, spare, long, short = map(thread.launch_value, (_WAVES, _SPARE, _LONG, _SHORT))
     first, part, before, _ = _duties(thread)
     wave, helpers = turn - before, long - 1 + short
     is_whole, shared = wave.compare("ult", waves), (wave < 0).select(first + turn * spare, first)
@@ -104,14 +100,14 @@ def turn_of(thread: NvidiaThread, turn: Value) -> Turn:
 
 @patterns.lower(ttg.Turns)
 def turns(op: ttg.Turns, thread: NvidiaThread) -> tuple[Registers, ...]:
-    waves, *sizes = _given(thread, _WAVES, *_SIZES)
+    waves, *sizes = map(thread.launch_value, (_WAVES, *_SIZES))
     *_, before, after = _duties(thread)
     return [before + waves + after], *([size.below(2**31)] for size in sizes)
 
 
 @patterns.lower(ttg.ProgramOf)
 def program_of(op: ttg.ProgramOf, thread: NvidiaThread) -> tuple[Registers, ...]:
-    columns, rows = (size.below(2**31) for size in _given(thread, *_SIZES[:2]))
+    columns, rows = (size.below(2**31) for size in map(thread.launch_value, _SIZES[:2]))
     program = turn_of(thread, thread.scalar(op.turn)).program.below(2**31)
     return [program % columns], [program // columns % rows], [program // columns // rows]
 
@@ -119,7 +115,7 @@ def program_of(op: ttg.ProgramOf, thread: NvidiaThread) -> tuple[Registers, ...]
 @patterns.lower(ttg.PartOf)
 def part_of(op: ttg.PartOf, thread: NvidiaThread) -> tuple[Registers, ...]:
     """Handovers count as steps. After full waves the parts lie ready, and the owner pays for them and its epilogue."""
-    waves, ratio, share = _given(thread, _WAVES, _RATIO, _SHORT_SHARE)
+    waves, ratio, share = map(thread.launch_value, (_WAVES, _RATIO, _SHORT_SHARE))
     turn, steps = turn_of(thread, thread.scalar(op.turn)), thread.scalar(op.steps).zext(I64)
     reading = (waves > 0).select(turn.helpers + 1, 0)
     work = steps + ((turn.helpers + reading) * op.handover).zext(I64)

@@ -16,7 +16,7 @@ from tritium.backends.nvidia.chips import chip_of
 from tritium.backends.nvidia.passes.dependencies import dependencies
 from tritium.backends.nvidia.passes.gather import produced
 from tritium.ir.core import Builder, Module, Op, Value, i32, register_pass
-from tritium.ir.expressions import grid_size
+from tritium.ir.expressions import grid_programs
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
 from tritium.ir.gpu.accesses.single_effects import text_of
@@ -47,7 +47,7 @@ def make_persistent(module: Module) -> None:
 
 def mark_persistent(module: Module) -> None:
     nvg.Persistent().attach(module)
-    assume(module, [grid_size(0) * grid_size(1) * grid_size(2) < 2**30], "persistent")
+    assume(module, [grid_programs() < 2**30], "persistent")
 
 
 def is_worthwhile(module: Module) -> bool:

@@ -17,7 +17,7 @@ import math
 from dataclasses import dataclass
 
 from tritium.ir.core import Builder, Effect, Fact, Module, Op, Region, Remark, Value, f32, i64, register_pass
-from tritium.ir.expressions import grid_size
+from tritium.ir.expressions import grid_programs
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import synchronises
 from tritium.ir.gpu.scheduling.program_loop import loop_over_programs
@@ -52,7 +52,7 @@ def split_sums(module: Module) -> None:
     kernel = tt.kernel_of(module)
     if (loop := divisible_loop(kernel)) is None:
         return
-    assume(module, [grid_size(0) * grid_size(1) * grid_size(2) <= _MOST_PROGRAMS], "split_sums")
+    assume(module, [grid_programs() <= _MOST_PROGRAMS], "split_sums")
     epilogue, running, turn = _after(loop), find_running_peak(loop), _take_turns(kernel)
     is_owner = _narrow(loop, turn, running)
     branch = Builder.after(loop).insert(scf.If(is_owner, Region(), Region()))
