@@ -214,7 +214,7 @@ def test_a_load_is_not_hoisted_past_a_wait():
 
 
 @tritium.jit
-def hands_over_rows(out, data, flags, rows, STAGES: tl.constexpr):
+def hands_over_rows(out, data, flags, rows, STAGES: tl.constexpr, TRIES: tl.constexpr):
     i = tl.arange(0, 128)
     if tl.program_id(0) == 1:
         for row in range(rows):
@@ -224,14 +224,20 @@ def hands_over_rows(out, data, flags, rows, STAGES: tl.constexpr):
     else:
         total = i
         for row in tl.range(rows, num_stages=STAGES):
-            while tl.atomic_add(flags + row, 0, sem="relaxed") == 0:
-                pass
+            if TRIES:
+                seen = 0
+                for _ in range(TRIES):
+                    if seen == 0:
+                        seen = tl.atomic_add(flags + row, 0, sem="relaxed")
+            else:
+                while tl.atomic_add(flags + row, 0, sem="relaxed") == 0:
+                    pass
             total += tl.load(data + row * 128 + i, cache_modifier=".cg")
         tl.store(out + i, total)
 
 
-@pytest.mark.parametrize("stages", [1, 3])
-def test_a_load_is_not_prefetched_past_a_wait(stages):
+@pytest.mark.parametrize("stages, tries", [(1, 0), (3, 0), (3, 300)])
+def test_a_load_is_not_prefetched_past_a_wait(stages, tries):
     out, data, flags = (np.zeros(size, np.int32) for size in (128, 512, 4))
-    hands_over_rows[(2,)](out, data, flags, 4, stages)
+    hands_over_rows[(2,)](out, data, flags, 4, stages, tries)
     assert (out == 5 * np.arange(128)).all()

@@ -6,7 +6,7 @@ import itertools
 
 from tritium.ir.core import Effect, Op, Region
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import scf, tt
+from tritium.ir.tile import tt
 
 
 def _groups(op: Op) -> tuple[int, ...] | None:
@@ -20,16 +20,13 @@ def may_alias(first: Op, second: Op) -> bool:
 
 
 def synchronises(op: Op) -> bool:
-    """Whether `op` may be how a program learns of another's writes, or tells of its own."""
+    """Whether `op` may be how a program learns of another's writes, or tells of its own.
+
+    Kernels in use poll with relaxed atomics, in any kind of loop, and count on their order.
+    """
     if isinstance(op, tt.Atomic):
-        return getattr(op, "sem", None) != "relaxed"
+        return getattr(op, "sem", None) != "relaxed" or bool(op.result.users)
     return isinstance(op, tt.Barrier) or bool(getattr(op, "is_volatile", False)) or not getattr(op, "pure", True)
-
-
-def _polls(op: Op) -> bool:
-    """Whether it is a loop that may wait for another program's data. Kernels in use do so with relaxed atomics."""
-    atomics = (inner for inner in op.walk() if isinstance(inner, tt.Atomic))
-    return isinstance(op, scf.While) and any(result.users for atomic in atomics for result in atomic.results)
 
 
 class Writes:
@@ -40,9 +37,8 @@ class Writes:
 
     def __init__(self, scope: Region, until: Op | None = None) -> None:
         ops = itertools.takewhile(lambda op: until is None or op.previous is not until, scope)
-        nested = [inner for op in ops for inner in op.walk()]
-        leaves = [op for op in nested if not op.regions]
-        self._synchronises = any(map(synchronises, leaves)) or any(_polls(op) for op in nested if op.regions)
+        leaves = [inner for op in ops for inner in op.walk() if not inner.regions]
+        self._synchronises = any(map(synchronises, leaves))
         self._writers = {_groups(op): op for op in leaves if op.effects & Effect.WRITE}.values()
 
     def spare(self, load: Op) -> bool:

@@ -81,14 +81,9 @@ def _hoist(load: tt.Load) -> bool:
     return best is not None
 
 
-def _may_wait(op: Op) -> bool:
-    """For another program, and so for the data. Kernels in use poll with relaxed atomics, and count on their order."""
-    return isinstance(op, scf.While) or isinstance(op, tt.Atomic) and any(result.users for result in op.results)
-
-
 def _commutes(load: tt.Load, op: Op) -> bool:
-    """An assertion may be what keeps the load in bounds."""
-    if any(map(_may_wait, op.walk())):
+    """An assertion may be what keeps the load in bounds, and a `while` loop may last for any time."""
+    if any(isinstance(inner, scf.While) for inner in op.walk()):
         return False
     leaves = (inner for inner in op.walk() if not inner.regions)
     return not any(
