@@ -137,6 +137,7 @@ class Guard:
     fallback: Mapping[str, Any] = field(default_factory=dict)
     message: str = ""  # with no fallback, the launch is refused with this reason
     is_devices_own: bool = False  # the device itself refuses a launch that breaks it
+    wide: tuple[tuple[int, int], ...] = ()  # in place of a fallback: arguments, each with the `tt.wide` that it needs
 
     def holds(self, arguments: Sequence[Number], grid: Grid, extents: Sequence[Extent] = ()) -> bool:
         """Whether a launch meets the condition. One that divides by zero does not."""

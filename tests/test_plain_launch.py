@@ -11,6 +11,7 @@ from tritium import knobs
 from tritium.backends import Call, Region, make_simulator
 from tritium.compiler import ASTSource
 from tritium.errors import BackendError
+from tritium.tools.conformance.sparse import sparse
 
 TARGETS = ["cuda:90", "hip:gfx942"]
 
@@ -47,7 +48,7 @@ def start_plainly(kernel, programs, *arguments):
     """Starts the kernel's own binary, with no check and no choice of a variant."""
     assert kernel.metadata.launcher_needs == () and kernel.launch.threads == 4 * kernel.metadata.warp_size
     arrays = [x for x in arguments if isinstance(x, np.ndarray)]
-    wholes = [x if x.base is None else x.base for x in arrays]
+    wholes = [x.base if isinstance(x.base, np.ndarray) else x for x in arrays]
     values = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in arguments]
     regions = [Region("an array", whole.ctypes.data, whole.nbytes) for whole in wholes]
     kernel.load(make_simulator(kernel.compilation.target), 0).launch(Call((programs, 1, 1), values, (), regions, 0))
@@ -71,6 +72,21 @@ def test_arguments_may_overlap(target):
     x = np.arange(512, dtype=np.float32)
     start_plainly(compiled(reverse, "*fp32 *fp32", target, plain_launch=True), 1, x, x)
     np.testing.assert_array_equal(x, np.arange(512)[::-1])
+
+
+@tritium.jit
+def first_bytes(out, x, stride):
+    row = tl.arange(0, 64)
+    tl.store(out + row, tl.load(x.to(tl.pointer_type(tl.int8)) + row * stride))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_offsets_from_a_narrowed_pointer_do_not_wrap(target):
+    stride, out = 2**25 + 2**21, np.zeros(64, np.int8)
+    x = sparse(np.int32, 64 * stride // 4, [])
+    x[:: stride // 4] = np.arange(64)
+    start_plainly(compiled(first_bytes, "*i8 *i32 i32", target, plain_launch=True), 1, out, x, stride)
+    np.testing.assert_array_equal(out, np.arange(64))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Arguments that a kernel addresses in smaller units than their elements, so that offsets pass 2^31 sooner.
 
-A launch marks an argument as wide by its own elements. For these, a guard marks it by the smaller unit.
+A launch marks an argument as wide by its own elements. For these, a guard marks it by the smaller unit. A plain
+launch has no guards, so there they are always marked.
 """
 
 from __future__ import annotations
@@ -41,8 +42,15 @@ def recast_parameters(module: Module, is_optimized: bool) -> tuple[Recast, ...]:
     return tuple((x.index, unit, kernel.arg_attr(x, WIDE, 0)) for x, unit in units.items() if unit < _unit(x.type))
 
 
+def mark_as_wide(module: Module) -> None:
+    """With the lesser width, which changes the meaning of no hash and so suits a small tensor too."""
+    kernel = tt.kernel_of(module)
+    for index, _, width in recast_parameters(module, is_optimized=False):
+        kernel.set_arg_attr(kernel.body.args[index], WIDE, max(width, 1))
+
+
 def guards_of(index: int, unit: int, width: int) -> Iterator[Guard]:
     for needed, size in ((2, span_bytes(index)), (1, storage_bytes(index))):
         if needed > width:
             is_small = (size <= unit * WIDE_ELEMENTS) | storage_bytes(index).eq(UNKNOWN_STORAGE)
-            yield Guard(is_small, {f"{WIDE} {index}": needed})
+            yield Guard(is_small, wide=((index, needed),))

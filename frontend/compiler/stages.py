@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from tritium.backends import Backend, Compilation, Stage, load_dialects, make_backend
+from tritium.compiler import casts
 from tritium.compiler.guards import find_requirements, with_guards
 from tritium.compiler.products import Products
 from tritium.compiler.sources import IRSource, Source
@@ -30,6 +31,8 @@ def run_stages(monitor: Monitor, source: Source, check: bool, module: Module | N
         if source.stage == "ttir":
             WITHOUT_LAYOUTS.require(module, "ttir")
         _name_kernel(module, source, compilation)
+        if compilation.options.plain_launch:
+            casts.mark_as_wide(module)
         is_wide = _is_wide(module)
         if backend.optimizes or is_wide or source.stage != "source":
             pipeline.optimize(module)

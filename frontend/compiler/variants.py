@@ -33,8 +33,6 @@ def compile_variant(
     """`wide` pairs a parameter with its `width_of`; `overlapping` pairs two; `broken` is what a launch did not meet."""
     from tritium.compiler.build import Build
 
-    if widths := widths_in(overrides):
-        overrides, wide = {}, (*wide, *widths)
     original, is_marked = asm.compilation, bool(wide or overlapping)
     options = dataclasses.replace(original.options, **overrides)
     if "ttir" not in asm or (options == original.options and not is_marked):
@@ -48,11 +46,6 @@ def compile_variant(
     if "checked" in original.metadata:  # The checks are in the text.
         variant.compilation.metadata["checked"] = original.metadata["checked"]
     return variant
-
-
-def widths_in(fallback: Mapping[str, Any]) -> tuple[tuple[int, int], ...]:
-    """What a guard of `casts` marks. Any other guard's fallback has options."""
-    return tuple((int(key.split()[1]), width) for key, width in fallback.items() if key.startswith(WIDE))
 
 
 def _objections(

@@ -50,6 +50,8 @@ class Executable:
         from tritium.backends import _core
 
         self._kernels: dict[_core.Variant, Kernel] = {}
+        self._origins: dict[_core.Variant, Kernel] = {}
+        """For each alternative, and each variant of one, the kernel that it stands in for."""
         self.core = _core.Executable(self._load(kernel))
 
     def _load(self, kernel: Kernel, with_alternatives: bool = True) -> _core.Variant:
@@ -79,22 +81,30 @@ class Executable:
         """The variant that takes a call. The core finds it alone from then on."""
         while True:
             choice = self.core.choose(call.grid, call.arguments, extents)
-            kernel = self._kernels[self.core.variant_of(choice)]
+            variant = self.core.variant_of(choice)
             if not choice.objection:
-                return kernel
-            if choice.objection == "guard" and (number := choice.which[0] - len(kernel.launch.guards)) >= 0:
-                self.core.add(choice, self._load_alternative(kernel, kernel.launch.alternatives[number]))
-            else:
-                self.core.add(choice, self._load(self._successor(kernel, choice, call, extents)))
+                return self._kernels[variant]
+            self.core.add(choice, self._load_successor(variant, choice, call, extents))
 
-    def _load_alternative(self, kernel: Kernel, alternative: Alternative) -> _core.Variant:
-        """Or the kernel itself, if that cannot be had."""
+    def _load_successor(
+        self, variant: _core.Variant, choice: _core.Choice, call: Call, extents: Sequence[Extent]
+    ) -> _core.Variant:
+        """An alternative is never needed. Wherever it cannot be had or cannot take the call, its origin runs."""
+        kernel = self._kernels[variant]
+        origin = kernel if _advised(kernel.launch, choice) else self._origins.get(variant)
         try:
-            return self._load(kernel.variant(alternative.options))
-        except TritonError:
-            return self._load(kernel, with_alternatives=False)
+            successor = self._load(self._successor(kernel, choice, call, extents))
+        except (TritonError, ValueError):
+            if origin is None:
+                raise
+            return self._load(origin, with_alternatives=False)
+        if origin is not None:
+            self._origins[successor] = origin
+        return successor
 
     def _successor(self, kernel: Kernel, choice: _core.Choice, call: Call, extents: Sequence[Extent]) -> Kernel:
+        if alternative := _advised(kernel.launch, choice):
+            return kernel.variant(alternative.options)
         if choice.objection == "overlap":
             return kernel.variant({}, overlapping=tuple(kernel.launch.apart[index] for index in choice.which))
         if choice.objection == "grid":
@@ -103,8 +113,8 @@ class Executable:
         reason = "a parameter that is computed from them, or the size of a workspace, is out of range"
         if choice.objection == "guard":
             guard = kernel.launch.guards[choice.which[0]]
-            if guard.fallback:
-                return kernel.variant(guard.fallback, broken=_broken_part(guard.condition, call, extents))
+            if guard.fallback or guard.wide:
+                return kernel.variant(guard.fallback, guard.wide, broken=_broken_part(guard.condition, call, extents))
             reason = guard.message
         raise ValueError(f"{kernel.name} cannot be launched with these arguments: {reason}")
 
@@ -119,6 +129,12 @@ def advising_guards(launch: Launch, driver: Driver, device: int) -> list[Guard]:
         alternative.as_guard(driver.get_device_properties(device)["multiprocessor_count"])
         for alternative in launch.alternatives
     ]
+
+
+def _advised(launch: Launch, choice: _core.Choice) -> Alternative | None:
+    """The alternative whose guard has failed, if it is one of those."""
+    number = choice.which[0] - len(launch.guards) if choice.objection == "guard" else -1
+    return launch.alternatives[number] if number >= 0 else None
 
 
 def _broken_part(condition: Expr, call: Call, extents: Sequence[Extent]) -> Expr:

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tritium.compiler import CompiledKernel
-from tritium.compiler.variants import widths_in
 from tritium.launcher.arguments import WIDE_ELEMENTS
 
 _WIDE_VIEW = 2
@@ -45,5 +44,4 @@ def _descent(kernel: CompiledKernel) -> Iterator[tuple[CompiledKernel, str]]:
 
 def _first_fallback(kernel: CompiledKernel) -> Mapping[str, Any] | None:
     """The last rungs serve the calls that need wider offsets."""
-    fallbacks = (guard.fallback for guard in kernel.launch.guards)
-    return next((fallback for fallback in fallbacks if fallback and not widths_in(fallback)), None)
+    return next((guard.fallback for guard in kernel.launch.guards if guard.fallback), None)

@@ -8,6 +8,7 @@ from tritium import Config, knobs
 from tritium.backends.nvidia.driver import CudaDriver
 from tritium.backends.nvidia.tests import stand_in
 from tritium.errors import AssemblerError
+from tritium.ir.gpu.scheduling import cut_tiles
 from tritium.tools.conformance.cases.recurrences import four_in_turn
 
 
@@ -47,6 +48,16 @@ def test_a_cut_that_may_not_be_compiled_is_done_without(cuda, tmp_path):
         assert blocks(cuda, kernel, 100, N=64) == 100
         knobs.compilation.forbid = True
         assert blocks(cuda, kernel, 2, N=64) == 2
+
+
+def test_so_is_one_whose_own_guard_fails(cuda, tmp_path, monkeypatch):
+    monkeypatch.setattr(cut_tiles, "_MOST_PROGRAMS", 2)
+    kernel = tritium.jit(product)
+    with knobs.cache.scope(), knobs.compilation.scope():
+        knobs.cache.dir = str(tmp_path)
+        assert blocks(cuda, kernel, 2, N=64) == 4
+        knobs.compilation.forbid = True
+        assert [blocks(cuda, kernel, programs, N=64) for programs in (3, 2)] == [3, 4]
 
 
 def test_a_cut_that_the_assembler_refuses_is_done_without(cuda, monkeypatch):
