@@ -16,7 +16,7 @@ from tritium.backends.interpreter.sanitizer.deadlock import Waits
 from tritium.backends.interpreter.sanitizer.doubts import Doubts
 from tritium.backends.interpreter.sanitizer.ordering import Access
 from tritium.backends.interpreter.sanitizer.outputs import check_is_filled, is_output
-from tritium.backends.interpreter.sanitizer.promises import check_promises
+from tritium.backends.interpreter.sanitizer.promises import check_promises, check_scales
 from tritium.backends.interpreter.sanitizer.races import Detector, Race, Shadow
 from tritium.backends.interpreter.sanitizer.survey import Survey, Use, scope_of
 from tritium.backends.interpreter.sanitizer.tensors import Tensor, Tensors
@@ -297,3 +297,5 @@ def _after(op: Op, program: Any) -> None:
     launch: Launch = program.launch
     if op.attrs and op in launch.survey.promises and launch.checks_promises:
         check_promises(op, program, launch.survey)
+    if isinstance(op, tt.DotScaled):
+        check_scales(op, program)

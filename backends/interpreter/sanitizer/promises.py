@@ -1,4 +1,4 @@
-"""Checks `multiple_of`, `max_contiguous` and `max_constancy` against the values that they speak of."""
+"""Checks `multiple_of`, `max_contiguous` and `max_constancy` against the values that they speak of, and scales."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from tritium.backends.interpreter.sanitizer.survey import Survey
 from tritium.ir.core import FloatType, Op, PointerType
-from tritium.ir.tile import findings, hints, numerics
+from tritium.ir.tile import findings, hints, numerics, tt
 from tritium.ir.tile.access.facts import unit_of
 from tritium.ir.tile.findings import SanitizerError, how_to_allow
 from tritium.ir.tile.interpreter.memory import address_of
@@ -25,6 +25,16 @@ def check_promises(op: Op, program: Program, survey: Survey) -> None:
         raise SanitizerError(message, op.location, f"a compiler may rely on it; correct it, or {remedy}")
     hint = "Tritium checks a hint on a wrapped or clamped range, but Triton may read past the edge; mask the edge, or "
     findings.warn("hint", op.location, message, hint + remedy)
+
+
+def check_scales(op: tt.DotScaled, program: Program) -> None:
+    """Blackwell's float8 scales have no sign (PTX ISA, "Block Scaling for mma.sync"), so only other chips heed one."""
+    for name, scale in (("lhs_scale", op.a_scale), ("rhs_scale", op.b_scale)):
+        if scale and isinstance(scale.type.element, FloatType):
+            values = numerics.decode(program[scale], scale.type)
+            if index := _first(values < 0):
+                message = f"{name}{list(index)} is negative in program {program.id}: it is {float(values[index]):g}"
+                raise SanitizerError(message, op.location, "give the sign to the elements; nvfp4's scales have none")
 
 
 def _broken_promise(op: Op, value: Array) -> str | None:

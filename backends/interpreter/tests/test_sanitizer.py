@@ -47,6 +47,18 @@ def test_a_common_value_may_be_read_back_but_not_replaced():
         kernel[(3,)](np.zeros(1, np.int32), np.zeros(3, np.int32), True)
 
 
+def test_a_float8_scale_must_not_be_negative():
+    @triton.jit
+    def kernel(out, scale):
+        ones, scales = tl.full([2, 16], 0x22, tl.uint8), tl.full([2, 2], scale, tl.float32).to(tl.float8e4nv)
+        tl.store(out, tl.max(tl.dot_scaled(ones, None, "e2m1", ones.T, scales, "e2m1")))
+
+    kernel[(1,)](out := np.zeros(1, np.float32), 2.0)
+    assert out == 64
+    with pytest.raises(SanitizerError, match=r"rhs_scale\[0, 0\] is negative .* it is -2"):
+        kernel[(1,)](out, -2.0)
+
+
 def test_barriers_between_programs_order_each_round():
     @triton.jit
     def meet(arrived, target):
