@@ -27,6 +27,8 @@ def to_layout_ir(module: Module, options: AmdOptions) -> Module:
     passes.share_relays(module)
     if options.speculate and options.guess_alignment:
         assume_alignment(module)
+    if options.buffer_accesses:
+        passes.measure_reaches(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     explicit.lay_out(module, options.speculate, lambda load, buffer: _direct_copy(load, buffer, chip))
     passes.delay_reads(module, waves_per_eu=options.waves_per_eu)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tritium.ir.core import Effect, Fact, Op, Type, Value
+from tritium.ir.expressions import Expr
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.layouts import Layout, apply, bits_of, dim_bits, union
 
@@ -13,6 +14,13 @@ BUFFER_BIAS = (1 << 31) - (1 << 23)
 """A buffer descriptor starts this far before its argument, because a kernel may index backwards and offsets cannot."""
 BUFFER_LIMIT = BUFFER_BIAS - (1 << 23)
 """The largest storage that a descriptor reaches all of, leaving room for an instruction's immediate offset."""
+
+
+@dataclass(frozen=True)
+class Reaches(Fact, key="amdg.reaches"):
+    """On a module: some arguments by position, each with bounds on how many bytes away its accesses lie."""
+
+    distances: tuple[tuple[int, tuple[Expr, ...]], ...] = ()
 
 
 @dataclass(frozen=True)

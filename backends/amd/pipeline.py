@@ -46,6 +46,8 @@ def make_ttgir(module: Module, compilation: Compilation[AmdOptions]) -> Module:
     passes.cut_deep_dots(module)
     if options.speculate and options.guess_alignment:
         assume_alignment(module)
+    if options.buffer_accesses:
+        passes.measure_reaches(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     annotate_accesses(module, speculate=options.speculate)
     return AmdPlanner(module, options, lambda plan: _build(module.clone(), options, plan)).run()

@@ -4,6 +4,7 @@ from tritium.backends.amd.passes.buffers import use_buffers
 from tritium.backends.amd.passes.copies import copy_operands
 from tritium.backends.amd.passes.depths import cut_deep_dots
 from tritium.backends.amd.passes.descriptors import assume_whole_vectors
+from tritium.backends.amd.passes.distances import measure_reaches
 from tritium.backends.amd.passes.divisions import divide_unsigned
 from tritium.backends.amd.passes.instructions import choose_instructions
 from tritium.backends.amd.passes.lookups import prefetch_lookups, repeat_lookups
@@ -42,6 +43,7 @@ __all__ = [
     "load_operands_in_patches",
     "mark_last_loads",
     "mark_read_only_loops",
+    "measure_reaches",
     "narrow_strides",
     "place_operands",
     "prefetch_lookups",

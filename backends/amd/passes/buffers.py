@@ -3,16 +3,11 @@
     %p = tt.addptr (splat %x), %i          %o = arith.addi (splat BIAS), (arith.muli %i, 4)
     %v = tt.load %p, %mask           =>    %v = amdg.buffer_load %x, %o, %mask
 
-Offsets are computed modulo 2^32. That is exact whenever the address lies in the argument's storage and the storage is
-small, whatever the signs and sizes of the terms; a launch guard sees to the second, argument by argument. An
-offset that may lead to another storage keeps its pointers (see `distances`).
+Offsets are computed modulo 2^32. That is exact whenever the address lies near the argument, and a launch guard sees to
+that, argument by argument. An offset that no launch can bound keeps its pointers (see `distances`).
 """
 
 from __future__ import annotations
-
-import functools
-import operator
-from collections.abc import Iterator
 
 from tritium.backends.amd.ops import (
     BUFFER_BIAS,
@@ -23,12 +18,11 @@ from tritium.backends.amd.ops import (
     BufferStore,
     DirectCopy,
     Nearby,
+    Reaches,
     Uniform,
 )
-from tritium.backends.amd.passes.distances import Steps, steps_in
-from tritium.ir import expressions
 from tritium.ir.core import Builder, Module, Op, PointerType, Value, erase_dead, i8, i32, register_pass
-from tritium.ir.expressions import Expr, storage_bytes
+from tritium.ir.expressions import storage_bytes
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.masks import apply_other
 from tritium.ir.gpu.assignment.preferences import ties
@@ -41,15 +35,14 @@ _Parts = tuple[tt.Splat, Value, int]
 """A single pointer, a tensor of offsets from it, and their unit."""
 _FEW_BYTES = 16
 """For one vector, an addition in each lane costs less than a new descriptor."""
-_NEAR_BYTES = 1 << 26
-"""An argument is often a size that exceeds a small storage. As a distance, one up to this stays in reach."""
 
 
 @register_pass("amd-use-buffers", takes=ttg.Phase.ORDERED)
 def use_buffers(module: Module, plain_pointers: int = 0) -> None:
     """Addresses global memory through buffer descriptors, but for the arguments whose bits `plain_pointers` has."""
     kernel = tt.kernel_of(module)
-    ops = list(kernel.body.walk())
+    ops, reaches = list(kernel.body.walk()), dict(Reaches.of(module).distances)
+    del module.attrs[Reaches.key]
     groups = [tuple(group) for op in ops for group in ties(op) if _is_pointer(group[0])]
     for argument in kernel.body.args:
         if isinstance(argument.type, PointerType) and argument.users and not plain_pointers >> argument.index & 1:
@@ -57,25 +50,15 @@ def use_buffers(module: Module, plain_pointers: int = 0) -> None:
             if not (_is_closed(family, argument, groups) and _gains(family, ttg.KernelInfo.of(module).warps)):
                 continue
             users = [op for op in ops if op.is_attached and not family.isdisjoint(op.operands)]
-            steps = steps_in((op.offset, op.pointee.itemsize) for op in users if isinstance(op, tt.AddPtr))
-            if steps is not None and steps.pop((), 0) <= BUFFER_LIMIT:
+            if argument.index in reaches:
                 _convert(argument, family, users)
             elif not _convert_nearby(users):
                 continue
-            guards = _reaches(argument, steps or {})
+            guards = (
+                size <= BUFFER_LIMIT for size in (storage_bytes(argument.index), *reaches.get(argument.index, ()))
+            )
             assume(module, guards, "plain_pointers", plain_pointers | 1 << argument.index)
     erase_dead(kernel.body)
-
-
-def _reaches(base: Value, steps: Steps) -> Iterator[Expr]:
-    """A descriptor reaches the whole storage, and no step is so large as to lead far out of it."""
-    yield storage_bytes(base.index) <= BUFFER_LIMIT
-    itemsize = tt.pointee_of(base.type).itemsize
-    for factors, size in sorted(steps.items()):
-        yield from (expressions.argument(factor.position) >= 0 for factor in factors if factor.is_unsigned)
-        step = functools.reduce(operator.mul, (expressions.argument(factor.position) for factor in factors))
-        most = (storage_bytes(base.index).max(_NEAR_BYTES) // itemsize).min(int(BUFFER_LIMIT / max(size, 1)))
-        yield (step <= most) & (0 - most <= step)
 
 
 def _is_pointer(value: Value) -> bool:

@@ -1,130 +1,190 @@
-"""Tells an offset that stays in its argument's storage from one that may be the distance to another tensor.
+"""Bounds how far from its argument each access may lie, as an expression that a launch can check.
 
-Program ids, ranges and the rounds of a loop count steps through one tensor. What could leap to another is the size of a
-step, so an offset is reduced to its steps, each a constant times some arguments:
+    x + (pid * 64 + arange(0, 64)) * stride          ((grid(0) - 1) * 64 + 63) * |stride| elements
+    for k in range(n): load(x); x += step            (|n| + 1) * |step|
 
-    (pid * 64 + arange(0, 64)) * stride + first * size        64 * stride, first * size
-
-A launch can check those. It cannot check a number that comes from memory or from a pointer.
+The bounds are of sizes, so they hold for any signs, and a number that wraps round only gets smaller. Nothing bounds a
+number that comes from memory or from a pointer, nor what grows in a loop whose length does.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from tritium.ir.core import IntType, Op, Value
+from tritium.backends.amd.ops import BUFFER_LIMIT, Reaches
+from tritium.ir.core import IntType, Module, Op, PointerType, Value, register_pass
+from tritium.ir.expressions import Expr, all_of, argument, constant, grid_size
 from tritium.ir.gpu import ttg
-from tritium.ir.tile import arith, flow, scf, tt
+from tritium.ir.tile import arith, flow, math, scf, tt
+from tritium.ir.tile.access import Origins
+from tritium.ir.tile.access.ranges import Ranges
 from tritium.ir.tile.folds.integers import integer_of
 
+_Size = dict[Value | None, Expr]
+"""A size is at most the largest of these. A key is a loop's variable that is being solved for, whose size is added."""
 
-class Argument(NamedTuple):
-    position: int
-    is_unsigned: bool
-    """Whether the offset reads it without a sign. What a launch sees as a negative number is then a large one."""
-
-
-Steps = dict[tuple[Argument, ...], float]
-"""For each product of arguments, the largest constant that multiplies it."""
-
-_COUNT: Steps = {(): 1}
-_MOST_STEPS = 32
-_MAX_DEPTH, _MAX_VISITS = 100, 10_000
-_SMALL = 1 << 16
-"""A mask or a modulus up to this is a fair bound on its result, wherever the number came from."""
-_SHRINKING = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.ShRSI, arith.ShRUI)
+_MAX_DEPTH, _MAX_VISITS, _MAX_TERM = 100, 10_000, 1000
+_CHOICES = (arith.MinSI, arith.MaxSI, arith.MinUI, arith.MaxUI, tt.Pair)
+_NO_LARGER = (tt.Rearrange, tt.ExtractSlice, tt.Gather, tt.Bitcast, ttg.ConvertLayout, arith.ExtSI, arith.TruncI)
 
 
 class _Unknown(Exception):
     pass
 
 
-def steps_in(offsets: Iterable[tuple[Value, int]]) -> Steps | None:
-    """In bytes, of offsets that each come with their unit. None if a launch cannot check them."""
-    finder = _Finder()
-    try:
-        return _largest(_product(finder.of(offset), {(): unit}) for offset, unit in offsets)
-    except _Unknown:
-        return None
+@register_pass("amd-measure-reaches")
+def measure_reaches(module: Module) -> None:
+    """Notes the arguments that a buffer descriptor may reach all the accesses of. Pipelining would blur the bounds."""
+    kernel = tt.kernel_of(module)
+    origins, ranges = Origins(kernel), Ranges(kernel, speculate=True, bounds_by_type=True)
+    pointers: dict[Value, list[Value]] = {}
+    for op in kernel.body.walk():
+        if op.effects and not op.regions and op.operands and isinstance(op.operands[0].type.element, PointerType):
+            for origin in origins.of(op.operands[0]) or ():
+                pointers.setdefault(origin, []).append(op.operands[0])
+    reaches = []
+    for origin in filter(pointers.get, kernel.body.args):
+        with contextlib.suppress(_Unknown):
+            distances = tuple(dict.fromkeys(map(_Sizes(ranges).bound, pointers[origin])))
+            if all(distance.low <= BUFFER_LIMIT for distance in distances):
+                reaches.append((origin.index, distances))
+    Reaches(tuple(reaches)).attach(module)
 
 
-def _largest(parts: Iterable[Steps]) -> Steps:
-    steps: Steps = {}
+def _largest(parts: Iterable[_Size]) -> _Size:
+    size: _Size = {}
     for part in parts:
-        steps |= {factors: max(size, steps.get(factors, 0)) for factors, size in part.items()}
-    if len(steps) > _MOST_STEPS:
+        size |= {key: term if size.get(key, term) == term else size[key].max(term) for key, term in part.items()}
+    return size
+
+
+def _sum(a: _Size, b: _Size) -> _Size:
+    if any(a) and any(b):  # A variable might double in each round.
         raise _Unknown
-    return steps
+    return _largest({x or y: a[x] + b[y]} for x in a for y in b)
 
 
-def _product(a: Steps, b: Steps) -> Steps:
-    return _largest({tuple(sorted(x + y)): a[x] * b[y]} for x in a for y in b)
+class _Sizes:
+    """Of integers, and of a pointer's distance in bytes from its argument."""
 
-
-class _Finder:
-    def __init__(self) -> None:
-        self._known: dict[Value, Steps] = {}
+    def __init__(self, ranges: Ranges) -> None:
+        self._kernel, self._ranges = ranges.function, ranges
+        self._known: dict[Value, _Size] = {}
         self._depth = self._visits = 0
-        self._is_unsigned = False
 
-    def of(self, *values: Value) -> Steps:
-        self._depth += 1
-        for value in values:
-            if value not in self._known:
-                self._visits += 1
+    def bound(self, value: Value) -> Expr:
+        if any(size := self._of(value)):
+            raise _Unknown
+        return size[None]
+
+    def _of(self, *values: Value) -> _Size:
+        for value in (value for value in values if value not in self._known):
+            self._visits, self._depth = self._visits + 1, self._depth + 1
+            try:
                 if self._depth > _MAX_DEPTH or self._visits > _MAX_VISITS:
                     raise _Unknown
-                steps = self._derive(value)
-                self._known[value] = steps
-        self._depth -= 1
+                found = self._derive(value)
+            finally:
+                self._depth -= 1
+            size = {None: found} if isinstance(found, Expr) else found
+            if any(term.size > _MAX_TERM for term in size.values()):
+                raise _Unknown
+            self._known[value] = size
         return _largest(self._known[value] for value in values)
 
-    def _derive(self, value: Value) -> Steps:
-        if value.type.bits == 1 or isinstance(value.op, tt.GridQuery):
-            return _COUNT
-        if not isinstance(value.type.element, IntType):
+    def _derive(self, value: Value) -> _Size | Expr:
+        element = value.type.element
+        if not isinstance(element, IntType | PointerType):
             raise _Unknown
+        if value.type.bits == 1:
+            return constant(1)
         if (number := integer_of(value)) is not None:
-            return {(): number % (1 << value.type.bits) if self._is_unsigned else abs(number)}
-        if slot := flow.slot_of(value):
-            return self.of(*slot.sources) if isinstance(value.op, scf.If) else self._round_loop(slot)
-        if value.op:
-            return self._of_result(value.op)
-        owner = value.region.owner
-        if isinstance(owner, scf.For):  # Its end is only a count.
-            return self.of(owner.lower, owner.step)
-        return {(Argument(value.index, self._is_unsigned),): 1}
+            return constant(abs(number))
+        if value.owner is self._kernel.body:
+            given = argument(value.index, value.type.bits)
+            return constant(0) if isinstance(element, PointerType) else given.max(0 - given).max(0)
+        owner = value.op or value.region.owner
+        if isinstance(owner, scf.For) and value is owner.index:
+            return Expr.max(*self._ends(owner))
+        if not isinstance(owner, flow.CONTROL):
+            return self._of_result(owner)
+        slot = flow.slot_of(value)
+        assert slot is not None
+        goes_round = not isinstance(owner, scf.If) and len(slot.sources) == 2
+        return self._solve(owner, slot) if goes_round else self._of(*slot.sources)
 
-    def _round_loop(self, slot: flow.Slot) -> Steps:
-        """The way round leads back to the variable. What is found on it lacks the rest, and so is forgotten."""
-        outer, self._known = self._known, self._known | dict.fromkeys(slot.values, _COUNT)
-        steps, self._known = self.of(*slot.sources), outer
-        return steps
+    def _solve(self, loop: Op, slot: flow.Slot) -> _Size:
+        """The way round leads back to the variable. What is found on it holds only there, and so is forgotten."""
+        variable, first, outer = slot.values[0], self._of(slot.sources[0]), self._known
+        self._known = outer | {variable: {variable: constant(0)}}
+        try:
+            again = self._of(slot.sources[1])
+        finally:
+            self._known = outer
+        growth = again.pop(variable, constant(0))
+        if growth.high:
+            if not isinstance(loop, scf.For):
+                raise _Unknown
+            lower, upper = self._ends(loop)
+            growth *= (lower + upper) // self._divisor(loop.step) + 1
+        return _sum(_largest([first, again]), {None: growth})
 
-    def _without_sign(self, value: Value) -> Steps:
-        """What was found with signs does not hold here, nor the other way round."""
-        outer, self._known, self._is_unsigned = self._known, {}, True
-        steps, self._known, self._is_unsigned = self.of(value), outer, False
-        return steps
+    def _ends(self, loop: scf.For) -> list[Expr]:
+        return [self._unsigned(end) if loop.unsigned else self.bound(end) for end in (loop.lower, loop.upper)]
 
-    def _of_result(self, op: Op) -> Steps:
-        if not op.is_pure or op.regions or isinstance(op, tt.Opaque | ttg.LocalLoad):
+    def _unsigned(self, value: Value) -> Expr:
+        """Read without its sign, a negative number is a large one."""
+        guards, largest = self._ranges.non_negative(value), constant((1 << value.type.bits) - 1)
+        if guards != () and value.type.bits == 64:
             raise _Unknown
+        return largest if guards is None else self.bound(value).max(all_of(guards).eq(0) * largest)
+
+    def _divisor(self, value: Value) -> Expr:
+        """The least size that it may have, but for 0."""
+        interval = self._ranges.interval(value)
+        return (interval.low * all_of(interval.guards)).max(1) if interval else constant(1)
+
+    def _of_result(self, op: Op) -> _Size | Expr:
         number = integer_of(op.rhs) if isinstance(op, arith.Binary) else None
         match op:
+            case arith.Poison():
+                return constant(0)
             case tt.MakeRange():
-                return {(): max(abs(op.start), abs(op.end))}
-            case arith.ExtUI() if not self._is_unsigned:
-                return self._without_sign(op.src)
+                return constant(max(abs(op.start), abs(op.end - 1)))
+            case tt.GridQuery():
+                return grid_size(op.axis) - isinstance(op, tt.ProgramId)
+            case tt.AddPtr():
+                return _sum(self._of(op.ptr), {None: self.bound(op.offset) * op.pointee.itemsize})
+            case arith.AddI() | arith.SubI():
+                return _sum(self._of(op.lhs), self._of(op.rhs))
             case arith.MulI():
-                return _product(self.of(op.lhs), self.of(op.rhs))
-            case arith.ShLI() if number is None:
-                raise _Unknown
-            case arith.ShLI() if number:
-                return _product(self.of(op.lhs), {(): 1 << number % 64})
-            case arith.DivSI() | arith.DivUI() if number:
-                return _largest([_product(self.of(op.lhs), {(): 1 / abs(number)}), _COUNT])
-            case arith.AndI() | arith.RemSI() | arith.RemUI() if number and 0 < number <= _SMALL:
-                return {(): number}
-        return self.of(op.operands[0]) if isinstance(op, _SHRINKING) else self.of(*op.operands)
+                return self.bound(op.lhs) * self.bound(op.rhs)
+            case arith.DivSI():
+                return self.bound(op.lhs) // self._divisor(op.rhs)
+            case arith.DivUI():
+                return self._unsigned(op.lhs) // self._divisor(op.rhs)
+            case arith.RemSI():
+                with contextlib.suppress(_Unknown):
+                    return self.bound(op.rhs)
+                return self._of(op.lhs)
+            case arith.RemUI():
+                return self._unsigned(op.rhs)
+            case arith.ShLI() if number is not None and 0 <= number < 62:
+                return self.bound(op.lhs) * (1 << number)
+            case arith.ShRSI() | arith.ShRUI():
+                size = (self.bound if isinstance(op, arith.ShRSI) else self._unsigned)(op.lhs)
+                return size // (1 << min(abs(number or 0), 62)) + 1
+            case arith.AndI() if number is not None and number >= 0:
+                return constant(number)
+            case arith.AndI() | arith.OrI() | arith.XOrI():
+                return 2 * self.bound(op.lhs).max(self.bound(op.rhs))
+            case arith.ExtUI():
+                return self._unsigned(op.src)
+            case arith.Select():
+                return self._of(op.true_value, op.false_value)
+        if isinstance(op, _CHOICES):
+            return self._of(*op.operands)
+        if isinstance(op, (*_NO_LARGER, math.AbsI)):
+            return self._of(op.operands[0])
+        raise _Unknown

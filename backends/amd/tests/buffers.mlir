@@ -1,5 +1,5 @@
-// RUN: triton-opt --simplify=target=hip:gfx942 --annotate-accesses --select-dots --assign-layouts --allocate-shared --insert-barriers \
-// RUN:   --amd-use-buffers %s | filecheck %s
+// RUN: triton-opt --simplify=target=hip:gfx942 --amd-measure-reaches --annotate-accesses --select-dots --assign-layouts \
+// RUN:   --allocate-shared --insert-barriers --amd-use-buffers %s | filecheck %s
 
 // A scalar part of the mask becomes the condition. %y is read atomically, so it stays a pointer.
 // CHECK-LABEL: @copy

@@ -18,7 +18,7 @@ def test_negative_offsets_masks_and_other(simulate, arch):
     @tritium.jit
     def look_back(x, out, n):
         i = tl.arange(0, 256)
-        tl.store(out + i, tl.load((x + 2**28) + (-i - 2**28), i < n, other=-1), i != 5)
+        tl.store(out + i, tl.load((x + 2**27) + (-i - 2**27), i < n, other=-1), i != 5)
 
     simulate(arch)
     x, out = np.arange(300, dtype=np.int32), np.zeros(256, np.int32)
@@ -113,6 +113,40 @@ def test_a_uniform_distance_leads_to_another_tensor(simulate, how):
     assert set(out) == {2}
 
 
+@pytest.mark.parametrize("how", ["carried", "nested", "loaded", "while", "doubled", "index", "program"])
+def test_many_small_steps_lead_to_another_tensor(simulate, how):
+    @tritium.jit
+    def walk(table, x, out, steps, stride, other, how: tl.constexpr):
+        i, count = tl.arange(0, 64), tl.load(table) if how == "loaded" else steps
+        if how == "program":
+            x += tl.program_id(0) * stride
+        elif how == "while":
+            while count > 0:
+                x, count = x + stride, count - 1
+        elif how == "doubled":
+            for _ in range(steps // 16 - 1):
+                stride += stride
+            x += stride
+        elif how == "nested":
+            for _ in range(steps // 8):
+                for _ in range(steps // 16):
+                    x += stride
+        elif how == "index":
+            for step in range(steps + 1):
+                tl.store(out + i, tl.load(x + step * stride + i, step == steps))
+            return
+        else:
+            for _ in range(count):
+                x += stride
+        is_last = tl.program_id(0) == tl.num_programs(0) - 1
+        tl.store(out + i, tl.load(x + i, is_last), is_last)
+
+    simulate("gfx942")
+    (near, far), out = far_apart(np.int32, 64), np.zeros(64, np.int32)
+    walk[(129 if how == "program" else 1,)](np.array([128], np.int32), near, out, 128, 2**23, far, how, num_warps=1)
+    assert set(out) == {2}
+
+
 @pytest.mark.parametrize("is_constant", [False, True])
 def test_an_unsigned_distance_is_not_a_step_backwards(simulate, is_constant):
     @tritium.jit
@@ -140,17 +174,17 @@ def test_a_buffer_load_of_gluon_starts_at_its_own_pointer(simulate):
     np.testing.assert_array_equal(out, np.repeat([2, 7], [200, 56]))
 
 
-def test_a_loaded_length_keeps_the_buffers_and_only_a_large_argument_loses_its_own(simulate):
+def test_only_a_large_argument_loses_its_buffer(simulate):
     @tritium.jit
     def add_rows(length, x, y, out):
         i, total = tl.arange(0, 256), tl.zeros([256], tl.int8)
-        for row in range(tl.load(length)):
+        for row in range(length):
             total += tl.load(x + row * 256 + i) + tl.load(y + row * 256 + i)
         tl.store(out + i, total)
 
     simulate("gfx942")
     for size, plain, loads in (768, 0, {"buffer"}), (2**31, 0b100, {"buffer", "global"}):
-        arrays = np.array([3], np.int32), np.ones(768, np.int8), np.zeros(size, np.int8), np.zeros(256, np.int8)
+        arrays = 3, np.ones(768, np.int8), np.zeros(size, np.int8), np.zeros(256, np.int8)
         arrays[2][:768] = 2
         add_rows[(1,)](*arrays)
         assembly = add_rows.warmup(*arrays, plain_pointers=plain, grid=(1,)).asm["amdgcn"]
