@@ -31,7 +31,7 @@ def _from_version_1(module: Module) -> None:
     for guard in (launch.from_json(json.loads(text)) for text in attrs.pop("nvg.guards", ())):
         assume(module, [guard.condition], *next(iter(guard.fallback.items())))
     if attrs.get("nvg.persistent") is True:
-        mark_persistent(module)
+        mark_persistent(module, nvg.Persistent())
     if "nvg.maxnreg" in attrs:
         nvg.RegisterLimit(attrs.pop("nvg.maxnreg")).attach(module)
     attrs.pop("nvg.blocks", None)

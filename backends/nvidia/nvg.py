@@ -338,6 +338,9 @@ class ForProducer(Fact, key="nvg.for_producer"):
 class Persistent(Fact, key="nvg.persistent"):
     """On the module: each block runs several programs, and the last three parameters are the user's grid."""
 
+    is_uneven: bool = False
+    """Whether programs may differ in how many tiles they load, so that blocks must draw them from a counter."""
+
 
 @dataclass(frozen=True)
 class RegisterLimit(Fact, key="nvg.registers"):

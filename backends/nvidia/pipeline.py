@@ -18,7 +18,7 @@ from tritium.backends.nvidia.passes.kept_operands import keep_operands
 from tritium.backends.nvidia.passes.multicast import multicast
 from tritium.backends.nvidia.passes.overlap import overlap_products
 from tritium.backends.nvidia.passes.pairs import pair_products
-from tritium.backends.nvidia.passes.persistent import counts_on_block, is_uneven, make_persistent, may_see_hardware
+from tritium.backends.nvidia.passes.persistent import counts_on_block, make_persistent, may_see_hardware
 from tritium.backends.nvidia.passes.plan import NvidiaPlanner
 from tritium.backends.nvidia.passes.producer import specialize_warps
 from tritium.backends.nvidia.passes.product_waits import schedule_wgmma
@@ -126,7 +126,6 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
     widen_partial_vectors(module)
     if _may_spread(module, options):
         (split_sums if options.split_sums else note_long_sum)(module)
-    needs_dealing = is_uneven(tt.kernel_of(module))
     if plan.uses_tma and plan.may_persist and options.may_persist and not _is_spread(module):
         make_persistent(module)
     if chip.has("warpgroups"):
@@ -162,7 +161,7 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
     stage_stores(module)
     if options.overlap:
         defer_stores(module)
-    if needs_dealing and nvg.Persistent.find(module):
+    if (persistence := nvg.Persistent.find(module)) and persistence.is_uneven:
         deal_programs(module)
     reserve_tensor_memory(module)
     pipeline.place_in_shared(module)

@@ -6,9 +6,7 @@ its elements, so the arithmetic runs straight through, and a sine and a cosine o
 
 from __future__ import annotations
 
-import itertools
-
-from tritium.backends.nvidia.lowering.ptx import PtxThread
+from tritium.backends.nvidia.lowering.thread import NvidiaThread
 from tritium.ir.core import f64
 from tritium.ir.llvm import F32, Patterns, Registers
 from tritium.ir.llvm.conversion.casts import narrowed, widened
@@ -23,9 +21,8 @@ _MOST_CALLS = 32
 
 
 @patterns.lower(math.Sin, math.Cos)
-def sine_or_cosine(op: math.Sin | math.Cos, thread: PtxThread) -> Registers | Decline:
-    calls = (other for other in thread.kernel.body.walk() if isinstance(other, math.Sin | math.Cos))
-    if op.result.type.element is f64 or any(itertools.islice(calls, _MOST_CALLS, None)):
+def sine_or_cosine(op: math.Sin | math.Cos, thread: NvidiaThread) -> Registers | Decline:
+    if op.result.type.element is f64 or thread.angle_count > _MOST_CALLS:
         return DECLINE
     from tritium.ir.tile.functions.expansion import moderate_angle  # Few kernels need the formulas.
 

@@ -13,7 +13,7 @@ from tritium.backends.nvidia.lowering import atomics, floats, memory
 from tritium.backends.nvidia.lowering.ptx import PtxThread, address, operands
 from tritium.ir.core import FloatType, Location, Op, Region
 from tritium.ir.llvm import BF16, F16, F32, GLOBAL, I32, I64, PTR, Patterns, Registers, Type, Unit, Value
-from tritium.ir.tile import arith, tt
+from tritium.ir.tile import arith, math, tt
 from tritium.ir.tile.functions.table import BY_SYMBOL
 
 TRIPLE = "nvptx64-nvidia-cuda"
@@ -78,6 +78,11 @@ class NvidiaThread(PtxThread):
     @functools.cached_property
     def wgmma_count(self) -> int:
         return sum(1 for _ in self.kernel.body.find(nvg.Wgmma))
+
+    @functools.cached_property
+    def angle_count(self) -> int:
+        """Of sines and cosines."""
+        return sum(isinstance(op, math.Sin | math.Cos) for op in self.kernel.body.walk())
 
     @functools.cached_property
     def waiting_regions(self) -> set[Region]:

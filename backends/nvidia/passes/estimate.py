@@ -86,8 +86,8 @@ class Estimator:
         self.produced = list(gather.produced(self.kernel.body))
         self.stores = list(self.kernel.body.find(nvg.TmaStore))
         self.issued = tensor_dots(module) if has_roles else []
-        self.is_persistent = may_persist and bool(self.produced) and persistent.is_worthwhile(module)
-        self.is_dealt = self.is_persistent and persistent.is_uneven(self.kernel)
+        persistence = persistent.persistence_for(module) if may_persist and self.produced else None
+        self.is_persistent, self.is_dealt = persistence is not None, persistence is not None and persistence.is_uneven
         self.holds_tiles_briefly = _are_held_briefly(self.produced)
         self.computes_on_tiles = any(map(_is_made_an_operand, self.produced))
         # Caches on the class would keep every kernel's module for ever.

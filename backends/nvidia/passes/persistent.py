@@ -29,9 +29,9 @@ from tritium.ir.tile.access.assumptions import assume
 def make_persistent(module: Module) -> None:
     """Adds the sizes of the user's grid as the last three parameters."""
     kernel = tt.kernel_of(module)
-    if not is_worthwhile(module):
+    if (persistence := persistence_for(module)) is None:
         return
-    mark_persistent(module)
+    mark_persistent(module, persistence)
     ops = [op for op in kernel.body if not op.is_terminator]
     sizes = [kernel.body.add_arg(i32, f"programs_{axis}") for axis in "xyz"]
 
@@ -45,31 +45,29 @@ def make_persistent(module: Module) -> None:
     loop_over_programs(b, ops, (b(tt.ProgramId(0)), programs, b(tt.NumPrograms(0))), sizes, ids_of)
 
 
-def mark_persistent(module: Module) -> None:
-    nvg.Persistent().attach(module)
+def mark_persistent(module: Module, persistence: nvg.Persistent) -> None:
+    persistence.attach(module)
     assume(module, [grid_programs() < 2**30], "persistent")
 
 
-def is_worthwhile(module: Module) -> bool:
+def persistence_for(module: Module) -> nvg.Persistent | None:
+    """None where it would be wrong, or gain nothing."""
     kernel = tt.kernel_of(module)
     ops = list(kernel.body.walk())
     if any(synchronises(op) or may_see_hardware(op) or isinstance(op, tt.Print | tt.Assert) for op in ops):
-        return False
-    depths = {len(scf.loops_around(load)) for load in _loads_in_loops(kernel)}
-    if not is_uneven(kernel):
-        return bool(depths)
+        return None
+    loads = _loads_in_loops(kernel)
+    deciding = (op for load in loads for op in dependencies((), load))
+    if not any(isinstance(op, tt.ProgramId | tt.Load | scf.While) for op in deciding):
+        return nvg.Persistent() if loads else None
     # A kernel with nested loops fetches its next tile early as it is.
-    return depths == {1} and ttg.KernelInfo.of(module).blocks == 1 and chip_of(module).has("warpgroups")
+    is_flat = all(len(scf.loops_around(load)) == 1 for load in loads)
+    can_deal = ttg.KernelInfo.of(module).blocks == 1 and chip_of(module).has("warpgroups")
+    return nvg.Persistent(is_uneven=True) if is_flat and can_deal else None
 
 
 def _loads_in_loops(kernel: tt.Func) -> list[Op]:
     return [op for op in produced(kernel.body) if any(isinstance(outer, scf.For) for outer in op.ancestors())]
-
-
-def is_uneven(kernel: tt.Func) -> bool:
-    """Whether programs may differ in how many tiles they load."""
-    deciding = (op for load in _loads_in_loops(kernel) for op in dependencies((), load))
-    return any(isinstance(op, tt.ProgramId | tt.Load | scf.While) for op in deciding)
 
 
 def may_see_hardware(op: Op) -> bool:

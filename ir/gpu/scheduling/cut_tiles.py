@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tritium.ir.core import Builder, Effect, Fact, Module, register_pass
 from tritium.ir.expressions import Expr, grid_size
@@ -43,33 +44,35 @@ class Cuttable(Fact, key="ttg.cuttable"):
 def note_cuts(module: Module) -> None:
     kernel = tt.kernel_of(module)
     loop = next((loop for loop in map(scf.loop_around, kernel.body.find(tt.Dot)) if isinstance(loop, scf.For)), None)
-    if loop is None or not (dims := _halvings(kernel)) or _tile_write(kernel) is None:
+    if loop is None or (cut := _find_cut(kernel)) is None:
         return
     lower, upper, step = map(Ranges(kernel, speculate=True).interval, (loop.lower, loop.upper, loop.step))
     if lower and upper and step and (long := upper.high - lower.low >= _FEWEST_STEPS * step.low).high:
-        Cuttable(1 << len(dims), long).attach(module)
+        Cuttable(1 << len(cut.dims), long).attach(module)
 
 
-def _halvings(kernel: tt.Func) -> list[int]:
-    """The dimensions along which the tile may be halved, one after the other. Each time it is the longer."""
+class _Cut(NamedTuple):
+    write: Write
+    dims: list[int]
+    """Those along which the tile may be halved, one after the other. Each time it is the longer."""
+
+
+def _find_cut(kernel: tt.Func) -> _Cut | None:
+    """The kernel's one write must be of its product's tile."""
     dots = list(kernel.body.find(tt.Dot))
     operands = [unmoved(operand) for dot in dots for operand in (dot.a, dot.b)]
     is_plain = all(x.type.bits == 16 and x.op is not None and x.op.effects == Effect.READ for x in operands)
     if not is_plain or [len(shape) for shape in {dot.c.type.shape for dot in dots}] != [2]:
-        return []
+        return None
     # A reduction would add in another order, and a transposed result would have its rows cut for its columns.
     transposes = (op for op in kernel.body.find(tt.Trans) if unmoved(op.src) not in operands)
     if any(kernel.body.find(tt.Fold)) or any(transposes) or any(map(tt.Extents.find, dots)):
-        return []
+        return None
     shape = dots[0].c.type.shape
     steps = [(size >> n, dim) for dim, size in enumerate(shape) for n in range(8) if size >> n > _SMALLEST[dim]]
-    return [dim for _, dim in sorted(steps, reverse=True)]
-
-
-def _tile_write(kernel: tt.Func) -> Write | None:
-    """The kernel's one write, if that is of its product's tile."""
-    writes, shape = independent_writes(kernel), next(kernel.body.find(tt.Dot)).c.type.shape
-    return writes[0] if len(writes) == 1 and writes[0].value.type.shape == shape else None
+    if not steps or len(writes := independent_writes(kernel)) != 1 or writes[0].value.type.shape != shape:
+        return None
+    return _Cut(writes[0], [dim for _, dim in sorted(steps, reverse=True)])
 
 
 @register_pass("settle-fusions", takes=ttg.Phase.SIMPLE)
@@ -80,7 +83,7 @@ def settle_fusions(module: Module) -> None:
     A loop's running sum takes the layout of its terms, and stays a sum for `split-sums` to find.
     """
     kernel = tt.kernel_of(module)
-    if not _halvings(kernel) or _tile_write(kernel) is None:
+    if _find_cut(kernel) is None:
         return
     for product in [op for op in kernel.body.find(arith.MulF) if Fusible.find(op) and op.result.type.shape]:
         total, *others = product.result.users
@@ -103,9 +106,9 @@ def _fuse(product: arith.MulF, total: arith.AddF | arith.SubF) -> None:
 def cut_tiles(module: Module, pieces: int = 2) -> None:
     """Makes at most so many pieces, if the kernel's one write is the store of its product's tile."""
     kernel = tt.kernel_of(module)
-    dims = _halvings(kernel)[: pieces.bit_length() - 1]
-    if not dims or (write := _tile_write(kernel)) is None:
+    if pieces < 2 or (cut := _find_cut(kernel)) is None:
         return
+    write, dims = cut.write, cut.dims[: pieces.bit_length() - 1]
     b = Builder.at_start(kernel.body)
     piece = b.insert(ttg.Piece(1))
     shifted = [build.with_constant(b, arith.ShRUI, piece.result, position) for position in range(len(dims))]
