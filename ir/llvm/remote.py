@@ -17,7 +17,7 @@ def holding_blocks(thread: Thread, placement: SharedLayout, index: Value) -> Ite
     """The number of each block that has an element. The first is this block's, if it is one of them."""
     firsts, own, split = span(placement.blocks), thread.block_rank(), union(placement.blocks)
     steps = [firsts.index(1 << position & split) for position in range(split.bit_length())]
-    nearest = own ^ thread.linear(index ^ thread.linear(own, placement.blocks), steps)
+    nearest = own ^ thread.linear(index ^ placement.home ^ thread.linear(own, placement.blocks), steps)
     return (nearest ^ step for step, first in enumerate(firsts) if not first)
 
 

@@ -101,9 +101,52 @@ def test_each_access_to_a_buffer(run, blocks, adds):
     np.testing.assert_array_equal(run(through_a_buffer, spread(ROWS), shared(blocks), adds), expected)
 
 
-def test_an_atomic_on_copies_is_refused(run):
+def test_an_atomic_on_a_buffer_with_copies_is_refused(run):
     with pytest.raises(CompileError, match="hold copies"):
         run(through_a_buffer, spread(ROWS), shared(PAIRS), True)
+
+
+@gluon.jit
+def sliced(x, out, layout: gl.constexpr, placed: gl.constexpr, row: gl.constexpr, column: gl.constexpr):
+    places, inner = offsets(32, 32, layout), offsets(8, 16, layout)
+    tile = gl.allocate_shared_memory(gl.int32, [32, 32], placed, gl.load(x + places))
+    part = tile.slice(column, 16, 1).slice(row, 8)
+    part.store(gl.convert_layout(part.permute((1, 0)).load(layout).T, layout) * 2)
+    part.scatter(part.gather(7 - inner // 16, 0), (inner + 1) % 16, 1)
+    gl.store(out + places, tile.load(layout))
+
+
+@pytest.mark.parametrize(
+    "held, kept, row, column",
+    [(PAIRS, ROWS, 8, 0), *(pytest.param(COLUMNS, kept, 16, 16, marks=full) for kept in (ROWS, COLUMNS, BOTH, PAIRS))],
+)
+def test_a_slice_that_only_some_blocks_hold(run, held, kept, row, column):
+    expected = NUMBERS.copy()
+    part = expected[row : row + 8, column : column + 16]
+    part[:] = np.roll(2 * part[::-1], 1, 1)
+    np.testing.assert_array_equal(run(sliced, spread(held), shared(kept), row, column), expected)
+
+
+def test_such_a_slice_is_refused_where_each_block_acts_on_its_own_part(run):
+    @gluon.jit
+    def kernel(x, out, placed: gl.constexpr):
+        gl.allocate_shared_memory(gl.int32, [32, 32], placed).slice(16, 16).reinterpret(gl.float32)
+
+    with pytest.raises(CompileError, match="only some of the cluster's blocks"):
+        run(kernel, shared(ROWS))
+
+
+@gluon.jit
+def exchanged(x, out, layout: gl.constexpr, placed: gl.constexpr):
+    places = offsets(32, 32, layout)
+    tile = gl.allocate_shared_memory(gl.int32, [32, 32], placed, gl.load(x + places))
+    old = tile.atomic_scatter_add(places, 31 - places // 32, 0) + gl.atomic_add(out + places, 1)
+    gl.atomic_add(out + places, old + gl.sum(old, 0)[None, :] + tile.load(layout))
+
+
+def test_blocks_that_hold_copies_all_get_an_atomics_result(run):
+    expected = 1 + NUMBERS[::-1] + NUMBERS.sum(0) + NUMBERS + TILE[::-1]
+    np.testing.assert_array_equal(run(exchanged, spread(PAIRS), shared(ROWS)), expected)
 
 
 @gluon.jit

@@ -47,7 +47,8 @@ class buffer_type(types.base_type):
 class shared_memory_descriptor_type(buffer_type):
     @property
     def nbytes_per_cta(self) -> int:
-        parts = 1 << ir.union(self.in_ir.placement.blocks).bit_count()
+        placed = self.in_ir.placement
+        parts = 1 << (ir.union(placed.blocks) % math.prod(placed.shape)).bit_count()
         return math.prod(self.shape) // parts * self.element_ty.primitive_bitwidth // 8
 
 
@@ -87,8 +88,15 @@ class buffer_descriptor(Aggregate):
     def __repr__(self) -> str:
         return repr(self.type)
 
-    def tile(self, user: str) -> Value:
-        """The buffer, which must be a single tile."""
+    def _require_in_every_block(self, user: str) -> None:
+        if not self.type.in_ir.placement.is_in_every_block:
+            hint = "such a slice has load, store, gather, scatter and atomics"
+            raise CompileError(f"{user} cannot take a slice that only some of the cluster's blocks hold", hint=hint)
+
+    def tile(self, user: str, anywhere: bool = False) -> Value:
+        """The buffer, which must be a single tile. A user that reaches other blocks takes one that lies `anywhere`."""
+        if not anywhere:
+            self._require_in_every_block(user)
         if self.shape != self.type.in_ir.placement.shape:
             hint = "choose one with .index(i)"
             raise CompileError(f"{user} needs one tile, but this buffer has {self.shape[0]} of them", hint=hint)
@@ -120,7 +128,7 @@ class buffer_descriptor(Aggregate):
         if not whole.placement.blocks:
             return tile
         part = whole.placement.part([0] * self.rank, self.own_shape)
-        if any(part.blocks):
+        if ir.union(part.blocks) % math.prod(part.shape):
             raise CompileError(f"{user} needs each block to have one box of {self!r}")
         return emit(ttg.Reinterpret(tile, ttg.BufferType(whole.scalar, replace(part, blocks=()), 1, whole.space)))
 
@@ -153,9 +161,11 @@ class buffer_descriptor(Aggregate):
 
     def _box(self, starts: Sequence[int], sizes: Shape) -> Op | None:
         """The view of a part of one tile, if this memory has one."""
-        return None if any(map(operator.mod, starts, sizes)) else ttg.Slice.of(self.tile("slice"), starts, sizes)
+        is_aligned = not any(map(operator.mod, starts, sizes))
+        return ttg.Slice.of(self.tile("slice", anywhere=True), starts, sizes) if is_aligned else None
 
     def _as(self, type: buffer_type) -> Self:
+        self._require_in_every_block("reinterpret")
         for buffer in (self.type.in_ir, type.in_ir):
             if buffer.slots > 1 and buffer.slot_bytes != buffer.space.footprint(buffer):
                 raise CompileError("Tritium leaves gaps between tiles this small, so it cannot reinterpret them")
@@ -224,14 +234,14 @@ class shared_memory_descriptor(buffer_descriptor):
     @builtin
     def load(self, layout: Any) -> tensor:
         """Its contents, in `layout`."""
-        op = current().builder.insert(ttg.LocalLoad(self.tile("load")))
+        op = current().builder.insert(ttg.LocalLoad(self.tile("load", anywhere=True)))
         layouts().pin(op, layout)
         return tensor(op.result, types.block_type(self.dtype, self.shape))
 
     @builtin
     def store(self, value: tensor) -> None:
         self.check_filling(value)
-        emit_all(ttg.LocalStore(value.handle, self.tile("store")))
+        emit_all(ttg.LocalStore(value.handle, self.tile("store", anywhere=True)))
 
     def _places(self, indices: tensor, axis: int) -> tuple[Value, Value, int]:
         axis = axis_index(axis, self.rank)
@@ -242,7 +252,7 @@ class shared_memory_descriptor(buffer_descriptor):
         ):
             raise ValueError(f"indices of shape {show_shape(indices.shape)} reach beyond {show_shape(self.shape)}")
         positions = indices if indices.dtype.int_bitwidth >= 32 else conversion.cast(indices, types.int32)
-        return self.tile("this access"), positions.handle, axis
+        return self.tile("this access", anywhere=True), positions.handle, axis
 
     @builtin
     def gather(self, indices: tensor, axis: int) -> tensor:
@@ -288,7 +298,7 @@ class shared_memory_descriptor(buffer_descriptor):
             layout = SwizzledSharedLayout(
                 old.vec, old.per_phase, old.max_phase, list(map(axes.index, old.order)), blocks
             )
-        placed = ttg.buffer_type(self.tile("permute")).placement.transposed(axes)
+        placed = ttg.buffer_type(self.tile("permute", anywhere=True)).placement.transposed(axes)
         return self._renumbered(placed, layout, tuple(self.type.alloc_shape[axis] for axis in axes))
 
     @builtin
@@ -297,7 +307,9 @@ class shared_memory_descriptor(buffer_descriptor):
         sizes = static_ints(shape, "a size")
         if math.prod(sizes) != self.numel:
             raise ValueError(f"cannot reshape {show_shape(self.shape)} to {show_shape(sizes)}")
-        return self._renumbered(ttg.buffer_type(self.tile("reshape")).placement.reshaped(sizes), None, sizes)
+        return self._renumbered(
+            ttg.buffer_type(self.tile("reshape", anywhere=True)).placement.reshaped(sizes), None, sizes
+        )
 
     @builtin
     def reinterpret(self, dtype: Any = None, shape: Any = None, layout: Any = None) -> Self:

@@ -16,7 +16,7 @@ import math
 from tritium.ir.core import Builder, CompileError, Module, Op, Region, Value, i32, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.plain import surround
-from tritium.ir.gpu.layouts import Layout, SharedLayout, bits_of, dim_bits, dim_mask, redundant, union
+from tritium.ir.gpu.layouts import Layout, SharedLayout, bits_of, dim_bits, dim_mask, pivots, redundant, union
 from tritium.ir.tile import arith, scf, tt
 
 
@@ -31,9 +31,9 @@ def cross_blocks(module: Module) -> None:
     for op in filter(_crosses, list(module.body.find(tt.Reduce))):
         _reduce_own_part_first(op)
     for op in filter(_crosses, list(module.body.walk())):
-        if isinstance(op, tt.Atomic) or isinstance(op, ttg.LocalAtomic) and _has_copies(op):
-            raise _on_copies(op)
-        if not isinstance(op, ttg.ConvertLayout | ttg.LocalLoad | ttg.LocalStore | ttg.Scattered):
+        if isinstance(op, tt.Atomic | ttg.LocalAtomic):
+            _once_for_each_element(op)
+        elif not isinstance(op, ttg.ConvertLayout | ttg.LocalLoad | ttg.LocalStore | ttg.Scattered):
             layouts = [value.type.layout for value in (*op.operands, *op.results)]
             surround(op, [layout and _whole(layout, blocks) for layout in layouts])
     for op in filter(_crosses, list(module.body.find(ttg.ConvertLayout))):
@@ -69,9 +69,21 @@ def _in_first_block(op: Op) -> None:
     op.move_before(ends[0])
 
 
-def _has_copies(op: ttg.LocalAtomic) -> bool:
-    spread = ttg.buffer_type(op.buffer).placement.blocks, op.indices.type.layout.blocks
-    return any(not blocks or redundant(blocks) for blocks in spread)
+def _once_for_each_element(op: Op) -> None:
+    """Blocks that hold copies of an atomic's operands share out the elements, and tell each other what they read."""
+    layout = op.result.type.layout
+    kept = [ttg.buffer_type(op.buffer).placement.blocks] if isinstance(op, ttg.LocalAtomic) else []
+    spare = bits_of(math.prod(layout.shape) - 1 & ~union(layout.blocks))
+    copies = redundant(layout.blocks).bit_count()
+    if not layout.blocks or copies > len(spare) or any(not blocks or redundant(blocks) for blocks in kept):
+        raise _on_copies(op)
+    if copies:
+        blocks = [
+            basis if pivot else spare.pop() for basis, pivot in zip(layout.blocks, pivots(layout.blocks), strict=True)
+        ]
+        lanes, warps = ([basis & ~union(blocks) for basis in part] for part in (layout.lanes, layout.warps))
+        shared_out = Layout.of(layout.shape, lanes, warps, blocks).plain
+        surround(op, [value.type.layout and shared_out for value in (*op.operands, *op.results)])
 
 
 def _neighbour(op: Op, side: str) -> Op | None:

@@ -33,6 +33,8 @@ class SharedLayout:
     """XORed onto every offset. It is where a slice starts in the tile that it was cut from."""
     blocks: tuple[int, ...] = ()
     """As in a `Layout`. Each block has only its own part, so the offsets of these bits are 0."""
+    home: int = 0
+    """A slice that is cut along such bits keeps them in `blocks`, above those of its index. These are their values."""
 
     @staticmethod
     @functools.cache
@@ -54,7 +56,9 @@ class SharedLayout:
         return SharedLayout(shape, tuple(offset(1 << position) for position in range(len(order))))
 
     def __str__(self) -> str:
-        rest = (f", {name} = {value}" for name in ("padding", "origin", "blocks") if (value := getattr(self, name)))
+        rest = (
+            f", {name} = {value}" for name in ("padding", "origin", "blocks", "home") if (value := getattr(self, name))
+        )
         return f"#ttg.shared<{{offsets = {list(self.offsets)}{''.join(rest)}}}>"
 
     def offset(self, index: int) -> int:
@@ -75,6 +79,10 @@ class SharedLayout:
         return bool(self.origin) or sum(pivots(self.offsets)) != (1 << union(self.offsets).bit_length()) - 1
 
     @property
+    def is_in_every_block(self) -> bool:
+        return union(self.blocks) < math.prod(self.shape)
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is a whole tile in one block, without gaps."""
         return not (self.padding or self.blocks or self.is_slice)
@@ -87,7 +95,7 @@ class SharedLayout:
         bits, split = bits_of(math.prod(self.shape) - 1), union(self.blocks)
         if len(self.offsets) != len(bits) or min((*self.offsets, *self.blocks, self.origin)) < 0:
             return f"needs an offset for each of {len(bits)} index bits"
-        if sum(pivots(self.blocks)) != split or split >= math.prod(self.shape):
+        if sum(pivots(self.blocks)) != split or self.home & ~(split & -math.prod(self.shape)):
             return "leaves some elements to no block"
         if any(offset for bit, offset in zip(bits, self.offsets, strict=True) if bit & split):
             return "gives an offset to a bit that selects the block"
@@ -116,12 +124,17 @@ class SharedLayout:
         shape, move = transposition(self.shape, order)
         moved = sorted((move(1 << position), offset) for position, offset in enumerate(self.offsets))
         offsets = tuple(offset for _, offset in moved)
-        return replace(self, shape=shape, offsets=offsets, blocks=tuple(map(move, self.blocks)))
+        blocks = tuple(move(basis) | basis & -math.prod(shape) for basis in self.blocks)
+        return replace(self, shape=shape, offsets=offsets, blocks=blocks)
 
     def part(self, starts: Sequence[int], shape: Sequence[int]) -> SharedLayout:
         """The layout of a slice, each of whose starts is a multiple of its size."""
-        sizes = tuple(shape)
-        bits = (flatten(self.shape, coordinates(sizes, bit)) for bit in bits_of(math.prod(sizes) - 1))
-        blocks = tuple(flatten(sizes, coordinates(self.shape, basis)) for basis in self.blocks)
-        offsets = tuple(apply(self.offsets, bit) for bit in bits)
-        return SharedLayout(sizes, offsets, self.padding, self.offset(flatten(self.shape, starts)), blocks)
+        sizes, first = tuple(shape), flatten(self.shape, starts)
+        bits = [flatten(self.shape, coordinates(sizes, bit)) for bit in bits_of(math.prod(sizes) - 1)]
+        cut = bits_of(union(self.blocks) & ~union(bits))
+
+        def renumbered(index: int) -> int:
+            return sum(1 << position for position, bit in enumerate(bits + cut) if index & bit)
+
+        offsets, blocks = tuple(apply(self.offsets, bit) for bit in bits), tuple(map(renumbered, self.blocks))
+        return SharedLayout(sizes, offsets, self.padding, self.offset(first), blocks, renumbered(first | self.home))

@@ -151,12 +151,11 @@ module attributes {ttg.kernel = #KernelInfo<phase = #Phase<SELECTED>, warps = 1>
 
 // -----
 
-!buffer = !BufferType<scalar = i32, placement = #SharedLayout<shape = [64], offsets = [1, 2, 4, 8, 16, 0], blocks = [32]>>
+!buffer = !BufferType<scalar = i32, placement = #SharedLayout<shape = [32], offsets = [1, 2, 4, 8, 16], blocks = [32]>>
 module attributes {ttg.kernel = #KernelInfo<phase = #Phase<SELECTED>, warps = 1, blocks = 2>} {
   tt.func public @kernel() {
+    // expected-error @+1 {{must give each block a part}}
     %buffer = ttg.local_alloc : !buffer
-    // expected-error @+1 {{cuts along a bit that selects the block}}
-    %part = ttg.slice %buffer {starts = array<i32: 0>} : !BufferType<scalar = i32, placement = #SharedLayout<shape = [32], offsets = [1, 2, 4, 8, 16]>>
     tt.return
   }
 }

@@ -97,6 +97,7 @@ class LocalAlloc(Op, Constrained, name="ttg.local_alloc"):
 
     def verify(self) -> None:
         self.require(isinstance(self.result_type, BufferType), "must give a buffer")
+        self.require(buffer_type(self.result).placement.is_in_every_block, "must give each block a part")
         self.require(
             not self.src or buffer_type(self.result).holds(self.src.type), "must give a buffer for its operand"
         )
@@ -156,7 +157,7 @@ class Slice(View, name="ttg.slice"):
             self.require(start % size == 0, "needs starts that are multiples of its sizes")
             self.require(0 <= start <= most - size, "reaches beyond its buffer")
         part = BufferType(whole.scalar, whole.placement.part(self.starts, sizes), 1, whole.space)
-        keeps_blocks = union(part.placement.blocks).bit_count() == union(whole.placement.blocks).bit_count()
+        keeps_blocks = part.placement.is_in_every_block or whole.space == SHARED_MEMORY
         self.require(keeps_blocks, "cuts along a bit that selects the block")
         self.require(given is part, f"must give {part}")
 
