@@ -87,7 +87,7 @@ class _Sizes:
                 found = self._derive(value)
             finally:
                 self._depth -= 1
-            size = {None: found} if isinstance(found, Expr) else found
+            size: _Size = {None: found} if isinstance(found, Expr) else found
             if any(term.size > _MAX_TERM for term in size.values()):
                 raise _Unknown
             self._known[value] = size
