@@ -246,6 +246,17 @@ class Math(Op, name="npu.math"):
         return [self.args[0].type]
 
 
+class QuickDivide(Op, name="npu.quick_divide"):
+    """The vector unit's division of float16, which need not be correctly rounded."""
+
+    is_elementwise = True
+    lhs: Value
+    rhs: Value
+
+    def infer(self) -> Sequence[Type]:
+        return [self.lhs.type]
+
+
 class ArgExtreme(Op, name="npu.arg_extreme"):
     """The first extreme element along an axis, or the first NaN, and its index. `positions` must count along it."""
 

@@ -53,7 +53,7 @@ def _lower_to_fit(
         module, assumed = whole.clone(), assumptions.copy()
         if attempts and not cut_tiles(module, most, assumed):
             break
-        passes.lower_for_simd(module, assumed, options.fold_grid)
+        passes.lower_for_simd(module, assumed, options)
         attempts.append((module, assumed))
         if not toolchain.is_consulted():
             break

@@ -13,7 +13,12 @@ from tritium.ir.tile import arith, tt
 
 _ON_FLOATS = ("oeq", "une", "olt", "ole", "ogt", "oge")
 _WITH_SCALAR: dict[Type, tuple[str, ...]] = {f16: _ON_FLOATS, f32: _ON_FLOATS, i32: ("eq", "ne")}
-_RENAMED: dict[type[Op], str] = {tt.PreciseDivF: "arith.divf", tt.PreciseSqrt: "math.sqrt", tt.Bitcast: "arith.bitcast"}
+_RENAMED: dict[type[Op], str] = {
+    tt.PreciseDivF: "arith.divf",
+    npu.QuickDivide: "arith.divf",
+    tt.PreciseSqrt: "math.sqrt",
+    tt.Bitcast: "arith.bitcast",
+}
 
 
 @lowers(arith.Constant, arith.Poison)
@@ -25,7 +30,7 @@ def constant(op: arith.Constant | arith.Poison, w: Writer) -> str:
     return w.fill(scalar, type.element, type.shape) if type.shape else scalar
 
 
-@lowers(arith.Uniform, npu.Math)
+@lowers(arith.Uniform, npu.Math, npu.QuickDivide)
 def elementwise(op: Op, w: Writer) -> str:
     name = f"math.{op.function}" if isinstance(op, npu.Math) else _RENAMED.get(type(op), op.name)
     return w.value(f"{name} {w.names(op.operands)} : {op.result.type}")

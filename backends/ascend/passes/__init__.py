@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from tritium.backends.ascend import npu
+from tritium.backends.ascend.chips import CHIPS
+from tritium.backends.ascend.options import AscendOptions
 from tritium.backends.ascend.passes import carrying
 from tritium.backends.ascend.passes.access_plans import Assumptions
 from tritium.backends.ascend.passes.accesses import lower_accesses
 from tritium.backends.ascend.passes.arithmetic import legalize_arithmetic
 from tritium.backends.ascend.passes.chains import break_scalar_chains
+from tritium.backends.ascend.passes.comparisons import reword_comparisons
 from tritium.backends.ascend.passes.division import divide_exactly
 from tritium.backends.ascend.passes.float64 import emulate_float64
+from tritium.backends.ascend.passes.fma import emulate_fma
 from tritium.backends.ascend.passes.grid import fold_grid
+from tritium.backends.ascend.passes.identities import block_identities
 from tritium.backends.ascend.passes.indices import clamp_indices
 from tritium.backends.ascend.passes.library import expand_library_calls
 from tritium.backends.ascend.passes.locks import lock_atomics
@@ -20,6 +25,7 @@ from tritium.backends.ascend.passes.ordering import order_accesses
 from tritium.backends.ascend.passes.prints import label_prints
 from tritium.backends.ascend.passes.proofs import prove_conditions
 from tritium.backends.ascend.passes.reductions import expand_folds
+from tritium.backends.ascend.passes.reshaping import reshape_accesses
 from tritium.backends.ascend.passes.scalarize import scalarize, select_wide_by_element
 from tritium.backends.ascend.passes.scopes import enclose_scopes
 from tritium.backends.ascend.passes.shuffles import widen_shuffles
@@ -63,26 +69,30 @@ def simplify_for_simd(module: Module, assumptions: Assumptions) -> None:
     square_masks(module, assumptions)
 
 
-def lower_for_simd(module: Module, assumptions: Assumptions, folds_grid: bool) -> None:
+def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOptions) -> None:
     widen_shuffles(module)
+    reshape_accesses(module, assumptions)
     clean_up(module)
     lower_accesses(module, assumptions)
     if any(module.body.find(npu.ScopeStart)):
         clean_up(module)
         enclose_scopes(module)
-    if folds_grid:
+    if options.fold_grid:
         fold_grid(module)
     lock_atomics(module)
     widen_parameters(module)
     expand_folds(module)
     rewrites.lower_map_elementwise(module)
     clean_up(module)
+    reword_comparisons(module, has_wide_vectors=CHIPS[str(options.arch)].is_950)
     scalarize(module)
     emulate_float64(module)
     expand_library_calls(module)
+    emulate_fma(module)
     clean_up(module)
     divide_exactly(module)
     carrying.hoist_while_conditions(module)
+    block_identities(module)
     legalize_arithmetic(module)
     keep_narrowing(module)
     break_scalar_chains(module)

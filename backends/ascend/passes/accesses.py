@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import takewhile
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes import copies, locks, rows
@@ -11,7 +12,7 @@ from tritium.backends.ascend.passes.copies import CopyOperands
 from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at, when
 from tritium.backends.ascend.passes.pointers import Pointers
 from tritium.backends.ascend.passes.shuffles import deinterleaved, interleaved
-from tritium.ir.core import Builder, CompileError, Effect, Module, Value, i1, i8, i64, register_pass
+from tritium.ir.core import Builder, CompileError, Effect, Module, Op, Value, i1, i8, i64, register_pass
 from tritium.ir.tile import arith, build, tt
 from tritium.ir.tile.access import AccessAnalysis, Box, written_arguments
 from tritium.ir.tile.access.aliasing import group_of
@@ -37,6 +38,8 @@ class _Lowering:
         self.pointers = Pointers(function, analysis)
         self.planner = Planner(analysis, self.pointers, assumptions)
         self.written = written_arguments(function)
+        self.first_reads = set(takewhile(_only_reads, function.body))
+        """The ops that run once, before the program has written anything or waited for another."""
 
     def run(self) -> None:
         plans = self.planner.plan_all()
@@ -72,7 +75,7 @@ class _Lowering:
         return (self._by_rows if plan.path == "rows" else self._by_elements)(b, plan, memory, data)
 
     def _offset(self, b: Builder, plan: Plan, index: list[Value]) -> Value:
-        return self.pointers.index(b, element_at(b, plan.op.ptr, index), plan.element)
+        return self.pointers.index(b, element_at(b, plan.op.ptr, index, floats=True), plan.element)
 
     def _of_box(self, b: Builder, plan: Plan, box: Box, memory: Value) -> CopyOperands:
         start = arith.constant(b, 0, i64)
@@ -172,11 +175,16 @@ class _Lowering:
 
     def _one(self, b: Builder, plan: Plan, memory: Value, offset: Value, data: list[Value]) -> Value | None:
         """Accesses a single element."""
-        if isinstance(plan.op, tt.Load) and not plan.op.is_volatile and not self._may_change(plan.argument):
+        is_fresh = not self._may_change(plan.argument) or (plan.op in self.first_reads and not plan.shape)
+        if isinstance(plan.op, tt.Load) and not plan.op.is_volatile and is_fresh:
             return b(npu.LoadScalar(memory, offset))
         tiles = [build.splat(b, value, [1]) for value in data]
         found = _transfer(b, plan, copies.of_element(b, memory, offset), (1,), tiles)
         return found and b(npu.Element(found, [arith.constant(b, 0)]))
+
+
+def _only_reads(op: Op) -> bool:
+    return op.effects in (Effect.NONE, Effect.READ) and not op.regions and not getattr(op, "is_volatile", False)
 
 
 def _replace(op: tt.Access, found: Value | None) -> None:

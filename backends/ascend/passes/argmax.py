@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes.extremes import with_nans_ignored
+from tritium.backends.ascend.passes.loops import one_by_one
 from tritium.ir.core import Builder, FloatType, IntType, Value, f16, f32, i1, i8, i32
 from tritium.ir.tile import arith, build, tt
 from tritium.ir.tile.access.linear import source_dimensions
@@ -89,8 +90,8 @@ def with_index(op: tt.Reduce) -> list[Value] | None:
     # Huawei's own ignores the indices, and takes wider integers and higher ranks element by element.
     if x.type.element in (i8, f16, f32) and x.type.rank <= 2 and _counts_along(indices, op.axis):
         quick = b.insert(npu.ArgExtreme(x, indices, op.axis, "max" if kind[0] > 0 else "min", is_unsigned)).results
-        return list(quick) if x.type.element is i8 else with_nans_ignored(b, op, quick)
-    return _as_plain_reductions(op, *kind, is_unsigned)
+        return list(quick) if x.type.element is i8 or kind[1] else with_nans_ignored(b, op, quick)
+    return one_by_one(op) if x.type.element is i32 else _as_plain_reductions(op, *kind, is_unsigned)
 
 
 def _as_plain_reductions(op: tt.Reduce, sign: int, nan_wins: bool, is_unsigned: bool) -> list[Value]:

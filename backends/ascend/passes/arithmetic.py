@@ -27,6 +27,7 @@ from tritium.ir.core import (
     register_pass,
 )
 from tritium.ir.tile import arith, build, math, scf, tt
+from tritium.ir.tile.functions.numbers import Number, Writer
 
 _UNSIGNED = (arith.DivUI, arith.RemUI, arith.ShRUI, arith.MinUI, arith.MaxUI, tt.MulHiUI)
 _LOGIC = (arith.AndI, arith.OrI, arith.XOrI)
@@ -103,6 +104,20 @@ def _as_bytes(b: Builder, op: Op) -> list[Value]:
     return [build.compare(b, "ne", result, 0) for result in copy.results]
 
 
+def _tested_bytes(condition: Value) -> Value | None:
+    """The tile of bytes that a condition was read from. It can become numbers without being packed into bits."""
+    op = condition.op
+    is_test = isinstance(op, arith.CmpI) and op.predicate == "ne" and arith.constant_of(op.rhs) == 0
+    return op.operands[0] if op and is_test and op.operands[0].type.element is i8 and condition.type.size > 1 else None
+
+
+def _scalar_floor(b: Builder, value: Value) -> Value:
+    x, whole = Number(Writer(b, False), value), 2.0**f32.mantissa_bits
+    has_fraction = (x > -whole) & (x < whole)
+    cut = x.unless(~has_fraction, 0).to(i32).to(f32)
+    return x.unless(has_fraction & ~cut.equals(x), cut.unless(cut > x, cut - 1)).value
+
+
 def _cast(b: Builder, op: arith.Cast) -> Value | None:
     source, target = op.src.type.element, op.result_type.element
     if isinstance(op, tt.FpToFp):
@@ -118,6 +133,9 @@ def _cast(b: Builder, op: arith.Cast) -> Value | None:
         return build.compare(b, "ne", build.with_constant(b, arith.AndI, op.src, 1), 0)
     if isinstance(op, arith.ExtSI) and source is i1:
         return b(arith.SubI(arith.constant(b, 0, op.result_type), build.resize(b, op.src, target, signed=False)))
+    if isinstance(op, arith.UIToFP) and target in (f16, f32) and (flags := _tested_bytes(op.src)):
+        numbers = b(arith.UIToFP(flags, flags.type.with_element(f16)))
+        return build.convert_float(b, build.with_constant(b, arith.MinimumF, numbers, 1.0), target)
     if isinstance(op, arith.FPToUI):
         return _to_unsigned(b, build.convert_float(b, op.src, f32), target)
     if (source is bf16 and isinstance(target, IntType)) or (source is f16 and target is i64):
@@ -147,6 +165,11 @@ def _compare_bytes(b: Builder, op: arith.CmpI) -> Value:
     kind, number = (arith.UIToFP, number % 256) if op.predicate[0] == "u" else (arith.SIToFP, number)
     predicate = cast(arith.FloatPredicate, ("u" if relation == "ne" else "o") + relation)
     return b(arith.CmpF(predicate, b(kind(op.lhs, halves)), arith.constant(b, float(number), halves)))
+
+
+def _tests_sign_bit(op: arith.CmpI) -> bool:
+    is_bits = isinstance(op.lhs.op, tt.Bitcast) and op.lhs.type.element is i32 and op.lhs.type.size > 1
+    return is_bits and op.predicate == "slt" and arith.constant_of(op.rhs) == 0
 
 
 def _by_plain_comparisons(b: Builder, op: arith.CmpF) -> Value:
@@ -183,6 +206,11 @@ def _reword(b: Builder, op: Op) -> Value | None:
         return _by_plain_comparisons(b, op)
     if isinstance(op, arith.CmpI) and element is i8 and op.result.type.shape and arith.constant_of(op.rhs) is not None:
         return _compare_bytes(b, op)
+    if isinstance(op, arith.CmpI) and _tests_sign_bit(op):  # Of integers, it would take one tile more.
+        numbers = b(arith.SIToFP(op.lhs, op.lhs.type.with_element(f32)))
+        return b(arith.CmpF("olt", numbers, arith.constant(b, 0.0, numbers.type)))
+    if isinstance(op, math.Floor) and op.result.type is f32:
+        return _scalar_floor(b, op.operand)
     if isinstance(op, arith.MaxNumF | arith.MinNumF) and element is not bf16 and (value := _by_comparison(b, op)):
         return value
     if isinstance(op, arith.Uniform | arith.Compare):
@@ -267,6 +295,7 @@ def legalize_arithmetic(module: Module) -> None:
             _widen_loop(loop)
         elif _may_step_past_limit(loop) and arith.constant_of(loop.lower) != 0:
             _count_from_zero(loop)
-    for op in list(module.body.walk()):
+    casts = [op for op in module.body.find(arith.UIToFP) if _tested_bytes(op.src)]  # Before their tests are reworded.
+    for op in [*casts, *module.body.walk()]:
         if op.is_attached and not isinstance(op.parent.owner, tt.Fold):
             _legalize(op)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tritium.backends.ascend.passes.loops import element_at, tabulate
+from tritium.backends.ascend import npu
+from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at, tabulate
 from tritium.ir.core import Builder, Module, Value, f32, i32, i64, register_pass
 from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.ranges import Ranges
@@ -24,7 +25,13 @@ _STRIDE = 32
 def _by_element(b: Builder, op: arith.Binary, compute: Callable[[Value, Value], Value]) -> Value:
     if not op.result.type.shape:
         return compute(op.lhs, op.rhs)
-    return tabulate(b, [op.result.type], lambda index: [compute(*(element_at(b, x, index) for x in op.operands))])[0]
+    if not isinstance(op.lhs.op, npu.Freeze) or len(op.lhs.users) > 1 or op.lhs.region is not op.parent:
+        return tabulate(b, [op.result.type], lambda i: [compute(*(element_at(b, x, i) for x in op.operands))])[0]
+    tile = TileBuilder.holding(b, op.lhs)  # What was loaded only to be divided is overwritten.
+    with each_index(b, op.result.type.shape, [tile]) as index:
+        dividend = tile.get(index)
+        tile.set(index, compute(dividend, dividend if op.rhs is op.lhs else element_at(b, op.rhs, index)))
+    return tile.finish()
 
 
 def _on_scalar_unit(b: Builder, op: arith.Binary) -> Value:

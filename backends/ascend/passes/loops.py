@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tritium.backends.ascend import npu
-from tritium.ir.core import Builder, IntType, Region, Type, Value, i1, i8
-from tritium.ir.tile import arith, build, scf, tt
+from tritium.ir.core import Builder, IntType, Op, Region, Type, Value, f32, i1, i8, i32
+from tritium.ir.tile import arith, build, math, scf, tt
 from tritium.ir.tile.access.linear import source_dimensions
 
 _MOST_RECOMPUTED = 12
 """How many ops deep `element_at` follows a tensor's definition."""
+_FLOAT_INDEXING = (arith.SIToFP, arith.FPToSI, arith.AddF, arith.SubF, arith.MulF, math.Floor, tt.ClampF)
 
 
 class TileBuilder:
@@ -90,8 +91,21 @@ def source_index(b: Builder, op: tt.Rearrange, indices: Sequence[Value]) -> list
     return [indices[dims.index(dim)] if dim in dims else arith.constant(b, 0) for dim in range(op.src.type.rank)]
 
 
-def element_at(b: Builder, value: Value, indices: Sequence[Value], depth: int = _MOST_RECOMPUTED) -> Value:
-    """One element. Index arithmetic is redone on scalars, so that its tensors need no room on the chip."""
+def is_scalar_work(op: Op, floats: bool = False) -> bool:
+    """Whether `element_at` computes an op again."""
+    elements = {value.type.element for value in (*op.operands, *op.results)}
+    if all(isinstance(element, IntType) for element in elements):
+        return isinstance(op, arith.Uniform | arith.Compare | arith.Cast | arith.Select)
+    return floats and isinstance(op, _FLOAT_INDEXING) and elements <= {f32, i32}
+
+
+def element_at(
+    b: Builder, value: Value, indices: Sequence[Value], depth: int = _MOST_RECOMPUTED, floats: bool = False
+) -> Value:
+    """One element. Index arithmetic is redone on scalars, so that its tensors need no room on the chip.
+
+    With `floats`, so are the coordinates that a kernel which resamples an image computes in float32.
+    """
     op, element = value.op, value.type.element
     if not value.type.shape:
         return value
@@ -100,12 +114,11 @@ def element_at(b: Builder, value: Value, indices: Sequence[Value], depth: int = 
     if isinstance(op, tt.MakeRange):
         return build.with_constant(b, arith.AddI, indices[0], op.start)
     if isinstance(op, tt.Rearrange) and (source := source_index(b, op, indices)) is not None:
-        return element_at(b, op.src, source, depth)
+        return element_at(b, op.src, source, depth, floats)
     if isinstance(op, tt.ExtractSlice) and op.result.type.size == 1:
-        return element_at(b, op.src, op.offsets, depth)
-    is_arithmetic = isinstance(op, arith.Uniform | arith.Compare | arith.Cast | arith.Select)
-    if op and is_arithmetic and depth and all(isinstance(v.type.element, IntType) for v in (value, *op.operands)):
-        copy = op.clone({operand: element_at(b, operand, indices, depth - 1) for operand in op.operands})
+        return element_at(b, op.src, op.offsets, depth, floats)
+    if op and depth and is_scalar_work(op, floats):
+        copy = op.clone({operand: element_at(b, operand, indices, depth - 1, floats) for operand in op.operands})
         copy.attrs.clear()
         copy.result.type = element
         return b(copy)
@@ -134,3 +147,14 @@ def reduce_by_element(b: Builder, op: tt.Reduce, firsts: Sequence[Value], start:
         for tile, total in zip(tiles, totals, strict=True):
             tile.set(index, total)
     return [tile.finish() for tile in tiles]
+
+
+def one_by_one(op: tt.Reduce) -> list[Value]:
+    """The results of a reduction, by the scalar unit. That takes no room but theirs."""
+    b, axis, types = Builder.before(op), op.axis, [result.type for result in op.results]
+
+    def firsts(index: list[Value]) -> list[Value]:
+        return [element_at(b, source, [*index[:axis], arith.constant(b, 0), *index[axis:]]) for source in op.srcs]
+
+    starts = tabulate(b, types, firsts) if types[0].shape else firsts([])
+    return reduce_by_element(b, op, starts, 1, op.srcs[0].type.shape[axis])

@@ -19,8 +19,8 @@ _NEUTRAL = {"max": (-1, 0), "min": (1, -1), "umax": (0, 0), "umin": (0, -1)}
 _Operands = dict[str, Value | None]
 
 
-def _terms(mask: Value, kind: type[arith.Binary]) -> list[Value]:
-    return [term for part in mask.op.operands for term in _terms(part, kind)] if isinstance(mask.op, kind) else [mask]
+def terms(mask: Value, kind: type[arith.Binary]) -> list[Value]:
+    return [term for part in mask.op.operands for term in terms(part, kind)] if isinstance(mask.op, kind) else [mask]
 
 
 def _as_multiple(value: Value) -> tuple[Value, int, int] | None:
@@ -86,11 +86,11 @@ def _hoist(value: Value, place: Op) -> bool:
 
 def _narrowed_loads(kernel: tt.Func) -> Iterator[tuple[tt.Access, _Operands]]:
     for load in list(kernel.body.find(tt.Load)):
-        choices = _terms(load.mask, arith.OrI) if load.mask else []
+        choices = terms(load.mask, arith.OrI) if load.mask else []
         if not load.result.type.shape or load.is_volatile or len(choices) == 1:
             continue
         mask = _mask_of_readers(load)
-        if mask and (not choices or set(choices) & set(_terms(mask, arith.AndI))) and _hoist(mask, load):
+        if mask and (not choices or set(choices) & set(terms(mask, arith.AndI))) and _hoist(mask, load):
             yield load, {"mask": mask}
 
 
@@ -116,9 +116,9 @@ def _widened_atomics(kernel: tt.Func) -> Iterator[tuple[tt.Access, _Operands]]:
             continue
         if first.value.type is not second.value.type or first.value.type.size == 1:
             continue
-        terms = _terms(first.mask, arith.AndI), _terms(second.mask, arith.AndI)
-        shared = [term for term in terms[0] if term in terms[1]]
-        own = [[term for term in side if term not in shared] for side in terms]
+        sides = terms(first.mask, arith.AndI), terms(second.mask, arith.AndI)
+        shared = [term for term in sides[0] if term in sides[1]]
+        own = [[term for term in side if term not in shared] for side in sides]
         if list(map(len, own)) != [1, 1] or not _is_negation(own[0][0], own[1][0]):
             continue
         for op, (takes_part,) in zip(pair, own, strict=True):

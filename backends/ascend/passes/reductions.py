@@ -12,8 +12,7 @@ from tritium.backends.ascend.passes.loops import (
     counting,
     each_index,
     element_at,
-    reduce_by_element,
-    tabulate,
+    one_by_one,
 )
 from tritium.ir.core import Builder, FloatType, Module, Op, Region, Value, f32, f64, i32, register_pass
 from tritium.ir.tile import arith, build, tt
@@ -113,16 +112,6 @@ def _is_emulated(op: tt.Fold) -> bool:
     return any(source.type.element is f64 for source in op.srcs)
 
 
-def _one_by_one(op: tt.Reduce) -> list[Value]:
-    b, axis, types = Builder.before(op), op.axis, [result.type for result in op.results]
-
-    def firsts(index: list[Value]) -> list[Value]:
-        return [element_at(b, source, [*index[:axis], arith.constant(b, 0), *index[axis:]]) for source in op.srcs]
-
-    starts = tabulate(b, types, firsts) if types[0].shape else firsts([])
-    return reduce_by_element(b, op, starts, 1, op.srcs[0].type.shape[axis])
-
-
 def _double(op: tt.Scan) -> list[Value]:
     axis, values, size = _Axis(op), list(op.srcs), op.srcs[0].type.shape[op.axis]
     distance = 1
@@ -187,6 +176,7 @@ def expand_folds(module: Module) -> None:
             across = min(src.type.size // src.type.shape[op.axis] * src.type.itemsize for src in op.srcs)
             op.replace_with(*(_double(op) if across >= npu.ALIGNMENT and not _is_emulated(op) else _in_sequence(op)))
         elif isinstance(op, tt.Reduce) and native_combiner(op) is None:
-            op.replace_with(*(_one_by_one(op) if _is_emulated(op) else with_index(op) or _halve(op)))
+            is_scalar = _is_emulated(op) or any(inner.effects for inner in op.combiner)
+            op.replace_with(*(one_by_one(op) if is_scalar else with_index(op) or _halve(op)))
     for reduction, combiner in _ignoring_nans(module):
         reduction.replace_with(extremes.ignoring_nans(reduction, combiner))

@@ -15,15 +15,15 @@ class RowAnalysis:
     def __init__(self, analysis: AccessAnalysis) -> None:
         self._analysis = analysis
 
-    def counts_up(self, value: Value) -> bool:
+    def counts_up(self, value: Value, dim: int = -1) -> bool:
         """Whether each element of a row is one more than the last. The analysis knows only runs of a power of two."""
-        op, size = value.op, value.type.shape[-1]
-        if isinstance(op, tt.MakeRange) or self._analysis.facts(value).contiguity[-1] == size:
+        op, size = value.op, value.type.shape[dim]
+        if isinstance(op, tt.MakeRange) or self._analysis.facts(value).contiguity[dim] == size:
             return True
         if isinstance(op, tt.AddPtr | arith.AddI):
-            return any(self.counts_up(x) and self.is_level(y) for x, y in (op.operands, op.operands[::-1]))
-        is_kept = isinstance(op, tt.Broadcast | tt.ExpandDims | arith.ExtSI) and op.src.type.shape[-1] == size
-        return is_kept and op is not None and self.counts_up(op.operands[0])
+            return any(self.counts_up(x, dim) and self.is_level(y, dim) for x, y in (op.operands, op.operands[::-1]))
+        is_kept = isinstance(op, tt.Broadcast | tt.ExpandDims | arith.ExtSI) and op.src.type.shape[dim] == size
+        return is_kept and op is not None and self.counts_up(op.operands[0], dim)
 
     def is_level(self, value: Value, dim: int = -1) -> bool:
         """Whether a value is the same all along a dimension."""

@@ -1,6 +1,6 @@
 """From the text that Huawei's compiler gets to LLVM IR, by way of `mlir-opt` and `mlir-translate`.
 
-The text changes only in spelling, in the integer ops to which Huawei's compiler gives another meaning, in handing to
+The text changes only in spelling, in the ops to which Huawei's compiler gives another meaning, in handing to
 the host the ops and functions that only that compiler knows, and in checks of each view of global memory and each round
 of a waiting loop. One core runs at a time, so locks and barriers are dropped.
 """
@@ -13,6 +13,7 @@ import subprocess
 from typing import NamedTuple
 
 from tritium.backends.ascend.attributes import unquoted
+from tritium.backends.ascend.simulator.meanings import as_compiled
 from tritium.backends.simulator import SimulationError
 from tritium.errors import BackendError, MissingTool
 
@@ -55,18 +56,6 @@ _RESPELLED = (
     (r"(bufferization\.to_tensor .* : memref<([^,>]*).*)$", r"\1 to tensor<\2>"),
     (r"bufferization\.to_memref (\S+) : memref(<.*>)$", r"bufferization.to_buffer \1 read_only : tensor\2 to memref\2"),
 )
-_AS_COMPILED = (
-    (r"= arith\.(shr|min|max|div|rem|ext)ui (?=[^:\n]*: tensor<[\dx]*i(16|32|64)>)", r"= arith.\1si "),
-    (r"= arith\.uitofp (?=[^:\n]*: tensor<[\dx]*i(16|32|64)>)", "= arith.sitofp "),
-    (
-        r"%(\w+) = arith\.divsi (%\w+), (%\w+) : tensor<([\dx]*)i32>$",
-        r"""%q\1_x = arith.sitofp \2 : tensor<\4i32> to tensor<\4f32>
-        %q\1_y = arith.sitofp \3 : tensor<\4i32> to tensor<\4f32>
-        %q\1_q = arith.divf %q\1_x, %q\1_y : tensor<\4f32>
-        %\1 = arith.fptosi %q\1_q : tensor<\4f32> to tensor<\4i32>""",
-    ),
-)
-"""What Huawei's compiler makes of some ops on tiles. Text that counts on MLIR's meaning then goes wrong here too."""
 _BEYOND_SIMULATION = {
     r".*= llvm\.inline_asm": "inline assembly",
     r".*annotation\.mark \S+ \{bitwise_mask": "the hint bitwise_mask, which changes what a mask means",
@@ -248,7 +237,7 @@ def _comparison(match: re.Match[str]) -> str:
 
 def _respell(text: str) -> str:
     text = _COMPARISON.sub(_comparison, text)
-    for pattern, replacement in (*_RESPELLED, *_AS_COMPILED):
+    for pattern, replacement in _RESPELLED:
         text = re.sub(pattern, replacement, text, flags=re.M)
     return text
 
@@ -258,7 +247,7 @@ def translate(text: str) -> HostModule:
         if re.match(pattern, text, re.DOTALL):
             raise SimulationError(f"the simulator has no model of {what}")
     made = _Translation()
-    text = _DECLARATION.sub(made.define_declared, _DROPPED.sub("", text))
+    text = _DECLARATION.sub(made.define_declared, _DROPPED.sub("", as_compiled(text)))
     text = re.sub(r", #hivm\.address_space<\w+>", "", text)
     text = _VIEW.sub(_checked, _HIVM_OP.sub(made.call_for, text))
     text = _respell(f"{text.rstrip().removesuffix('}')}\n{_SUPPORT}\n" + "\n".join(made.functions) + "\n}")

@@ -1,0 +1,71 @@
+"""Narrows the argument of the math functions that Huawei's compiler gets right only for some arguments."""
+
+from __future__ import annotations
+
+import math as real
+
+from tritium.backends.ascend.passes.loops import TileBuilder, counting
+from tritium.ir.core import Builder, Value, f32
+from tritium.ir.tile import arith, build, math
+from tritium.ir.tile.functions.circular import of_angle
+from tritium.ir.tile.functions.numbers import Number, Writer
+from tritium.ir.tile.functions.precise import Pair
+
+_BIAS, _FRACTION_BITS = 127, 23
+_SHIFTER = 1.5 * 2**_FRACTION_BITS
+"""A sum with it is rounded to a whole number, which its last bits hold."""
+_ROOT_OF_HALF = 0x3F3504F3
+_LARGE_ANGLE = 2.0**16
+"""Up to here, the multiples of pi that Huawei's `sin`, `cos` and `tan` take off are exact."""
+
+
+def exp2(x: Number) -> Number:
+    """Huawei's is `exp(x * log(2))`, which loses a bit for each bit of the whole part. This holds one tile more.
+
+    What lies beyond the normal exponents is left to `exp`: such a result is infinite, or has as many bits fewer.
+    """
+    whole = x.apply(arith.MaximumF, 1 - _BIAS).apply(arith.MinimumF, _BIAS) + _SHIFTER - _SHIFTER
+    rest = ((x - whole) * real.log(2)).apply(math.Exp)
+    return rest * ((whole + (_SHIFTER + _BIAS)).reinterpreted() << _FRACTION_BITS).reinterpreted()
+
+
+def log2(x: Number) -> Number:
+    """Huawei's is `log(x) / log(2)`, which misses whole results. This takes the exponent out, in as many tiles."""
+    exponent = abs(x).reinterpreted() - _ROOT_OF_HALF >> _FRACTION_BITS
+    exponent = exponent.apply(arith.MaxSI, 1 - _BIAS).apply(arith.MinSI, _BIAS - 1)
+    inverse = exponent * -(1 << _FRACTION_BITS) + (_BIAS << _FRACTION_BITS)
+    rest = (x * inverse.reinterpreted()).apply(math.Log) * (1 / real.log(2))
+    return rest + (inverse.to(f32) * -(2.0**-_FRACTION_BITS) + _BIAS)
+
+
+def _in_one_turn(rest: Pair, turns: Number) -> Number:
+    return rest.high + ((turns + 1 & 3) - 1).to(f32) * (real.pi / 2)
+
+
+def _is_moderate(low: Number, high: Number) -> Number:
+    return (low >= -_LARGE_ANGLE) & (high <= _LARGE_ANGLE)
+
+
+def _moderate_scalar(b: Builder, value: Value) -> Value:
+    x = Number(Writer(b, False), value)
+    return x.patched(~_is_moderate(x, x), lambda: of_angle(x, _in_one_turn)).value
+
+
+def moderate_angles(b: Builder, angles: Value) -> Value:
+    """Takes whole turns off large angles. The scalar unit does that, and only in a tile that has one."""
+    if not angles.type.shape:
+        return _moderate_scalar(b, angles)
+    extremes = []
+    for combiner in (arith.MinimumF, arith.MaximumF):
+        extreme = angles
+        while extreme.type.shape:
+            extreme = build.reduce(b, extreme, extreme.type.rank - 1, combiner)
+        extremes.append(Number(Writer(b, False), extreme))
+    size, tile = arith.constant(b, angles.type.size), TileBuilder.holding(b, angles)
+    with counting(b, 0, b(arith.Select(_is_moderate(*extremes).value, arith.constant(b, 0), size)), [tile]) as position:
+        index = []
+        for extent in reversed(angles.type.shape):
+            index.insert(0, build.with_constant(b, arith.RemSI, position, extent))
+            position = build.with_constant(b, arith.DivSI, position, extent)
+        tile.set(index, _moderate_scalar(b, tile.get(index)))
+    return tile.finish()

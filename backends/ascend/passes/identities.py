@@ -1,0 +1,66 @@
+"""Keeps Huawei's compiler from applying to tiles of floats the identities that hold only for real numbers.
+
+It drops an added zero, takes `x - s` as `x + (0 - s)` for a scalar, and makes `x * (1 / y)` one division. The first two
+give zeros the wrong sign. The last rounds differently, and does not overflow with the reciprocal.
+"""
+
+from __future__ import annotations
+
+from math import copysign
+
+from tritium.backends.launch import pack
+from tritium.ir.core import Builder, IntType, Module, Type, Value, register_pass
+from tritium.ir.tile import arith, build, tt
+from tritium.ir.tile.folds.tensors import is_uniform, uniform_as
+
+
+def _hidden(b: Builder, number: float, type: Type) -> Value:
+    """A constant that comes from the grid's size, so that the compiler cannot know it. The scalar unit makes it."""
+    zero = build.resize(b, build.with_constant(b, arith.MinSI, b(tt.NumPrograms(0)), 0), IntType(type.bits))
+    bits = int.from_bytes(pack(type.element.name, number), "little")
+    return build.splat(b, build.bitcast(b, build.with_constant(b, arith.OrI, zero, bits), type.element), type.shape)
+
+
+def _negated(b: Builder, tile: Value) -> Value:
+    bits = build.bitcast(b, uniform_as(b, tile, ()), IntType(tile.type.bits))
+    flipped = build.with_constant(b, arith.XOrI, bits, -(1 << tile.type.bits - 1))
+    return build.splat(b, build.bitcast(b, flipped, tile.type.element), tile.type.shape)
+
+
+def _is_zero(value: Value, sign: int) -> bool:
+    number = arith.constant_of(value)
+    return number is not None and number == 0 and copysign(1, number) == sign
+
+
+def _is_factor(value: Value) -> bool:
+    kept = (user for user in value.users if isinstance(user, tt.Rearrange | arith.ExtF | arith.TruncF))
+    moved = (result for user in kept for result in user.results)
+    return any(isinstance(user, arith.MulF) for user in value.users) or any(map(_is_factor, moved))
+
+
+def _guarded(b: Builder, op: arith.Binary) -> Value | None:
+    x, y, type = op.lhs, op.rhs, op.result.type
+    if isinstance(op, arith.AddF) and (_is_zero(x, 1) or _is_zero(y, 1)):
+        return b(arith.AddF(x if _is_zero(y, 1) else y, _hidden(b, 0, type)))
+    if isinstance(op, arith.SubF):
+        if _is_zero(y, -1):
+            return b(arith.AddF(x, _hidden(b, 0, type)))
+        if _is_zero(x, 1):
+            return b(arith.SubF(_hidden(b, 0, type), y))
+        if is_uniform(y) and arith.constant_of(y) is None:
+            return b(arith.AddF(x, _negated(b, y)))
+    if isinstance(op, arith.DivF | tt.PreciseDivF) and arith.constant_of(x) == 1 and _is_factor(op.result):
+        return b(arith.DivF(_hidden(b, 1, type), y))
+    return None
+
+
+@register_pass("npu-block-identities")
+def block_identities(module: Module) -> None:
+    """Hides the constants that the identities look for. Nothing may fold the kernel afterwards.
+
+    x + 0.0          ->    x + bitcast(min(num_programs, 0))
+    x - splat(s)     ->    x + splat(-s)
+    """
+    for op in list(module.body.find(arith.Binary)):
+        if op.result.type.shape and (value := _guarded(Builder.before(op), op)):
+            op.replace_with(value)
