@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from tritium.backends import Compilation
 from tritium.backends.ascend import faults, linalg, npu, passes, toolchain
@@ -25,6 +27,8 @@ _MOST_CUTS = 5
 _MOST_IDLE_CUTS = 2
 """Of those that free no room. What overflows is then something else, and each question may take many seconds."""
 
+_Lowered = tuple[Module, passes.Assumptions]
+
 
 def prepare(module: Module, compilation: Compilation[AscendOptions]) -> Module:
     options = compilation.options
@@ -40,32 +44,50 @@ def prepare(module: Module, compilation: Compilation[AscendOptions]) -> Module:
     return module
 
 
-def _lower_to_fit(
-    whole: Module, assumptions: passes.Assumptions, options: AscendOptions
-) -> tuple[Module, passes.Assumptions]:
+def _lower_to_fit(whole: Module, assumptions: passes.Assumptions, options: AscendOptions) -> _Lowered:
     """Only Huawei's compiler knows how much room its plan takes, so it is asked, and tiles are cut until they fit.
 
-    If nothing does, the kernel is left as it was written, so that the error speaks of the user's tiles.
+    The last resort is the scalar unit. If nothing helps, the kernel is left as it was written, so that the error speaks
+    of the user's tiles.
     """
-    most, attempts = max(largest_tile(whole), 2), list[tuple[Module, passes.Assumptions]]()
-    needs: list[int] = []
-    while len(attempts) <= _MOST_CUTS and len(needs) - len(set(needs)) < _MOST_IDLE_CUTS and most > 1:
+
+    def lowered(frugal: bool, most: int | None = None) -> _Lowered | None:
         module, assumed = whole.clone(), assumptions.copy()
-        if attempts and not cut_tiles(module, most, assumed):
-            break
-        passes.lower_for_simd(module, assumed, options)
-        attempts.append((module, assumed))
-        if not toolchain.is_consulted():
-            break
+        if most and not cut_tiles(module, most, assumed):
+            return None
+        passes.lower_for_simd(module, assumed, options, frugal)
+        return module, assumed
+
+    def text(attempt: _Lowered | None) -> str | None:
+        return attempt and linalg.write_module(attempt[0], str(options.arch))
+
+    plain = lowered(False)
+    assert plain is not None
+    if not toolchain.is_consulted():
+        return plain
+    as_written = text(plain)
+    found = _cut_to_fit(plain, partial(lowered, False), largest_tile(whole), options)
+    if found is None and text(sparing := lowered(True)) != as_written:
+        found = _cut_to_fit(sparing, partial(lowered, True), largest_tile(whole), options)
+    return found or plain
+
+
+def _cut_to_fit(
+    attempt: _Lowered | None, cut: Callable[[int], _Lowered | None], most: int, options: AscendOptions
+) -> _Lowered | None:
+    needs: list[int] = []
+    while attempt:
         # Whether a changed kernel is taken at all is one question, where multibuffering would make it two.
-        result = _consult(module, replace(options, multibuffer=False) if needs else options)
+        result = _consult(attempt[0], replace(options, multibuffer=False) if needs else options)
         if result.planned:
-            return module, assumed
+            return attempt
         if not (overflow := result.overflow):
-            break
+            return None
         needs.append(overflow[0])
         most >>= math.ceil(math.log2(overflow[0] / overflow[1]))
-    return attempts[0]
+        is_worth_it = len(needs) <= _MOST_CUTS and len(needs) - len(set(needs)) < _MOST_IDLE_CUTS and most > 1
+        attempt = cut(most) if is_worth_it else None
+    return None
 
 
 def _consult(module: Module, options: AscendOptions) -> toolchain.Build:

@@ -69,11 +69,12 @@ def simplify_for_simd(module: Module, assumptions: Assumptions) -> None:
     square_masks(module, assumptions)
 
 
-def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOptions) -> None:
+def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOptions, frugal: bool = False) -> None:
+    """`frugal` leaves to the scalar unit what would make rows of a few elements, each of which takes 32 bytes."""
     widen_shuffles(module)
     reshape_accesses(module, assumptions)
     clean_up(module)
-    lower_accesses(module, assumptions)
+    lower_accesses(module, assumptions, frugal)
     if any(module.body.find(npu.ScopeStart)):
         clean_up(module)
         enclose_scopes(module)
@@ -81,7 +82,7 @@ def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOpti
         fold_grid(module)
     lock_atomics(module)
     widen_parameters(module)
-    expand_folds(module)
+    expand_folds(module, frugal)
     rewrites.lower_map_elementwise(module)
     clean_up(module)
     reword_comparisons(module, has_wide_vectors=CHIPS[str(options.arch)].is_950)
@@ -91,6 +92,8 @@ def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOpti
     emulate_fma(module)
     clean_up(module)
     divide_exactly(module)
+    if frugal:
+        carrying.reshape_short_rows(module)
     carrying.hoist_while_conditions(module)
     block_identities(module)
     legalize_arithmetic(module)

@@ -82,8 +82,8 @@ def clears(analysis: AccessAnalysis, step: Polynomial, inner: Sequence[Dimension
 
 
 class Planner:
-    def __init__(self, analysis: AccessAnalysis, pointers: Pointers, assumptions: Assumptions) -> None:
-        self.analysis, self.pointers, self.assumptions = analysis, pointers, assumptions
+    def __init__(self, analysis: AccessAnalysis, pointers: Pointers, assumptions: Assumptions, frugal: bool) -> None:
+        self.analysis, self.pointers, self.assumptions, self.frugal = analysis, pointers, assumptions, frugal
         self.rows = RowAnalysis(analysis)
 
     def plan_all(self) -> list[Plan]:
@@ -133,6 +133,8 @@ class Planner:
     def _adopt(self, op: tt.Access, box: Box) -> bool:
         """Whether one copy can move the box. If so, what that takes is now assumed."""
         moving = [dimension for dimension in box.dimensions if dimension.size > 1]
+        if self.frugal and moving and not isinstance(op, npu.Reach) and all(d.stride != 1 for d in moving):
+            return False
         guards, stride_guards = list(box.guards), list[Expr]()
         if box.no_wrap and not (self.assumptions.speculate or self.assumptions.positive_strides):
             return False

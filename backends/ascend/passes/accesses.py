@@ -24,19 +24,19 @@ _DENSE_STEPS = (2, 4)
 
 
 @register_pass("npu-lower-accesses", takes=WITHOUT_LAYOUTS)
-def lower_accesses(module: Module, assumptions: Assumptions | None = None) -> None:
+def lower_accesses(module: Module, assumptions: Assumptions | None = None, frugal: bool = False) -> None:
     """Replaces every access through pointers by copies between global memory and on-chip buffers.
 
     load(p + o + arange(64), o + arange(64) < n)    ->    alloc; fill; copy_in p[o], size clamp(n - o, 0, 64); freeze
     """
-    _Lowering(tt.kernel_of(module), assumptions or Assumptions()).run()
+    _Lowering(tt.kernel_of(module), assumptions or Assumptions(), frugal).run()
 
 
 class _Lowering:
-    def __init__(self, function: tt.Func, assumptions: Assumptions) -> None:
+    def __init__(self, function: tt.Func, assumptions: Assumptions, frugal: bool) -> None:
         self.function, analysis = function, AccessAnalysis(function, assumptions.speculate)
         self.pointers = Pointers(function, analysis)
-        self.planner = Planner(analysis, self.pointers, assumptions)
+        self.planner = Planner(analysis, self.pointers, assumptions, frugal)
         self.written = written_arguments(function)
         self.first_reads = set(takewhile(_only_reads, function.body))
         """The ops that run once, before the program has written anything or waited for another."""

@@ -67,8 +67,12 @@ def _with_tiles(module: Module, kind: type[OpT]) -> list[OpT]:
     return [op for op in reversed(ops) if any(value.type.shape for value in (*op.operands, *op.results))]
 
 
+def _lines(type: Type) -> list[int]:
+    return [size for size in type.shape if size > 1]
+
+
 def _has_short_rows(type: Type) -> bool:
-    sizes = [size for size in type.shape if size > 1]
+    sizes = _lines(type)
     return len(sizes) > 1 and sizes[-1] * type.bits % (8 * npu.ALIGNMENT) != 0
 
 
@@ -165,3 +169,17 @@ def pin_repetitions(module: Module) -> bool:
     for tile in dict.fromkeys(tiles):
         through_vector_unit(tile)
     return _pin_factors(module, is_uniform) or bool(tiles)
+
+
+def reshape_short_rows(module: Module) -> None:
+    """Reshapes element by element where either side has rows that are not aligned.
+
+    Huawei's compiler pads such rows, and may find no padding that suits both sides.
+    """
+    reshapes = [op for op in module.body.find(tt.Reshape) if _lines(op.src.type) != _lines(op.result.type)]
+    reshapes = [op for op in reshapes if _has_short_rows(op.src.type) or _has_short_rows(op.result.type)]
+    for op in reshapes:
+        b, value = Builder.before(op), op.src
+        for type in (value.type.with_shape([value.type.size]), op.result.type):
+            value = value if value.type is type else _reshape_by_element(b, value, type)
+        op.replace_with(value)

@@ -52,16 +52,16 @@ def _at_the_edges(a: Number, b: Number, c: Number) -> Number:
 
 def _fused(a: Number, b: Number, c: Number, is_narrow: bool) -> Number:
     """A narrow result is left rounded to odd, so that its cast rounds correctly."""
-    size, term = abs(a * b), abs(c)
+    edges, size, term = _at_the_edges(a, b, c), abs(a * b), abs(c)  # First, so that the operands die early.
     factor = a.like(1).unless(size > _HUGE, _DOWN).unless((size < _TINY) & (term < 2.0**-70), _UP)
     scaled = (c * factor).unless((size > _HUGE) & (term < 1), c)  # Only its sign counts then, so it must not vanish.
     if is_narrow:
         result = _to_odd(Pair.sum(a * factor * b, scaled))
-        return _at_the_edges(a, b, c).unless(is_regular(result), result / factor)
+        return edges.unless(is_regular(result), result / factor)
     product = _product(a * factor, b)
     upper = Pair.sum(scaled, product.high)
     exact = Pair.sum(upper.high, _to_odd(Pair.sum(upper.low, product.low)))
-    return _at_the_edges(a, b, c).unless(abs(exact.high) > 0, _scaled_back(exact, factor))
+    return edges.unless(abs(exact.high) > 0, _scaled_back(exact, factor))
 
 
 @register_pass("npu-emulate-fma")

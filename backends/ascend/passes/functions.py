@@ -26,7 +26,8 @@ def exp2(x: Number) -> Number:
     """
     whole = x.apply(arith.MaximumF, 1 - _BIAS).apply(arith.MinimumF, _BIAS) + _SHIFTER - _SHIFTER
     rest = ((x - whole) * real.log(2)).apply(math.Exp)
-    return rest * ((whole + (_SHIFTER + _BIAS)).reinterpreted() << _FRACTION_BITS).reinterpreted()
+    biased = whole + (_SHIFTER + _BIAS)
+    return rest.apply(arith.MulF, (biased.reinterpreted() << _FRACTION_BITS).reinterpreted())
 
 
 def log2(x: Number) -> Number:
@@ -63,7 +64,7 @@ def moderate_angles(b: Builder, angles: Value) -> Value:
         extremes.append(Number(Writer(b, False), extreme))
     size, tile = arith.constant(b, angles.type.size), TileBuilder.holding(b, angles)
     with counting(b, 0, b(arith.Select(_is_moderate(*extremes).value, arith.constant(b, 0), size)), [tile]) as position:
-        index = []
+        index: list[Value] = []
         for extent in reversed(angles.type.shape):
             index.insert(0, build.with_constant(b, arith.RemSI, position, extent))
             position = build.with_constant(b, arith.DivSI, position, extent)

@@ -17,7 +17,7 @@ from tritium.ir.tile.folds.tensors import is_uniform, uniform_as
 def _hidden(b: Builder, number: float, type: Type) -> Value:
     """A constant that comes from the grid's size, so that the compiler cannot know it. The scalar unit makes it."""
     zero = build.resize(b, build.with_constant(b, arith.MinSI, b(tt.NumPrograms(0)), 0), IntType(type.bits))
-    bits = int.from_bytes(pack(type.element.name, number), "little")
+    bits = int.from_bytes(pack(str(type.element), number), "little")
     return build.splat(b, build.bitcast(b, build.with_constant(b, arith.OrI, zero, bits), type.element), type.shape)
 
 

@@ -161,7 +161,7 @@ def _simplify_extremes(module: Module) -> None:
 
 
 @register_pass("npu-expand-folds")
-def expand_folds(module: Module) -> None:
+def expand_folds(module: Module, frugal: bool = False) -> None:
     """Expands a fold over n elements into log n steps, each of which applies the combiner to whole slices.
 
     reduce(f, x[0:4])    ->    y = f(x[0:2], x[2:4]); f(y[0], y[1])
@@ -177,6 +177,8 @@ def expand_folds(module: Module) -> None:
             op.replace_with(*(_double(op) if across >= npu.ALIGNMENT and not _is_emulated(op) else _in_sequence(op)))
         elif isinstance(op, tt.Reduce) and native_combiner(op) is None:
             is_scalar = _is_emulated(op) or any(inner.effects for inner in op.combiner)
-            op.replace_with(*(one_by_one(op) if is_scalar else with_index(op) or _halve(op)))
+            op.replace_with(
+                *(one_by_one(op) if is_scalar else with_index(op) or (one_by_one if frugal else _halve)(op))
+            )
     for reduction, combiner in _ignoring_nans(module):
         reduction.replace_with(extremes.ignoring_nans(reduction, combiner))

@@ -186,9 +186,9 @@ def test_large_angles_keep_their_sine():
     [
         (passes, "emulate_fma", lambda: test_a_multiply_add_rounds_once(np.float32)),
         (passes, "block_identities", lambda: check_identities(np.float32)),
-        (library, "_narrow_argument", lambda: test_functions_keep_their_bounds(exp2, np.exp2, 1.5, WHOLE)),
-        (library, "_narrow_argument", lambda: test_functions_keep_their_bounds(log2, np.log2, 2, 2.0**WHOLE)),
-        (library, "_narrow_argument", test_large_angles_keep_their_sine),
+        (library, "_narrow_arguments", lambda: test_functions_keep_their_bounds(exp2, np.exp2, 1.5, WHOLE)),
+        (library, "_narrow_arguments", lambda: test_functions_keep_their_bounds(log2, np.log2, 2, 2.0**WHOLE)),
+        (library, "_narrow_arguments", test_large_angles_keep_their_sine),
     ],
 )
 def test_the_simulator_shows_a_missing_pass(module, name, check, monkeypatch, tmp_path):
