@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, Literal, Self
 
-from tritium.ir.core import Effect, Module, Op, PointerType, Region, Type, Value, i32, i64
+from tritium.ir.core import Effect, Op, PointerType, Region, Type, Value, i32, i64
 from tritium.ir.tile import tt
 
 ALIGNMENT = 32
@@ -53,8 +53,8 @@ def buffer_type(value: Value) -> BufferType:
     return value.type
 
 
-def uses_cube(module: Module) -> bool:
-    return any(isinstance(op, tt.Dot) or getattr(op, "uses_cube", False) for op in module.walk())
+def uses_cube(root: Op) -> bool:
+    return any(isinstance(op, tt.Dot) or getattr(op, "uses_cube", False) for op in root.walk())
 
 
 class Alloc(Op, name="npu.alloc"):

@@ -38,8 +38,8 @@ class _Lowering:
         self.pointers = Pointers(function, analysis)
         self.planner = Planner(analysis, self.pointers, assumptions, frugal)
         self.written = written_arguments(function)
-        self.first_reads = set(takewhile(_only_reads, function.body))
-        """The ops that run once, before the program has written anything or waited for another."""
+        self.first_reads = set(() if npu.uses_cube(function) else takewhile(_only_reads, function.body))
+        """The ops that run once, before any write or wait. Beside a product, several cores run them at any time."""
 
     def run(self) -> None:
         plans = self.planner.plan_all()

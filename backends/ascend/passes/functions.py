@@ -25,7 +25,7 @@ def exp2(x: Number) -> Number:
     What lies beyond the normal exponents is left to `exp`: such a result is infinite, or has as many bits fewer.
     """
     whole = x.apply(arith.MaximumF, 1 - _BIAS).apply(arith.MinimumF, _BIAS) + _SHIFTER - _SHIFTER
-    rest = ((x - whole) * real.log(2)).apply(math.Exp)
+    rest: Number = ((x - whole) * real.log(2)).apply(math.Exp)
     biased = whole + (_SHIFTER + _BIAS)
     return rest.apply(arith.MulF, (biased.reinterpreted() << _FRACTION_BITS).reinterpreted())
 

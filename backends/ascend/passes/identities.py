@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from math import copysign
 
+from tritium.backends.ascend.passes.loops import element_at
 from tritium.backends.launch import pack
 from tritium.ir.core import Builder, IntType, Module, Type, Value, register_pass
 from tritium.ir.tile import arith, build, tt
-from tritium.ir.tile.folds.tensors import is_uniform, uniform_as
 
 
 def _hidden(b: Builder, number: float, type: Type) -> Value:
@@ -21,8 +21,14 @@ def _hidden(b: Builder, number: float, type: Type) -> Value:
     return build.splat(b, build.bitcast(b, build.with_constant(b, arith.OrI, zero, bits), type.element), type.shape)
 
 
+def _repeats_a_scalar(tile: Value) -> bool:
+    if isinstance(tile.op, arith.ExtF | arith.TruncF):
+        return _repeats_a_scalar(tile.op.src)
+    return isinstance(tile.op, tt.Splat | tt.Broadcast) and tile.op.src.type.size == 1
+
+
 def _negated(b: Builder, tile: Value) -> Value:
-    bits = build.bitcast(b, uniform_as(b, tile, ()), IntType(tile.type.bits))
+    bits = build.bitcast(b, element_at(b, tile, [arith.constant(b, 0)] * tile.type.rank), IntType(tile.type.bits))
     flipped = build.with_constant(b, arith.XOrI, bits, -(1 << tile.type.bits - 1))
     return build.splat(b, build.bitcast(b, flipped, tile.type.element), tile.type.shape)
 
@@ -47,7 +53,7 @@ def _guarded(b: Builder, op: arith.Binary) -> Value | None:
             return b(arith.AddF(x, _hidden(b, 0, type)))
         if _is_zero(x, 1):
             return b(arith.SubF(_hidden(b, 0, type), y))
-        if is_uniform(y) and arith.constant_of(y) is None:
+        if _repeats_a_scalar(y):
             return b(arith.AddF(x, _negated(b, y)))
     if isinstance(op, arith.DivF | tt.PreciseDivF) and arith.constant_of(x) == 1 and _is_factor(op.result):
         return b(arith.DivF(_hidden(b, 1, type), y))

@@ -114,7 +114,7 @@ def _periodic(mask: Value, analysis: AccessAnalysis) -> Iterator[tuple[arith.Rem
         if 1 < period < size and size % period == 0 and facts.contiguity[0] == size:
             guards = analysis.ranges.non_negative(op.lhs)
             if guards is not None and facts.divisibility[0] % period == 0:
-                yield op, period, guards
+                yield op, period, (*guards, *facts.guards)
 
 
 def _by_periods(op: tt.Load | tt.Store, analysis: AccessAnalysis) -> _Candidate | None:

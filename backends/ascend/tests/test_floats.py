@@ -74,6 +74,19 @@ def test_a_multiply_add_rounds_once(dtype):
 
 
 @triton.jit
+def fma_of_bfloat16(x, y, z):
+    return tl.fma(x.to(tl.bfloat16), y.to(tl.bfloat16), z.to(tl.bfloat16))
+
+
+def test_a_multiply_add_of_bfloat16_rounds_once():
+    terms = (hard_terms(np.float32, 2**17).view(np.int32) & -(2**16)).view(np.float32)
+    with np.errstate(all="ignore"):
+        exact = fused_multiply_add(*terms)
+        step = 2.0 ** np.maximum(np.frexp(exact)[1] - 8, -133)
+        assert_same(apply(fma_of_bfloat16, *terms), (np.rint(exact / step) * step).astype(np.float32))
+
+
+@triton.jit
 def product_downwards(x, y, z):
     return libdevice.mul_rd(x, y)
 
@@ -89,17 +102,19 @@ def identities(out, x, scalar):
     index = tl.arange(0, 16)
     a, b = tl.load(x + index), tl.load(x + 16 + index)
     results = a + 0.0, a - tl.full([], -0.0, a.dtype), 0.0 - a, a - scalar.to(a.dtype), a * (1 / b)
-    for row in tl.static_range(5):
+    results += (a - tl.load(x + 1 + tl.arange(0, 1)),)
+    for row in tl.static_range(6):
         tl.store(out + 16 * row + index, results[row])
 
 
 def check_identities(dtype):
     x = np.resize(np.array([-0.0, 0, 5, 7, 1e-7, 3], dtype), (2, 16))
     x[1] = np.resize([3, 7, 1e-40, 49, 11], 16)
-    out, (a, b), zero = np.zeros((5, 16), dtype), x, dtype(0)
+    out, (a, b), zero = np.zeros((6, 16), dtype), x, dtype(0)
     simulate(identities, (1,), out, x, 0.0)
     with np.errstate(all="ignore"):
-        assert_same(out, np.array([a + zero, a + zero, zero - a, a - zero, a * (1 / b.astype(np.float32))], dtype))
+        expected = a + zero, a + zero, zero - a, a - zero, a * (1 / b.astype(np.float32)), a - zero
+        assert_same(out, np.array(expected, dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -110,7 +125,7 @@ def test_identities_of_real_numbers_are_not_applied(dtype):
 @needs_compiler
 def test_the_plan_keeps_the_sums_with_zero_and_the_reciprocal():
     plan = build(identities, "*fp32 *fp32 fp32").asm["hivm"]
-    assert (plan.count("call @vadds_"), plan.count("call @vmul_"), plan.count("arith.subf")) == (3, 1, 0)
+    assert (plan.count("call @vadds_"), plan.count("call @vmul_"), plan.count("arith.subf")) == (4, 1, 0)
 
 
 @triton.jit

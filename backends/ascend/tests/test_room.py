@@ -142,3 +142,26 @@ def test_cheaper_forms_give_the_same_numbers():
     x, y = halves
     expected = x / y, np.signbit(x), flags != 0, whole // np.arange(1, 17), x.astype(np.float32) ** 2
     np.testing.assert_array_equal(out, expected)
+
+
+@triton.jit
+def larger(a, b):
+    return tl.where(a > b, a, b)
+
+
+@triton.jit
+def in_short_rows(out, x, pitch):
+    row, column = tl.arange(0, 512)[:, None], tl.arange(0, 16)[None, :]
+    tile = tl.load(x + row * pitch + column * 3)
+    tl.store(x + row * pitch + column * 3, tl.cumsum(tile, 0))
+    tl.store(out + tl.arange(0, 512), tl.reduce(tile, 1, larger))
+
+
+@needs_compiler
+@pytest.mark.full
+def test_the_scalar_unit_is_the_last_resort_of_padded_rows():
+    out, x = np.zeros(512, np.int32), np.random.default_rng(0).integers(-99, 99, (512, 48), np.int32)
+    expected = x[:, ::3].max(1), x[:, ::3].cumsum(0)
+    assert paths(simulate(in_short_rows, (1,), out, x, 48))[:2] == ["elements", "elements"]
+    np.testing.assert_array_equal(out, expected[0])
+    np.testing.assert_array_equal(x[:, ::3], expected[1])
