@@ -93,7 +93,7 @@ def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOpti
     clean_up(module)
     divide_exactly(module)
     if frugal:
-        carrying.reshape_short_rows(module)
+        carrying.rearrange_short_rows(module)
     carrying.hoist_while_conditions(module)
     block_identities(module)
     legalize_arithmetic(module)

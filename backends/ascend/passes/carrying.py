@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from tritium.backends.ascend import npu
-from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at
+from tritium.backends.ascend.passes.loops import TileBuilder, each_index, element_at, tabulate
 from tritium.backends.ascend.passes.narrowing import through_vector_unit
 from tritium.ir.core import Builder, Module, Op, Region, Type, Value, register_pass
 from tritium.ir.tile import arith, build, flow, scf, tt
@@ -171,15 +171,22 @@ def pin_repetitions(module: Module) -> bool:
     return _pin_factors(module, is_uniform) or bool(tiles)
 
 
-def reshape_short_rows(module: Module) -> None:
-    """Reshapes element by element where either side has rows that are not aligned.
+def rearrange_short_rows(module: Module) -> None:
+    """Reshapes, transposes and narrows element by element where either side has rows that are not aligned.
 
-    Huawei's compiler pads such rows, and may find no padding that suits both sides.
+    Huawei's compiler pads such rows, at times a thousandfold, and may find no padding that suits both sides.
     """
-    reshapes = [op for op in module.body.find(tt.Reshape) if _lines(op.src.type) != _lines(op.result.type)]
-    reshapes = [op for op in reshapes if _has_short_rows(op.src.type) or _has_short_rows(op.result.type)]
-    for op in reshapes:
-        b, value = Builder.before(op), op.src
-        for type in (value.type.with_shape([value.type.size]), op.result.type):
-            value = value if value.type is type else _reshape_by_element(b, value, type)
-        op.replace_with(value)
+    for op in [op for op in module.body.walk() if isinstance(op, tt.Reshape | tt.Trans | arith.TruncI)]:
+        b, value, wanted = Builder.before(op), op.src, op.result.type
+        if not (_has_short_rows(value.type) or _has_short_rows(wanted)):
+            continue
+        if not isinstance(op, tt.Reshape):
+            op.replace_with(_by_element(b, op.result))
+        elif _lines(value.type) != _lines(wanted):
+            for type in (value.type.with_shape([value.type.size]), wanted):
+                value = value if value.type is type else _reshape_by_element(b, value, type)
+            op.replace_with(value)
+
+
+def _by_element(b: Builder, value: Value) -> Value:
+    return tabulate(b, [value.type], lambda index: [element_at(b, value, index, 1)])[0]

@@ -1,15 +1,15 @@
-"""Narrows the argument of the math functions that Huawei's compiler gets right only for some arguments."""
+"""The math functions that Huawei's compiler gets right only for some arguments, extended to all."""
 
 from __future__ import annotations
 
 import math as real
 
-from tritium.backends.ascend.passes.loops import TileBuilder, counting
+from tritium.backends.ascend.passes.loops import TileBuilder, counting, element_at
 from tritium.ir.core import Builder, Value, f32
 from tritium.ir.tile import arith, build, math
-from tritium.ir.tile.functions.circular import of_angle
+from tritium.ir.tile.functions.expansion import expand
 from tritium.ir.tile.functions.numbers import Number, Writer
-from tritium.ir.tile.functions.precise import Pair
+from tritium.ir.tile.functions.table import Function
 
 _BIAS, _FRACTION_BITS = 127, 23
 _SHIFTER = 1.5 * 2**_FRACTION_BITS
@@ -39,34 +39,25 @@ def log2(x: Number) -> Number:
     return rest + (inverse.to(f32) * -(2.0**-_FRACTION_BITS) + _BIAS)
 
 
-def _in_one_turn(rest: Pair, turns: Number) -> Number:
-    return rest.high + ((turns + 1 & 3) - 1).to(f32) * (real.pi / 2)
-
-
 def _is_moderate(low: Number, high: Number) -> Number:
     return (low >= -_LARGE_ANGLE) & (high <= _LARGE_ANGLE)
 
 
-def _moderate_scalar(b: Builder, value: Value) -> Value:
-    x = Number(Writer(b, False), value)
-    return x.patched(~_is_moderate(x, x), lambda: of_angle(x, _in_one_turn)).value
-
-
-def moderate_angles(b: Builder, angles: Value) -> Value:
-    """Takes whole turns off large angles. The scalar unit does that, and only in a tile that has one."""
-    if not angles.type.shape:
-        return _moderate_scalar(b, angles)
-    extremes = []
+def with_large_angles(b: Builder, row: Function, angles: Value, quick: Value) -> Value:
+    """A function of float32 angles, from the vector unit's. Only if one is large does the scalar unit go over them."""
+    writer, extremes = Writer(b, False), []
     for combiner in (arith.MinimumF, arith.MaximumF):
         extreme = angles
         while extreme.type.shape:
             extreme = build.reduce(b, extreme, extreme.type.rank - 1, combiner)
-        extremes.append(Number(Writer(b, False), extreme))
-    size, tile = arith.constant(b, angles.type.size), TileBuilder.holding(b, angles)
+        extremes.append(Number(writer, extreme))
+    size, tile = arith.constant(b, angles.type.size), TileBuilder.holding(b, quick)
     with counting(b, 0, b(arith.Select(_is_moderate(*extremes).value, arith.constant(b, 0), size)), [tile]) as position:
         index: list[Value] = []
         for extent in reversed(angles.type.shape):
             index.insert(0, build.with_constant(b, arith.RemSI, position, extent))
             position = build.with_constant(b, arith.DivSI, position, extent)
-        tile.set(index, _moderate_scalar(b, tile.get(index)))
+        x = Number(writer, element_at(b, angles, index))
+        exact = Number(writer, expand(b, row, [x.value], fuses=False))
+        tile.set(index, exact.unless(_is_moderate(x, x), Number(writer, tile.get(index))).value)
     return tile.finish()

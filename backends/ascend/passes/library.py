@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from tritium.backends.ascend import npu
 from tritium.backends.ascend.passes import functions
-from tritium.ir.core import Builder, CompileError, Module, Region, Value, f16, f32, register_pass
+from tritium.ir.core import Builder, CompileError, Module, f16, f32, register_pass
 from tritium.ir.tile import arith, build, math, tt
-from tritium.ir.tile.functions.calls import OPS, function_of
-from tritium.ir.tile.functions.expansion import expand_math_functions
+from tritium.ir.tile.functions.calls import OPS, function_of, real
+from tritium.ir.tile.functions.expansion import expand, expand_math_functions
 from tritium.ir.tile.functions.numbers import Number, Writer
 from tritium.ir.tile.functions.table import FUNCTIONS
 
@@ -18,7 +18,7 @@ _IN_SIMT = {"tan": "tan", "atan": "atan", "pow": "powf", "tanh": "tanh", "log1p"
 _IN_SIMD = {"tan": "tan"}
 """There, Huawei's `log1p`, `expm1` and `tanh` add 1 or take it away, which leaves no right digit of a small result. Its
 `pow` and `log10` miss whole results, and its `atan` stops rising at 10,000."""
-_NARROWED: dict[type, Callable[[Number], Number]] = {math.Exp2: functions.exp2, math.Log2: functions.log2}
+_EXTENDED: dict[type, Callable[[Number], Number]] = {math.Exp2: functions.exp2, math.Log2: functions.log2}
 
 
 def _shorten(op: tt.ExternElementwise) -> None:
@@ -35,19 +35,22 @@ def _shorten(op: tt.ExternElementwise) -> None:
         op.erase()
 
 
-def _narrow_arguments(module: Module) -> None:
+def _extend_ranges(module: Module) -> None:
     """Huawei's `exp2` and `log2` are good enough for 16 bits, and no float16 is a large angle."""
-    angles: dict[tuple[Value, Region], Value] = {}
     for op in [op for op in module.body.walk() if isinstance(op, arith.Unary | npu.Math)]:
-        b, x, element = Builder.before(op), op.operands[0], op.result.type.element
-        if type(op) in _NARROWED and element is f32:
-            op.replace_with(_NARROWED[type(op)](Number(Writer(b, False), x)).value)
+        b, element = Builder.before(op), op.result.type.element
+        if type(op) in _EXTENDED and element is f32:
+            op.replace_with(_EXTENDED[type(op)](Number(Writer(b, False), op.operands[0])).value)
         elif isinstance(op, math.Sin | math.Cos | npu.Math) and element is not f16:
-            if (x, op.parent) not in angles:
-                angles[x, op.parent] = functions.moderate_angles(b, build.convert_float(b, x, f32))
-            copy = op.clone({x: angles[x, op.parent]})
-            copy.result.type = copy.operands[0].type
-            op.replace_with(build.convert_float(b, b(copy), element))
+            row = real(op.function if isinstance(op, npu.Math) else op.name.removeprefix("math."), f32)
+            angles = build.convert_float(b, op.operands[0], f32)
+            if angles.type.shape:
+                quick = op.clone({op.operands[0]: angles})
+                quick.result.type = angles.type
+                result = functions.with_large_angles(b, row, angles, b(quick))
+            else:
+                result = expand(b, row, [angles], fuses=False)
+            op.replace_with(build.convert_float(b, result, element))
 
 
 @register_pass("npu-expand-library-calls")
@@ -67,4 +70,4 @@ def expand_library_calls(module: Module, simt: bool = False) -> None:
         native = OPS[row.operation](*op.args) if row.operation in OPS else npu.Math(op.args, names[row.operation])
         op.replace_with(Builder.before(op)(native))
     if not simt:
-        _narrow_arguments(module)
+        _extend_ranges(module)

@@ -40,9 +40,9 @@ tt.func private @pick(%x: tensor<8xf32>, %i: tensor<4xi32>) -> tensor<4xf32> {
 
 // A scalar's math goes to the vector unit.
 // CHECK-LABEL: @library(
-// CHECK: npu.math {{.*}}tan{{.*}}tensor<1xf32>
+// CHECK: math.erf {{.*}}tensor<1xf32>
 tt.func private @library(%x: f32) -> f32 {
-  %r = tt.extern_elementwise %x {libname = "", libpath = "", pure = true, symbol = "__nv_tanf"} : (f32) -> f32
+  %r = tt.extern_elementwise %x {libname = "", libpath = "", pure = true, symbol = "__nv_erff"} : (f32) -> f32
   tt.return %r : f32
 }
 

@@ -192,7 +192,7 @@ def test_whole_powers_are_exact():
 def test_large_angles_keep_their_sine():
     with np.errstate(all="ignore"):
         x = np.concatenate([np.linspace(-9, 9, 256), spread()], dtype=np.float32)
-        np.testing.assert_allclose(apply(sin, x), np.sin(x.astype(np.float64)), rtol=0, atol=3e-7)
+        assert ulps(apply(sin, x), np.sin(x.astype(np.float64))) <= 2
 
 
 @pytest.mark.full
@@ -201,9 +201,9 @@ def test_large_angles_keep_their_sine():
     [
         (passes, "emulate_fma", lambda: test_a_multiply_add_rounds_once(np.float32)),
         (passes, "block_identities", lambda: check_identities(np.float32)),
-        (library, "_narrow_arguments", lambda: test_functions_keep_their_bounds(exp2, np.exp2, 1.5, WHOLE)),
-        (library, "_narrow_arguments", lambda: test_functions_keep_their_bounds(log2, np.log2, 2, 2.0**WHOLE)),
-        (library, "_narrow_arguments", test_large_angles_keep_their_sine),
+        (library, "_extend_ranges", lambda: test_functions_keep_their_bounds(exp2, np.exp2, 1.5, WHOLE)),
+        (library, "_extend_ranges", lambda: test_functions_keep_their_bounds(log2, np.log2, 2, 2.0**WHOLE)),
+        (library, "_extend_ranges", test_large_angles_keep_their_sine),
     ],
 )
 def test_the_simulator_shows_a_missing_pass(module, name, check, monkeypatch, tmp_path):
@@ -211,5 +211,5 @@ def test_the_simulator_shows_a_missing_pass(module, name, check, monkeypatch, tm
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     for kernel in (mapped, identities):
         monkeypatch.setitem(globals(), kernel.__name__, triton.jit(kernel.fn))
-    with pytest.raises(AssertionError, match="ot equal|<="):
+    with pytest.raises(AssertionError, match="not equal|<="):
         check()
