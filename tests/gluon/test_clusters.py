@@ -150,6 +150,18 @@ def test_blocks_that_hold_copies_all_get_an_atomics_result(run):
 
 
 @gluon.jit
+def stored_then_exchanged(x, out, layout: gl.constexpr):
+    places = offsets(32, 32, layout)
+    hopper.cluster.barrier()  # After it, the simulator runs another block than the first.
+    gl.store(out + places, gl.load(x + places))
+    gl.atomic_add(out + places, gl.atomic_xchg(out + places, 7))
+
+
+def test_such_an_atomic_follows_the_first_copys_store(run):
+    np.testing.assert_array_equal(run(stored_then_exchanged, spread(PAIRS)), NUMBERS + 7)
+
+
+@gluon.jit
 def counted(x, out):
     gl.store(out, gl.load(out) + 1)
     gl.store(out + 32 + gl.arange(0, 32), gl.load(out + 32 + gl.arange(0, 32)) + 1)

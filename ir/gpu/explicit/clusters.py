@@ -84,6 +84,8 @@ def _once_for_each_element(op: Op) -> None:
         lanes, warps = ([basis & ~union(blocks) for basis in part] for part in (layout.lanes, layout.warps))
         shared_out = Layout.of(layout.shape, lanes, warps, blocks).plain
         surround(op, [value.type.layout and shared_out for value in (*op.operands, *op.results)])
+        if isinstance(op, tt.Atomic):  # The first copy's block may still be writing what another now takes over.
+            Builder.before(op).insert(ttg.ClusterBarrier())
 
 
 def _neighbour(op: Op, side: str) -> Op | None:
