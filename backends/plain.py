@@ -39,6 +39,7 @@ def launcher_needs(compilation: Compilation[Any]) -> tuple[str, ...]:
         "a workspace": Workspace in hidden,
         "hidden parameters": Scalar in hidden or "checked" in compilation.metadata,
         "added warps": launch.threads > options.num_warps * options.warp_size,
+        "fewer warps": options.warp_size > 1 and launch.threads < options.num_warps * options.warp_size,
         "a grid of its own": launch.persistent or launch.device_grid,
         "clusters": options.num_ctas > 1,
         "a cooperative launch": launch.cooperative,

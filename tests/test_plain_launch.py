@@ -75,6 +75,19 @@ def test_arguments_may_overlap(target):
 
 
 @tritium.jit
+def count(counter):
+    tl.atomic_add(counter, 1)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_kernel_without_tensors_keeps_its_warps(target):
+    usual, counter = compiled(count, "*i32", target), np.zeros(1, np.int32)
+    assert ("fewer warps" in usual.metadata.launcher_needs) == (usual.launch.threads < 4 * usual.metadata.warp_size)
+    start_plainly(compiled(count, "*i32", target, plain_launch=True), 3, counter)
+    assert counter == 3
+
+
+@tritium.jit
 def first_bytes(out, x, stride):
     row = tl.arange(0, 64)
     tl.store(out + row, tl.load(x.to(tl.pointer_type(tl.int8)) + row * stride))

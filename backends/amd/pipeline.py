@@ -60,7 +60,7 @@ def _is_scalar(module: Module) -> bool:
 
 
 def _build(module: Module, options: AmdOptions, plan: Plan) -> Module:
-    use_warps(module, warps=1 if _is_scalar(module) else options.num_warps)
+    use_warps(module, warps=1 if _is_scalar(module) and not options.plain_launch else options.num_warps)
     passes.choose_instructions(module, matrix_instr_nonkdim=options.matrix_instr_nonkdim, kpack=options.kpack)
     select_dots(module, stage_operands=plan.stages > 0)
     if plan.stages:
