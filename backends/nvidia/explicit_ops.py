@@ -70,7 +70,7 @@ class ClusterProxyFence(nvg.ProxyFence, name="nvg.cluster_proxy_fence"):
     """It also covers what the thread has written to the other blocks."""
 
 
-class FirstMeeting(ttg.ClusterBarrier, name="nvg.first_meeting"):
+class Rendezvous(ttg.ClusterBarrier, name="nvg.rendezvous"):
     """It publishes only mbarriers that have been set up, and so need not wait for global memory."""
 
 

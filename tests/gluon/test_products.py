@@ -1,5 +1,7 @@
 """Each vendor's matrix instructions take their operands as the kernel holds them."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from tests.gluon.test_language import offsets
 from tritium.experimental import gluon
 from tritium.experimental.gluon import language as gl
+from tritium.experimental.gluon.nvidia.hopper import TensorDescriptor
 
 MFMA, WMMA = gl.amd.AMDMFMALayout, gl.amd.AMDWMMALayout
 AMPERE = gl.NVMMADistributedLayout([2, 0], [2, 2], [16, 8])
@@ -175,3 +178,36 @@ def test_a_product_ends_before_its_role_refills_the_same_tile(simulate, waits_fi
     kernel = through_one_buffer[(1,)](a, b, c, waits_first)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.reshape(3, 64, 64).sum(0).T)
     assert ("asynchronous = true" in kernel.asm["ttgir"]) == waits_first
+
+
+@gluon.jit
+def through_two_buffers(a, b, c):
+    hopper: gl.constexpr = gl.nvidia.hopper
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [gl.num_warps(), 1], [16, 256, 16])
+    left = gl.allocate_shared_memory(gl.float16, [2] + a.block_shape, a.layout)
+    right = gl.allocate_shared_memory(gl.float16, [2] + b.block_shape, b.layout)
+    full, total = hopper.mbarrier.allocate_mbarrier(), gl.zeros([a.block_shape[0], 256], gl.float32, layout)
+    hopper.mbarrier.init(full, count=1)
+    for step in range(a.shape[1] // 16):
+        x, y = left.index(step % 2), right.index(step % 2)
+        hopper.mbarrier.expect(full, a.nbytes_per_cta + b.nbytes_per_cta)
+        hopper.tma.async_load(a, [0, 16 * step], full, x)
+        hopper.tma.async_load(b, [16 * step, 0], full, y)
+        hopper.mbarrier.wait(full, step % 2)
+        total = hopper.warpgroup_mma(x, y, hopper.warpgroup_mma_wait(0, deps=[total]), is_async=True)
+    gl.store(c + offsets(a.block_shape[0], 256, layout), hopper.warpgroup_mma_wait(0, deps=[total]))
+
+
+@pytest.mark.parametrize("rows", [128, full(64)])
+def test_warps_meet_before_a_product_and_share_the_next_tiles_boxes(simulate, rows):
+    simulate("cuda:90")
+    a, b, c = operands(rows, 256, 64)
+    described = [
+        TensorDescriptor.from_tensor(x, block, gl.NVMMASharedLayout.get_default_for(block, gl.float16))
+        for x, block in ((a, [rows, 16]), (b, [16, 256]))
+    ]
+    kernel = through_two_buffers[(1,)](*described, c, num_warps=rows // 16)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
+    loop = kernel.asm["ttgir"].partition("scf.for")[2].partition("scf.yield")[0]
+    assert re.findall(r"gpu\.barrier|held_wgmma\w*", loop) == ["held_wgmma_wait", "gpu.barrier", "held_wgmma"]
+    assert kernel.asm["ptx"].count("cp.async.bulk.tensor") == 2

@@ -37,9 +37,10 @@ def join_blocks(module: Module) -> None:
     start = _first_after_setup(next(iter(kernel.body)))
     for op in dict.fromkeys(map(_first_after_setup, setups)):
         if not isinstance(op, ttg.Specialize):
-            _insert(Builder.before(op), nvg.ProxyFence, ops.FirstMeeting if op is start else ttg.ClusterBarrier)
+            _insert(Builder.before(op), nvg.ProxyFence, ops.Rendezvous if op is start else ttg.ClusterBarrier)
     own = [kernel.body, *(role.body for role in kernel.body.find(ttg.Role))][-1]
-    _insert(Builder.before(own.terminator), ttg.ClusterBarrier)
+    only_loads = not products and all(isinstance(op, ops.BulkLoad) for op in reaching) and own is kernel.body
+    _insert(Builder.before(own.terminator), ops.Rendezvous if only_loads else ttg.ClusterBarrier)
 
 
 def _first_after_setup(op: Op) -> Op:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tritium.backends.nvidia.chips import Chip
 from tritium.backends.nvidia.explicit.clusters import join_blocks, meet_by_roles
+from tritium.backends.nvidia.explicit.early_barriers import meet_before_products
 from tritium.backends.nvidia.explicit.fences import fence_uses
 from tritium.backends.nvidia.explicit.passes import finish_copies, finish_stores, guard_buffers, map_descriptors
 from tritium.backends.nvidia.explicit.refills import finish_before_refills
@@ -25,6 +26,7 @@ def to_layout_ir(module: Module, chip: Chip, options: NvidiaOptions) -> Module:
     explicit.form_roles(module)
     explicit.lay_out(module, options.speculate)
     finish_before_refills(module)
+    meet_before_products(module)
     finish_stores(module)
     finish_copies(module)
     join_blocks(module)

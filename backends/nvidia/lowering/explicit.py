@@ -168,17 +168,33 @@ def _boxes(op: ops.BulkCopy, thread: CopyingThread) -> Iterator[tuple[Value, lis
             place = placement.offset(layout.indices[first] * shape[1] + column) * itemsize & -128
             yield start + place, [corner[0] + column, *rows[first : first + 4]]
         return
-    bits = [bit for dim, size in enumerate(op.box) for bit in dim_bits(shape, dim)[log2(size) :]]
-    for origin in span(bit for bit in bits if not bit & union(placement.blocks)):
+    if shared := _bits_of_warps(op, thread):
+        warp = thread.uniform(thread.warp)
+        start += thread.linear(warp, [placement.offset(bit) * itemsize for bit in shared])
+        for dim in range(len(shape)):
+            corner[dim] += thread.linear(warp, [coordinates(shape, bit)[-1 - dim] for bit in shared])
+    for origin in span(_bits_of_boxes(op)[len(shared) :]):
         steps = [*coordinates(shape, origin)[::-1], *[0] * len(corner)]
         yield start + placement.offset(origin) * itemsize, [x + step for x, step in zip(corner, steps, strict=False)]
 
 
+def _bits_of_boxes(op: ops.BulkCopy) -> list[int]:
+    """The bits of an index that tell one block's boxes apart."""
+    placement = ttg.buffer_type(op.buffer).placement
+    bits = (bit for dim, size in enumerate(op.box) for bit in dim_bits(placement.shape, dim)[log2(size) :])
+    return [bit for bit in bits if not bit & union(placement.blocks)]
+
+
+def _bits_of_warps(op: ops.BulkCopy, thread: CopyingThread) -> list[int]:
+    """Those that go to the warps, since one would start the boxes in turn. A store's group belongs to one thread."""
+    return _bits_of_boxes(op)[: log2(thread.group.warps)] if isinstance(op, ops.BulkLoad) and not op.rows else []
+
+
 @contextlib.contextmanager
 def _as_issuer(op: ops.BulkCopy, thread: CopyingThread, condition: Value | None) -> Iterator[None]:
-    """The leader issues a block. Rows are issued by one lane of each warp that has some of its own."""
-    owners = op.rows.type.layout.copies >> log2(thread.lanes) if op.rows else -1
-    with thread.when(condition), thread.when((thread.uniform(thread.warp) & owners).eq(0)), thread.when(elect(thread)):
+    """One lane of each warp that has boxes or rows of its own. If only one warp has any, that is the leader."""
+    idle = op.rows.type.layout.copies >> log2(thread.lanes) if op.rows else -1 << len(_bits_of_warps(op, thread))
+    with thread.when(condition), thread.when((thread.uniform(thread.warp) & idle).eq(0)), thread.when(elect(thread)):
         yield
 
 
@@ -271,8 +287,8 @@ def cluster_barrier(op: ttg.ClusterBarrier, thread: CopyingThread) -> None:
     thread.ptx("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;")
 
 
-@patterns.lower(ops.FirstMeeting)
-def first_meeting(op: ops.FirstMeeting, thread: CopyingThread) -> None:
+@patterns.lower(ops.Rendezvous)
+def rendezvous(op: ops.Rendezvous, thread: CopyingThread) -> None:
     thread.ptx(f"fence.mbarrier_init.release.cluster;\n{CLUSTER_RENDEZVOUS}")
     thread.barrier()
 

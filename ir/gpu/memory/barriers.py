@@ -179,8 +179,9 @@ def _bytes_of(buffer: Value, allocation: ttg.LocalAlloc) -> range:
 def _conflict(earlier: _Access, later: _Access) -> bool:
     if isinstance(earlier.op, ttg.Signal) or isinstance(later.op, ttg.Finish):
         return False
-    if isinstance(later.op, ttg.Signal):
-        return True
+    if isinstance(later.op, ttg.Signal):  # Of a product that has only been started, a barrier would tell nothing.
+        op = earlier.op
+        return not (isinstance(op, ttg.Start) and op.is_started and isinstance(op, ttg.MatrixProduct))
     if earlier.shared is None or later.shared is None:
         return earlier.shared is later.shared and _global_conflict(earlier, later)
     overlap = earlier.shared.start < later.shared.stop and later.shared.start < earlier.shared.stop
