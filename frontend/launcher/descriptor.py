@@ -7,12 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from tritium.errors import OptionError
-from tritium.launcher.arguments import describe, element_bytes
+from tritium.launcher.arguments import describe, element_bytes, element_name, is_torch_tensor
 
 
 def strides_of(tensor: Any) -> Any:
     """In elements, of torch's tensors and of NumPy's arrays."""
     return tensor.stride() if hasattr(tensor, "stride") else [step // tensor.itemsize for step in tensor.strides]
+
+
+def _start_of(tensor: Any) -> tuple[int, str]:
+    """Its address and element. Programs make descriptors for each launch, so a plain tensor is asked no more."""
+    if type(tensor).__name__ == "Tensor" and is_torch_tensor(tensor):
+        return tensor.data_ptr(), element_name(tensor.dtype)
+    if (buffer := describe(tensor)) is None:
+        raise TypeError(f"a descriptor's base must be a tensor, not a {type(tensor).__name__}")
+    return buffer.address, buffer.element
 
 
 @dataclass
@@ -69,18 +78,16 @@ class TensorDescriptor:
             raise OptionError(f"a descriptor's padding is 'zero' or 'nan', not {self.padding!r}")
         if type(self.base).__name__ in ("FakeTensor", "FunctionalTensor"):  # torch.compile is tracing: no address yet.
             return
-        buffer = describe(self.base)
-        if buffer is None:
-            raise TypeError(f"a descriptor's base must be a tensor, not a {type(self.base).__name__}")
-        if buffer.address % 16:
+        address, element = _start_of(self.base)
+        if address % 16:
             raise OptionError("a descriptor's base is not 16-byte aligned")
-        if any(stride * element_bytes(buffer.element) % 16 for stride in self.strides[:-1]):
+        if any(stride * element_bytes(element) % 16 for stride in self.strides[:-1]):
             raise OptionError(f"a descriptor's strides must be 16-byte aligned, but are {list(self.strides)} elements")
         if self.strides[-1] != 1:
             raise OptionError(f"a descriptor's last dimension must be contiguous, but has stride {self.strides[-1]}")
         if not all(0 <= size < 2**63 for size in self.shape) or not all(size > 0 for size in self.block_shape):
             raise OptionError(f"a descriptor cannot have shape {list(self.shape)} and blocks {list(self.block_shape)}")
-        if self.padding == "nan" and buffer.element[0] in "iu":
+        if self.padding == "nan" and element[0] in "iu":
             raise OptionError("padding with 'nan' needs a floating-point tensor")
-        if self.round_f32_to_tf32 and buffer.element != "fp32":
-            raise OptionError(f"round_f32_to_tf32 needs a float32 tensor, but the elements are {buffer.element}")
+        if self.round_f32_to_tf32 and element != "fp32":
+            raise OptionError(f"round_f32_to_tf32 needs a float32 tensor, but the elements are {element}")
