@@ -21,6 +21,7 @@ from tritium.ir.core import Module, Op, Region, Value
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.dots import (
     READ_AGAIN_SHARE,
+    Invariants,
     Operand,
     chained_dots,
     choose_instruction,
@@ -28,7 +29,6 @@ from tritium.ir.gpu.assignment.dots import (
     holders,
     is_invariant,
     warp_steps,
-    would_spill,
 )
 from tritium.ir.gpu.memory.allocate import lives_of
 from tritium.ir.gpu.memory.estimate import Need, Timeline, peak_bytes
@@ -192,7 +192,8 @@ class _Dots(Pressure):
         """Of an operand, how many threads hold each element: none if it is read where it is needed."""
         self._readers: dict[Value, list[Op]] = {}
         self._read_early: set[Value] = set()
-        self._is_roomy = has_room_for_operands(estimator.module)
+        self._is_roomy, self._invariants = has_room_for_operands(estimator.module), Invariants(estimator.module)
+        self._has_producer = bool(estimator.produced)
         self._may_read_again = has_room_for_operands(estimator.module, READ_AGAIN_SHARE)
         body, totals, computes_operand, rows = estimator.kernel.body, [], False, []
         for dot in body.find(tt.Dot):
@@ -245,12 +246,13 @@ class _Dots(Pressure):
         steps = warp_steps(dot, row, self._warps, is_chained) if row else ()
         for side, value in enumerate((dot.a, dot.b), 1):
             operand, is_kept = Operand(value), is_invariant(value, dot)
-            if self._may_read_again and would_spill(value, holders(steps, side), self._warps * self._info.lanes):
-                is_kept = is_kept and not operand.is_loaded
+            is_large = self._invariants.would_spill(value, dot, holders(steps, side), self._warps * self._info.lanes)
+            is_read_again = self._may_read_again and is_large and operand.is_loaded
+            is_kept, is_read_in_pieces = is_kept and not is_read_again, is_read_again and not self._has_producer
             if not row and self._is_roomy:
                 self._stage(operand, True, dot)
             elif operand.is_loaded:
                 self._stage(operand, True, dot)
                 self._read_early.update([operand.source] * (is_kept or not is_invariant(value, dot)))
-            if row and (is_kept or side == 1 or not operand.is_loaded):
+            if row and not is_read_in_pieces and (is_kept or side == 1 or not operand.is_loaded):
                 self._copies[value] = holders(steps, side)

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from tritium.backends.nvidia import nvg, tcgen05
 from tritium.backends.nvidia.chips import TENSOR_MEMORY, Chip, chip_of
-from tritium.ir.core import Fact, Module, register_pass
+from tritium.ir.core import Fact, Module, Value, register_pass
 from tritium.ir.gpu import ttg
+from tritium.ir.gpu.assignment.dots import MOST_KEPT_BYTES
 from tritium.ir.gpu.memory.allocate import lives_of, total_bytes
 from tritium.ir.gpu.memory.registers import Pressure
 from tritium.ir.tile.access.assumptions import Assumptions
@@ -65,6 +66,16 @@ def tensor_registers(module: Module) -> int:
     return paired if keeps_pair else _after_handover(warps, 1, producer) - OVERHEAD
 
 
+class _Scheduled(Pressure):
+    """ptxas reads a deep operand of `mma.sync` from its buffer piece by piece, between the instructions. It cannot
+    if the buffer is handed back to a producer first."""
+
+    def _registers(self, value: Value, depth: int) -> int:
+        whole = super()._registers(value, depth)
+        is_read_at_once = all(isinstance(user, ttg.Mma) and user.parent is value.region for user in value.users)
+        return min(whole, MOST_KEPT_BYTES // 4) if isinstance(value.op, ttg.LocalLoad) and is_read_at_once else whole
+
+
 @dataclass(frozen=True)
 class Demand(Fact, key="nvg.demand"):
     """On the module: the registers that a consumer's tensors take."""
@@ -78,7 +89,8 @@ class Demand(Fact, key="nvg.demand"):
 
     @staticmethod
     def count(module: Module) -> Demand:
-        pressure, products = Pressure(), list(module.body.find(ttg.MatrixProduct))
+        pressure = Pressure() if any(module.body.find(nvg.Release)) else _Scheduled()
+        products = list(module.body.find(ttg.MatrixProduct))
         at_products = pressure.peak_at_products(module.body) if products else 0
         is_issued = any(module.body.find(tcgen05.Product))
         products = [op for op in products if isinstance(op, nvg.Wgmma)]

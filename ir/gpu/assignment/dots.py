@@ -37,8 +37,8 @@ from tritium.ir.gpu.layouts import SharedLayout
 from tritium.ir.gpu.ttg import Mma
 from tritium.ir.tile import arith, scf, tt
 
-_MOST_KEPT_BYTES = 256
-"""Of one operand in one thread: a quarter of its registers."""
+MOST_KEPT_BYTES = 256
+"""Of a loop's operands in one thread: a quarter of its registers."""
 READ_AGAIN_SHARE = 3 / 4
 """If the operands take more of shared memory than this, one that never changes must give up its buffer."""
 
@@ -141,9 +141,20 @@ def holders(steps: Sequence[tuple[int, int, int]], side: int) -> int:
     return 1 << sum(not (step[0] or step[side]) for step in steps)
 
 
-def would_spill(operand: Value, copies: int, threads: int) -> bool:
-    """If it were held in registers throughout a loop."""
-    return operand.type.nbytes * copies > _MOST_KEPT_BYTES * threads
+class Invariants:
+    """The operands that each loop's dots share among all its iterations."""
+
+    def __init__(self, module: Module) -> None:
+        self._sources = defaultdict[Op | None, set[Value]](set)
+        for dot in module.body.find(tt.Dot):
+            sources = (Operand(value).source for value in (dot.a, dot.b) if is_invariant(value, dot))
+            self._sources[scf.loop_around(dot)].update(sources)
+
+    def would_spill(self, operand: Value, dot: Op, copies: int, threads: int) -> bool:
+        """If it were held in registers throughout the loop, as would any others of its size."""
+        size = operand.type.nbytes
+        alike = sum(source.type.nbytes == size for source in self._sources[scf.loop_around(dot)])
+        return size * copies * (alike if is_invariant(operand, dot) else 1) > MOST_KEPT_BYTES * threads
 
 
 def in_registers(value: Value, dot: Op, may_keep: bool = True) -> Value:
@@ -204,7 +215,7 @@ def select_dots(module: Module, stage_operands: bool = True) -> None:
     """
     chip, is_roomy = ttg.KernelInfo.of(module).chip, stage_operands and has_room_for_operands(module)
     chained, dots = chained_dots(module), list(module.body.find(tt.Dot))
-    may_read_again = has_room_for_operands(module, READ_AGAIN_SHARE)
+    may_read_again, invariants = has_room_for_operands(module, READ_AGAIN_SHARE), Invariants(module)
     for dot in dots:
         preferred, b = PreferredInstruction.find(dot), Builder.before(dot)
         table = [row for row in chip.instructions() if not preferred or row.name == preferred.name]
@@ -222,8 +233,8 @@ def select_dots(module: Module, stage_operands: bool = True) -> None:
             # What is there all along is read last, behind the wait for the other operand.
             sides = sorted(enumerate((dot.a, dot.b), 1), key=lambda pair: is_invariant(pair[1], dot))
             for side, value in sides if stage_operands else ():
-                may_keep = not (may_read_again and would_spill(value, holders(steps, side), lanes * warps))
-                operands[side - 1] = in_registers(value, dot, may_keep)
+                is_large = invariants.would_spill(value, dot, holders(steps, side), lanes * warps)
+                operands[side - 1] = in_registers(value, dot, may_keep=not (may_read_again and is_large))
             total = _multiply(dot, operands, types, row or FMA, steps)
         assert total.op is not None
         Remark.add(total.op, row.name if row else "multiply-adds: no matrix instruction suits these types and sizes")
