@@ -23,7 +23,8 @@ class NvidiaOptions(Options):
     persistent: bool = True  # let one block run several programs where that hides their first loads
     overlap: bool = True  # run the arithmetic between chained products beside the tensor cores
     guess_alignment: Literal[0, 1, 2] = 2  # take a product's rows for whole vectors: never, in loads, in stores too
-    add_warps: bool = True  # double `num_warps`, up to 8, if the tiles would spill or the block would run alone
+    add_warps: bool = True  # raise `num_warps`, up to 8, if the tiles would spill or the warps would mostly wait
+    add_stages: bool = True  # take `num_stages=1` for 2, if the block would run alone and wait for each tile
     pack_programs: bool = True  # give a program with tiny tiles one warp, and several such programs one block
     split_sums: bool = False  # share a product's loop among idle multiprocessors, which reorders its sums
     tile_pieces: int = 0  # cut a product's tile into so many, for as many blocks; 0 is as many as fill the device
@@ -34,6 +35,10 @@ class NvidiaOptions(Options):
     @property
     def may_persist(self) -> bool:
         return self.persistent and not (self.launch_cooperative_grid or self.launch_pdl)
+
+    @property
+    def may_add_warps(self) -> bool:
+        return self.add_warps and self.maxnreg is None and not self.launch_cooperative_grid
 
     @property
     def may_narrow(self) -> bool:

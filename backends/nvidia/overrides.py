@@ -25,11 +25,13 @@ def _entry(code: bytes, stage: str) -> tuple[int, int | None]:
 
 
 def options_for_layouts(compilation: Compilation[NvidiaOptions]) -> NvidiaOptions:
-    """Code that was not itself narrowed or packed counts on `num_warps` warps, and a block, for each program."""
+    """Code whose own warps were not changed counts on `num_warps` warps, and a block, for each program."""
     options, path = compilation.options, Path(compilation.options.ir_override or "")
     if (stage := path.suffix.lower()[1:]) not in ("llir", "ptx", "cubin"):
         return options
     parameters, threads = _entry(path.read_bytes(), stage)
     is_packed = parameters > len(compilation.argument_types) + _SCRATCH_POINTERS
-    is_narrowed = threads is not None and threads < options.num_warps * options.warp_size
-    return options if is_packed or is_narrowed else dataclasses.replace(options, pack_programs=False)
+    asked = options.num_warps * options.warp_size
+    if is_packed or (threads or asked) < asked:
+        return options
+    return dataclasses.replace(options, pack_programs=False, add_warps=options.add_warps and (threads or asked) > asked)

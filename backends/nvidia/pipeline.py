@@ -45,12 +45,14 @@ from tritium.ir.gpu.scheduling.cache_hints import prefetch_to_cache
 from tritium.ir.gpu.scheduling.clusters import split_programs
 from tritium.ir.gpu.scheduling.cut_tiles import cut_tiles, note_cuts, settle_fusions
 from tritium.ir.gpu.scheduling.early_loads import hoist_loads
+from tritium.ir.gpu.scheduling.late_reductions import defer_reductions
 from tritium.ir.gpu.scheduling.light_loops import unroll_light_loops
+from tritium.ir.gpu.scheduling.load_batches import batch_loads
 from tritium.ir.gpu.scheduling.partial_copies import widen_partial_copies
 from tritium.ir.gpu.scheduling.prefetch import prefetch_loads
 from tritium.ir.gpu.scheduling.small_programs import Fit, fit_warps, pack_programs
 from tritium.ir.gpu.scheduling.split_sums import note_long_sum, split_sums
-from tritium.ir.tile import rewrites, tt
+from tritium.ir.tile import rewrites, scf, tt
 
 
 def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
@@ -58,10 +60,28 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
         return explicit.to_layout_ir(source, chip, options)
     if options.tile_pieces > 1:  # With less in each stage, more stages must be in flight.
         options = dataclasses.replace(options, num_stages=2 * options.num_stages)
-    fit = Fit(options.num_warps)
-    if options.may_narrow and not any(map(_counts_on_threads, source.body.walk())):
-        fit = fit_warps(source, options.num_warps, chip)
-        options = dataclasses.replace(options, num_warps=fit.warps)
+    fit = _fit(source, chip, options)
+    options = dataclasses.replace(options, num_warps=fit.warps)
+    may_deepen = options.num_stages == 1 and options.add_stages and any(map(scf.loop_around, source.body.find(tt.Dot)))
+    planner = _planner(source.clone() if may_deepen else source, chip, options)
+    if may_deepen and planner.runs_alone():
+        deeper = _planner(source, chip, dataclasses.replace(options, num_stages=2))
+        planner = deeper if deeper.choose()[0].stages > 1 else planner
+    built = planner.run()
+    if fit.shares_block:
+        pack_programs(built)
+    return built
+
+
+def _fit(source: Module, chip: Chip, options: NvidiaOptions) -> Fit:
+    fit = fit_warps(source, options.num_warps, chip)
+    is_allowed = (
+        options.may_add_warps and options.num_ctas == 1 if fit.warps > options.num_warps else options.may_narrow
+    )
+    return fit if is_allowed and not any(map(_counts_on_threads, source.body.walk())) else Fit(options.num_warps)
+
+
+def _planner(source: Module, chip: Chip, options: NvidiaOptions) -> NvidiaPlanner:
     has_tiles = any(isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess) for op in source.body.walk())
     may_add_roles = options.maxnreg is None and not any(map(counts_on_block, source.body.walk()))
     tries_tma = has_tiles and chip.has("tma") and options.use_tma and may_add_roles
@@ -73,10 +93,7 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
         return _build(annotated, chip, options, plan)
 
     planner = NvidiaPlanner(module, options, build, tries_tma)
-    built = planner.run()
-    if fit.shares_block:
-        pack_programs(built)
-    return built
+    return planner
 
 
 def _counts_on_threads(op: Op) -> bool:
@@ -100,6 +117,7 @@ def _analyse(module: Module, chip: Chip, options: NvidiaOptions, with_tma: bool)
         module, target=chip.target, warps=options.num_warps, keep_descriptors=with_tma, speculate=options.speculate
     )
     join_neighbours(module)
+    defer_reductions(module)
     unroll_light_loops(module)
     mark_single_effects(module, vocabulary=VOCABULARY)
     if options.enable_fp_fusion:
@@ -150,6 +168,7 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
     assign_layouts(module)
 
     hoist_loads(module)
+    batch_loads(module)
     if chip.has("large_cache"):
         prefetch_to_cache(module)
     if options.overlap:

@@ -51,6 +51,7 @@ class Recipe:
         elif family == "rows":
             row_sweeps(writer, root / "rows")
             warps = root.weighted("warps", {4: 4, 2: 2, 8: 2})
+            warps = 1 if root.chance("lone warp", 0.1) else warps
         elif family == "aliases":
             aliased_views(writer, root / "aliases")
             warps = root.weighted("warps", {4: 6, 8: 3, 2: 1})

@@ -12,6 +12,12 @@ from tritium.tools.fuzz.expressions import expression
 from tritium.tools.fuzz.kernel import EXACT, UNBOUNDED, Goal, Variable, Writer
 from tritium.tools.fuzz.statements import range_hints, store
 
+_TOTALS = {
+    "sum": ["{total} + tl.sum({tile}, {along})"],
+    "max": ["tl.maximum(tl.max({tile}, {along}), {total})", "tl.max(tl.maximum({tile}, {total}), {along})"],
+}
+"""The ways in which a loop may gather its reductions and still leave them to the end."""
+
 
 class Rows:
     """Each program works on its own rows of several matrices."""
@@ -87,6 +93,9 @@ def _sweep(writer: Writer, node: Node, rows: Rows, sources: list[tuple[str, Goal
         value = expression(writer, node / "value", goal, 2)
         if kind == "lanes":
             writer.line(f"{total} += {value}")
+        elif kind in _TOTALS and node.chance("plain total", 0.5):
+            form = node.pick("form", _TOTALS[kind][: 1 if rows.height else None])
+            writer.line(f"{total} = {form.format(total=total, tile=value, along=along)}")
         elif kind != "none":
             writer.line(f"{total} = tl.{kind}({value}, {along}).to({type_name(dtype)}) - {total}")
         if target:

@@ -1,4 +1,4 @@
-"""Prefetching into L2."""
+"""Hints, which change no result: prefetches into L2, and fences for ptxas's scheduler."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ from tritium.ir.tile import tt
 patterns = Patterns()
 
 _LINE_BYTES = 128
+
+
+@patterns.lower(ttg.ScheduleFence)
+def schedule_fence(op: ttg.ScheduleFence, thread: PtxThread) -> None:
+    """ptxas keeps a profiler's event in its place among all instructions. With an empty mask, none is triggered."""
+    thread.ptx("pmevent.mask 0;")
 
 
 @patterns.lower(ttg.PrefetchCache)

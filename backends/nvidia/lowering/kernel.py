@@ -14,6 +14,7 @@ from tritium.ir.core.facts import Output
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.scheduling.cut_tiles import Cuttable
 from tritium.ir.gpu.scheduling.early_loads import streams_large_tiles
+from tritium.ir.gpu.scheduling.load_batches import loads_many_tiles
 from tritium.ir.gpu.scheduling.small_programs import Packed
 from tritium.ir.tile import tt
 
@@ -60,7 +61,8 @@ def lower_to_llvm(
         flush_subnormals=flush_subnormals,
     )
     thread.arrays = (nvg.Arrays.find(module) or nvg.Arrays()).maps
-    thread.is_sole_block = info.shared_bytes > chip.shared_for_each(2) or streams_large_tiles(module)
+    keeps_memory_busy = streams_large_tiles(module) or loads_many_tiles(module)
+    thread.is_sole_block = info.shared_bytes > chip.shared_for_each(2) or keeps_memory_busy
     if wait_at_entry:
         thread.ptx(early_start.WAIT)
     if packing:

@@ -14,7 +14,7 @@ from tritium.backends.nvidia.nvg import GROUP_WARPS
 from tritium.backends.nvidia.options import NvidiaOptions
 from tritium.backends.nvidia.passes.estimate import Estimator, Plan, Usage, measure
 from tritium.backends.nvidia.passes.persistent import may_see_hardware
-from tritium.backends.nvidia.passes.registers import COPYING_OVERHEAD, OVERHEAD, blocks_in_shared
+from tritium.backends.nvidia.passes.registers import COPYING_OVERHEAD, LANE_REGISTERS, OVERHEAD, blocks_in_shared
 from tritium.ir.core import Module
 from tritium.ir.gpu.accesses.ordering import synchronises
 from tritium.ir.gpu.planner import Planner
@@ -37,8 +37,7 @@ class NvidiaPlanner(Planner[Plan]):
         self._chip = chip_of(module)
         self._capacity = self._chip.shared_bytes
         self.has_tma = bool(self._estimator.produced or self._estimator.stores or self._estimator.issued)
-        is_free = options.add_warps and options.maxnreg is None and not options.launch_cooperative_grid
-        self._may_add_warps = is_free and not _could_tell_warps(module)
+        self._may_add_warps = options.may_add_warps and not _could_tell_warps(module)
         looks_ahead = not self._estimator.chained.isdisjoint(self._estimator.issued)
         self._values_stages = self._estimator.is_persistent and (looks_ahead or self._capacity < _ROOMY_BYTES)
         """Whether a stage is worth more than persistence: there are few, or the issuer holds one more than others."""
@@ -69,6 +68,14 @@ class NvidiaPlanner(Planner[Plan]):
         facts += [f"about {usage.registers.anywhere} registers for tensors"]
         return plan, "; ".join([", ".join(facts), *reasons])
 
+    def runs_alone(self) -> bool:
+        """Whether a block of warpgroups would have no neighbour to work while it waits for its tiles."""
+        plan, _ = self.choose()
+        usage = self.usage(plan)
+        registers = min(MOST_REGISTERS, usage.registers.anywhere + COPYING_OVERHEAD) * plan.warps // GROUP_WARPS
+        is_alone = 2 * registers > LANE_REGISTERS or usage.resident_blocks(self._chip, plan.warps) == 1
+        return is_alone and usage.registers.widest > 0
+
     def _units(self, plan: Plan) -> list[str]:
         estimator = self._estimator
         uses = {"the copy engine": estimator.produced or estimator.stores, "tensor memory": estimator.issued}
@@ -95,11 +102,9 @@ class NvidiaPlanner(Planner[Plan]):
         spills = _spills(self.usage(self._deepest(warps, self.has_tma)[0]))
         if warps < GROUP_WARPS and usage.registers.at_products:  # Both operands pass through their registers.
             spills |= usage.registers.anywhere + COPYING_OVERHEAD > MOST_REGISTERS
-        is_alone = (
-            usage.has_rows_for_two
-            and usage.registers.computes_operand
-            and usage.resident_blocks(self._chip, warps) == 1
-        )
+        # Two warpgroups can take turns in one block, with the copy engine, for which two blocks would have no room.
+        is_crowded = usage.resident_blocks(self._chip, warps) == 1 or self.has_tma and not plan.uses_tma
+        is_alone = usage.has_rows_for_two and usage.registers.computes_operand and is_crowded
         if self._may_add_warps and warps < MOST_WARPS and (spills or is_alone):
             doubled, its_reasons = self._with_enough_warps(2 * warps)
             if self.usage(doubled).shared <= self._capacity:

@@ -45,7 +45,8 @@ def test_warps_are_added_until_the_tiles_fit(size, options, threads):
         (128, {"fold_grid": True}, 32, 10),
         (2048, {}, 256, 10),
         (2048, {"num_warps": 32}, 256, 10),
-        (8192, {"num_warps": 32}, 1024, 10),
+        (8192, {"num_warps": 32}, 512, 10),
+        (16384, {"num_warps": 32}, 1024, 10),
     ],
 )
 def test_programs_with_tiny_tiles_share_blocks(size, options, threads, blocks):
@@ -241,3 +242,75 @@ def test_a_load_is_not_prefetched_past_a_wait(stages, tries):
     out, data, flags = (np.zeros(size, np.int32) for size in (128, 512, 4))
     hands_over_rows[(2,)](out, data, flags, 4, stages, tries)
     assert (out == 5 * np.arange(128)).all()
+
+
+@tritium.jit
+def streamed(out, x, length, BLOCK: tl.constexpr):
+    peak, total = -5.0, 3.0
+    for first in range(0, length, BLOCK):
+        column = first + tl.arange(0, BLOCK)
+        row = tl.load(x + column, column < length, other=-1.0)
+        peak = tl.max(tl.maximum(row, peak))
+        total += tl.sum(row)
+    tl.store(out, peak)
+    tl.store(out + 1, total)
+
+
+@pytest.mark.parametrize("length", [0, 1008, 5008])
+def test_a_loop_leaves_its_reductions_to_the_end(length):
+    x, out = -(np.arange(5008, dtype="f") % 7 + 2), np.zeros(2, "f")
+    ir = streamed[(1,)](out, x, length, 512).asm["ttgir"]
+    assert ir.rindex("scf.yield") < ir.index("tt.reduce")
+    assert out.tolist() == [-1 if length else -5, 3 + x[:length].sum() - -length % 512]
+
+
+@pytest.mark.parametrize("block, options, threads", [(2048, {}, 128), (2048, {"add_warps": False}, 32), (512, {}, 32)])
+def test_a_warp_that_would_stream_alone_gets_company(block, options, threads):
+    x, out = np.ones(4096, "f"), np.zeros(2, "f")
+    assert streamed[(1,)](out, x, 4096, block, num_warps=1, **options).launch.threads == threads
+    assert out.tolist() == [1, 4099]
+
+
+@tritium.jit
+def highest(out, x):
+    tl.extra.cuda.gdc_wait()
+    tl.atomic_max(out, tl.max(tl.load(x + 64 * tl.program_id(0) + tl.arange(0, 64))))
+
+
+def test_programs_that_order_their_accesses_but_never_wait_share_blocks():
+    x, out = np.arange(640, dtype=np.int32) % 333, np.zeros(1, np.int32)
+    assert np.prod(highest[(10,)](out, x).launch.blocks((10, 1, 1))) == 3 and out[0] == 332
+
+
+@tritium.jit
+def chained(out, q, k, length, ROWS: tl.constexpr):
+    rows, inner = tl.arange(0, ROWS)[:, None], tl.arange(0, 128)
+    queries, total = tl.load(q + rows * 128 + inner), tl.zeros((ROWS, 128), tl.float32)
+    for first in range(0, length, 128):
+        keys = tl.load(k + (first + inner[:, None]) * 128 + inner)
+        total = tl.dot(tl.dot(queries, keys.T).to(tl.float16), keys, total)
+    tl.store(out + rows * 128 + inner, total)
+
+
+@pytest.mark.parametrize("rows, options, stages", [(128, {}, 2), (128, {"add_stages": False}, 1), (64, {}, 1)])
+def test_a_block_that_would_wait_alone_gets_a_second_stage(rows, options, stages):
+    q, k = (np.random.default_rng(0).integers(-1, 2, (n, 128)).astype(np.float16) for n in (rows, 256))
+    out = np.zeros((rows, 128), "f")
+    kernel = chained[(1,)](out, q, k, 256, rows, num_warps=rows // 16, num_stages=1, **options)
+    assert f"at most {stages} stages" in kernel.asm["ttgir"]
+    assert (out == q.astype("f") @ k.T @ k).all()
+
+
+@tritium.jit
+def deep(out, q, k, length):
+    rows, keys, inner = tl.arange(0, 16)[:, None], tl.arange(0, 32)[:, None], tl.arange(0, 512)
+    queries, total = tl.load(q + rows * 512 + inner), tl.zeros((16, 512), tl.float32)
+    for first in range(0, length, 32):
+        tile = tl.load(k + (first + keys) * 512 + inner)
+        total = tl.dot(tl.dot(queries, tile.T).to(tl.float16), tile, total)
+    tl.store(out + rows * 512 + inner, total)
+
+
+def test_an_operand_that_is_read_in_pieces_needs_no_more_warps():
+    q, k, out = np.eye(16, 512, dtype=np.float16), np.eye(64, 512, dtype=np.float16), np.ones((16, 512), "f")
+    assert deep[(1,)](out, q, k, 64, num_stages=1).launch.threads == 128 and (out == q).all()

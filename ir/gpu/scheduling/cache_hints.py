@@ -31,7 +31,7 @@ _MOST_HINTS = 16
 _PROGRAM_BYTES, _MOST_ITERATIONS = 4096, 4
 """A loop that reads less than this at a time is too quick to hide an access behind one iteration."""
 _BRIEF_BYTES = 512
-_MANY_ARRAYS, _MANY_TRIPS = 4, 8
+_MANY_ARRAYS, _MANY_TRIPS, _LONG_LOOP = 4, 8, 64
 _STALLS = (tt.Fold, ttg.ConvertLayout)
 """The ops that may wait at a barrier."""
 
@@ -53,14 +53,17 @@ def prefetch_to_cache(module: Module, bytes_ahead: int = 6 << 20) -> None:
 
 
 def _waits_for_loads(loop: scf.For) -> bool:
-    """Where neither a barrier nor a store is in the way, the loads themselves start early, unless they are many."""
+    """Where neither a barrier nor a store is in the way, the loads themselves start early. That is not enough if
+    they are many, or if the loop is long."""
     if any(isinstance(op, (*_STALLS, tt.Store)) for op in loop.body.walk()):
         return most_trips(loop) > 2
+    if most_trips(loop) >= _LONG_LOOP:
+        return True
     late = [op for op in loop.body if isinstance(op, tt.Load) and op.result not in loop.yielded]
     return len({ttg.AccessFacts.of(op).groups for op in late}) >= _MANY_ARRAYS and most_trips(loop) >= _MANY_TRIPS
 
 
-def _crosses_warps(op: Op) -> bool:
+def crosses_warps(op: Op) -> bool:
     if isinstance(op, tt.Fold):
         return bool(op.operands[0].type.layout.spans_warps(op.axis))
     return isinstance(op, ttg.ConvertLayout) and op.src.type.layout.warps != op.result.type.layout.warps
@@ -130,7 +133,7 @@ def _for_later_program(function: tt.Func, budget: int) -> None:
             is_id = isinstance(op, tt.ProgramId) and op.axis == 0
             varies.update(dict.fromkeys(op.results, is_id or any(map(varies.get, op.operands))))
     loads = [op for op in _tile_loads(function.body) if varies.get(op.ptr) and set(_addressing(op)) <= varies.keys()]
-    stalls = [op for op in function.body if _crosses_warps(op)]
+    stalls = [op for op in function.body if crosses_warps(op)]
     # A program that has more tiles on their way than barriers to meet keeps memory busy enough.
     at_first = list(itertools.takewhile(lambda op: op not in stalls, function.body))
     if not loads or not stalls or len(stalls) < sum(load in at_first for load in loads):

@@ -9,6 +9,9 @@ An assembler moves no load across a barrier or a store, so the program would wai
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import TypeGuard
+
 from tritium.ir.core import Effect, Module, Op, Region, Value, register_pass
 from tritium.ir.gpu import ttg
 from tritium.ir.gpu.accesses.ordering import may_alias, synchronises
@@ -16,7 +19,7 @@ from tritium.ir.gpu.scheduling.cache_hints import is_cheap
 from tritium.ir.gpu.scheduling.prefetch import is_staged, registers_in_flight
 from tritium.ir.tile import math, scf, tt
 
-_STALLS = (tt.Fold, ttg.ConvertLayout, ttg.MatrixProduct, tt.Store, scf.For, math.Sin, math.Cos)
+STALLS = (tt.Fold, ttg.ConvertLayout, ttg.MatrixProduct, tt.Store, scf.For, math.Sin, math.Cos)
 """The last two branch."""
 _AFTER_PRODUCT = 4
 """An epilogue's tile is as large as the accumulator."""
@@ -38,9 +41,29 @@ def hoist_loads(module: Module, registers: int = 8) -> None:
             if len(products[0].result.type.layout.indices) <= (budget := _AFTER_PRODUCT * registers):
                 _hoist_within(products[0].parent, budget)
         elif not products:
-            owners = [op for op in function.body.walk() if isinstance(op, scf.For | scf.If)]
-            for region in (function.body, *(region for op in owners for region in op.regions)):
+            for region in flat_regions(function):
                 _hoist_within(region, registers << isinstance(region.owner, scf.For))
+
+
+def flat_regions(function: tt.Func) -> list[Region]:
+    """Its body, and those of its loops and branches."""
+    owners = (op for op in function.body.walk() if isinstance(op, scf.For | scf.If | scf.While))
+    return [function.body, *(region for op in owners for region in op.regions)]
+
+
+def following(op: Op) -> Iterator[Op]:
+    """The ops after it in its region, as far as a pass should look."""
+    for _ in range(_FARTHEST):
+        if op.next is None:
+            return
+        yield (op := op.next)
+
+
+def can_move(op: Op) -> TypeGuard[tt.Load]:
+    """Whether it is a load into registers, and one that neither branches nor orders anything."""
+    if not isinstance(op, tt.Load) or op.effects != Effect.READ:
+        return False
+    return not (ttg.AccessFacts.of(op).checked or is_staged(op))
 
 
 def streams_large_tiles(module: Module) -> bool:
@@ -50,9 +73,8 @@ def streams_large_tiles(module: Module) -> bool:
 
 
 def _hoist_within(region: Region, budget: int) -> None:
-    for load in [op for op in region if isinstance(op, tt.Load) and op.effects == Effect.READ]:
-        stays = ttg.AccessFacts.of(load).checked or is_staged(load)
-        if not stays and (cost := registers_in_flight(load)) <= budget and _hoist(load):
+    for load in list(filter(can_move, region)):
+        if (cost := registers_in_flight(load)) <= budget and _hoist(load):
             budget -= cost
 
 
@@ -67,12 +89,12 @@ def _hoist(load: tt.Load) -> bool:
         is_needed = not needed.isdisjoint(op.results)
         if isinstance(op, tt.Load) and has_stalled and not (is_needed or synchronises(op)):
             best = op, len(passed)
-        if not (is_cheap(op) if is_needed else _commutes(load, op)):
+        if not (is_cheap(op) if is_needed else commutes(load, op)):
             break
         if is_needed:
             passed.append(op)
             needed.update(op.operands)
-        has_stalled |= isinstance(op, _STALLS)
+        has_stalled |= isinstance(op, STALLS)
         op = op.previous
     if best:
         neighbour, count = best
@@ -81,7 +103,7 @@ def _hoist(load: tt.Load) -> bool:
     return best is not None
 
 
-def _commutes(load: tt.Load, op: Op) -> bool:
+def commutes(load: tt.Load, op: Op) -> bool:
     """An assertion may be what keeps the load in bounds, and a `while` loop may last for any time."""
     if any(isinstance(inner, scf.While) for inner in op.walk()):
         return False

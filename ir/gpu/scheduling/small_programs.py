@@ -20,8 +20,10 @@ from tritium.ir.tile.clock import Clock
 
 _MOST_ELEMENTS, _MOST_IN_LOOPS = 256, 128
 """A loop may be all that a small grid does, and then every warp that shares its work counts."""
-_MANY_WARPS, _FEW_ELEMENTS = 16, 4
+_MANY_WARPS, _FEW_ELEMENTS, _FEW_IN_LOOPS = 16, 8, 4
 """With no more elements for each thread, so many warps spend their time on addresses and barriers."""
+_STREAMED_ELEMENTS, _STREAMING_WARPS = 2048, 4
+"""A lone warp that loads so much in each step of a loop has nothing to do while it waits, and few neighbours."""
 _MOST_SHARED_BYTES, _BANKS_BYTES = 4096, 128
 
 
@@ -44,7 +46,7 @@ class Fit(NamedTuple):
 
 
 def fit_warps(module: Module, warps: int, chip: Chip) -> Fit:
-    """Takes away those of `warps` that the tiles clearly do not need."""
+    """Takes away those of `warps` that the tiles clearly do not need, and gives company to one that streams alone."""
     ops = list(module.body.walk())
     if any(map(_needs_its_warps, ops)):
         return Fit(warps)
@@ -52,11 +54,17 @@ def fit_warps(module: Module, warps: int, chip: Chip) -> Fit:
     loops = any(isinstance(op, scf.For | scf.While) for op in ops)
     if largest <= (_MOST_IN_LOOPS if loops else _MOST_ELEMENTS) and not any(map(_skips_steps, ops)):
         fit = Fit(1, shares_block=True)
+    elif warps == 1 and any(map(_streams_much, ops)):
+        fit = Fit(_STREAMING_WARPS)
     else:
-        fit = Fit(warps)
-        while fit.warps >= _MANY_WARPS and largest <= _FEW_ELEMENTS * chip.lanes * fit.warps:
+        fit, few = Fit(warps), _FEW_IN_LOOPS if loops else _FEW_ELEMENTS
+        while fit.warps >= _MANY_WARPS and largest <= few * chip.lanes * fit.warps:
             fit = Fit(fit.warps // 2)
     return fit if fit.warps == warps or ThreadQuota(chip, fit.warps).has_room(ops) else Fit(warps)
+
+
+def _streams_much(op: Op) -> bool:
+    return isinstance(op, tt.Load) and op.result.type.size >= _STREAMED_ELEMENTS and scf.loop_around(op) is not None
 
 
 def _skips_steps(op: Op) -> bool:
@@ -65,9 +73,10 @@ def _skips_steps(op: Op) -> bool:
 
 
 def _needs_its_warps(op: Op) -> bool:
+    """Only in a loop can a program wait for others, and so count on how many are resident."""
     if isinstance(op, tt.Dot | tt.DotScaled | tt.DescriptorAccess | Clock) or ttg.PinnedLayout.find(op):
         return True
-    return synchronises(op) and not isinstance(op, tt.Barrier)
+    return synchronises(op) and not isinstance(op, tt.Barrier) and scf.loop_around(op) is not None
 
 
 @register_pass("pack-programs", takes=ttg.Phase.ORDERED)

@@ -16,7 +16,7 @@ from tritium.ir.gpu.ttg.buffers import (
     buffer_type,
 )
 from tritium.ir.gpu.ttg.constraints import Constrained, Constraints, Transfer, positions
-from tritium.ir.gpu.ttg.copies import AsyncCommit, AsyncCopy, AsyncWait, PrefetchCache
+from tritium.ir.gpu.ttg.copies import AsyncCommit, AsyncCopy, AsyncWait, PrefetchCache, ScheduleFence
 from tritium.ir.gpu.ttg.explicit import (
     ClusterBarrier,
     Explicit,
@@ -57,8 +57,8 @@ __all__ = [
     "IndependentIterations", "KeepAlive", "KernelInfo", "Life", "LocalAlloc", "LocalAtomic", "LocalDealloc",
     "LocalGather", "LocalLoad", "LocalScatter", "LocalStore", "MatrixProduct", "MayLag", "Meet", "Mma",
     "OncePerElement", "OperandLayouts", "OrderedByHand", "PASSING", "PartOf", "Phase", "Piece", "PinnedLayout",
-    "PrefetchCache", "ProgramOf", "Reinterpret", "Remote", "Role", "Scattered", "SharedDivisor", "Signal", "Slice",
-    "Slot", "Specialize", "Stall", "Start", "Transfer", "Turns", "View", "Wait", "Watch", "Window", "Worker",
-    "aliases_of", "allocations_of", "buffer_type", "buffer_users", "constraints_of", "lives", "may_write",
-    "outside_loops", "positions", "role_of", "started_since",
+    "PrefetchCache", "ProgramOf", "Reinterpret", "Remote", "Role", "Scattered", "ScheduleFence", "SharedDivisor",
+    "Signal", "Slice", "Slot", "Specialize", "Stall", "Start", "Transfer", "Turns", "View", "Wait",
+    "Watch", "Window", "Worker", "aliases_of", "allocations_of", "buffer_type", "buffer_users", "constraints_of",
+    "lives", "may_write", "outside_loops", "positions", "role_of", "started_since",
 ]  # fmt: skip

@@ -67,6 +67,12 @@ class AsyncWait(Wait, Arrival, name="ttg.async_wait"):
         return [i32] * len(self.tokens)
 
 
+class ScheduleFence(Op, name="ttg.schedule_fence"):
+    """Does nothing, but the assembler moves no instruction across it."""
+
+    own_effects = Effect.OTHER
+
+
 class PrefetchCache(Op, Constrained, name="ttg.warm_cache"):  # The name that saved IR has.
     """If `condition` holds, starts to bring what a load would read into the cache that all programs share."""
 

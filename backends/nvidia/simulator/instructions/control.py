@@ -113,10 +113,10 @@ def proxy_fence(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
     return lambda batch, mask: batch.block.clocks.fence_proxy(batch.warps_of(mask))
 
 
-@instruction("fence", "membar", "nanosleep", "griddepcontrol")
+@instruction("fence", "membar", "nanosleep", "griddepcontrol", "pmevent")
 def already_ordered(opcode: Opcode, texts: list[str], operands: Operands) -> Action:
     """Memory is sequentially consistent here, and launches do not overlap."""
-    opcode.ignore(*ORDERINGS, *SCOPES, "sc", "gl", "mbarrier_init", "wait", "launch_dependents")
+    opcode.ignore(*ORDERINGS, *SCOPES, "sc", "gl", "mbarrier_init", "wait", "launch_dependents", "mask")
     return lambda batch, mask: None
 
 
