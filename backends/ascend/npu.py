@@ -257,6 +257,16 @@ class QuickDivide(Op, name="npu.quick_divide"):
         return [self.lhs.type]
 
 
+class DivideScalar(Op, name="npu.divide_scalar"):
+    """A scalar over each element. From `arith`, Huawei's compiler would first fill a tile with the scalar."""
+
+    dividend: Value
+    divisors: Value
+
+    def infer(self) -> Sequence[Type]:
+        return [self.divisors.type]
+
+
 class ArgExtreme(Op, name="npu.arg_extreme"):
     """The first extreme element along an axis, or the first NaN, and its index. `positions` must count along it."""
 

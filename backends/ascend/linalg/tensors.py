@@ -36,6 +36,12 @@ def elementwise(op: Op, w: Writer) -> str:
     return w.value(f"{name} {w.names(op.operands)} : {op.result.type}")
 
 
+@lowers(npu.DivideScalar)
+def divide_scalar(op: npu.DivideScalar, w: Writer) -> str:
+    type = op.result.type
+    return w.value(f"hivm.hir.vdiv ins({w.typed(op.operands)}) outs({w.empty(type)} : {type}) -> {type}")
+
+
 @lowers(tt.MulHiUI)
 def high_product(op: tt.MulHiUI, w: Writer) -> None:
     w.line(f"{w.fresh()}, {w.results(op)}arith.mului_extended {w.names(op.operands)} : {op.result.type}")

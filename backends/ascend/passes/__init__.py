@@ -71,6 +71,7 @@ def simplify_for_simd(module: Module, assumptions: Assumptions) -> None:
 
 def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOptions, frugal: bool = False) -> None:
     """`frugal` leaves to the scalar unit what would make rows of a few elements, each of which takes 32 bytes."""
+    is_950 = CHIPS[str(options.arch)].is_950
     widen_shuffles(module)
     reshape_accesses(module, assumptions)
     clean_up(module)
@@ -85,7 +86,7 @@ def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOpti
     expand_folds(module, frugal)
     rewrites.lower_map_elementwise(module)
     clean_up(module)
-    reword_comparisons(module, has_wide_vectors=CHIPS[str(options.arch)].is_950)
+    reword_comparisons(module, has_wide_vectors=is_950)
     scalarize(module)
     emulate_float64(module)
     expand_library_calls(module)
@@ -95,7 +96,7 @@ def lower_for_simd(module: Module, assumptions: Assumptions, options: AscendOpti
     if frugal:
         carrying.rearrange_short_rows(module)
     carrying.hoist_while_conditions(module)
-    block_identities(module)
+    block_identities(module, keeps_tiles=not is_950)
     legalize_arithmetic(module)
     keep_narrowing(module)
     break_scalar_chains(module)

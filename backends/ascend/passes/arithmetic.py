@@ -32,7 +32,10 @@ from tritium.ir.tile.functions.numbers import Number, Writer
 _UNSIGNED = (arith.DivUI, arith.RemUI, arith.ShRUI, arith.MinUI, arith.MaxUI, tt.MulHiUI)
 _LOGIC = (arith.AndI, arith.OrI, arith.XOrI)
 _EXTREMA = (arith.MaximumF, arith.MinimumF)
-_NATIVE_ON_HALVES = (arith.AddF, arith.SubF, arith.MulF, arith.CmpF, math.AbsF, *_EXTREMA)
+_NATIVE_ON_HALVES = (
+    *(arith.AddF, arith.SubF, arith.MulF, arith.NegF, arith.CmpF, math.AbsF),
+    *(arith.MaxNumF, arith.MinNumF, *_EXTREMA),
+)
 _OPPOSITES: dict[str, arith.FloatPredicate] = {
     "uno": "ord", "ueq": "one", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt",
 }  # fmt: skip
@@ -167,6 +170,10 @@ def _compare_bytes(b: Builder, op: arith.CmpI) -> Value:
     return b(arith.CmpF(predicate, b(kind(op.lhs, halves)), arith.constant(b, float(number), halves)))
 
 
+def _is_widened_half(value: Value) -> bool:
+    return isinstance(value.op, arith.ExtF) and value.op.src.type.element is f16
+
+
 def _tests_sign_bit(op: arith.CmpI) -> bool:
     is_bits = isinstance(op.lhs.op, tt.Bitcast) and op.lhs.type.element is i32 and op.lhs.type.size > 1
     return is_bits and op.predicate == "slt" and arith.constant_of(op.rhs) == 0
@@ -197,7 +204,9 @@ def _reword(b: Builder, op: Op) -> Value | None:
         return value
     if isinstance(op, tt.MulHiUI) and element is i64:
         return wide_high_product(b, op)
-    if isinstance(op, math.AbsI):
+    if isinstance(op, arith.CmpF) and op.result.type.size > 1 and all(map(_is_widened_half, op.operands)):
+        return b(arith.CmpF(op.predicate, *(x.op.operands[0] for x in op.operands if x.op)))
+    if isinstance(op, math.AbsI) and not (element is i8 and op.result.type.size > 1):
         return b(arith.MaxSI(op.operand, b(arith.SubI(arith.constant(b, 0, op.result.type), op.operand))))
     if isinstance(op, tt.ClampF):
         above, below = (arith.MaximumF, arith.MinimumF) if op.propagate_nan == "all" else (arith.MaxNumF, arith.MinNumF)

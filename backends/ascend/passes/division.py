@@ -13,6 +13,7 @@ from tritium.backends.ascend.passes.loops import TileBuilder, each_index, elemen
 from tritium.ir.core import Builder, Module, Value, f32, i32, i64, register_pass
 from tritium.ir.tile import arith, build, scf, tt
 from tritium.ir.tile.access.ranges import Ranges
+from tritium.ir.tile.folds.tensors import is_uniform
 from tritium.ir.tile.passes import dce
 
 _EXACT_IN_FLOAT = 2**23
@@ -22,10 +23,17 @@ _STRIDE = 32
 """How many bits a step of the long division brings down."""
 
 
+def _is_spare(tile: Value) -> bool:
+    """Whether it was loaded for one use, and at most moved by a scalar, which the vector unit does in place."""
+    op = tile.op
+    is_moved = isinstance(op, arith.AddI | arith.SubI) and is_uniform(op.rhs) and _is_spare(op.lhs)
+    return len(tile.users) == 1 and (is_moved or isinstance(op, npu.Freeze))
+
+
 def _by_element(b: Builder, op: arith.Binary, compute: Callable[[Value, Value], Value]) -> Value:
     if not op.result.type.shape:
         return compute(op.lhs, op.rhs)
-    if not isinstance(op.lhs.op, npu.Freeze) or len(op.lhs.users) > 1 or op.lhs.region is not op.parent:
+    if not _is_spare(op.lhs) or op.lhs.region is not op.parent:
         return tabulate(b, [op.result.type], lambda i: [compute(*(element_at(b, x, i) for x in op.operands))])[0]
     tile = TileBuilder.holding(b, op.lhs)  # What was loaded only to be divided is overwritten.
     with each_index(b, op.result.type.shape, [tile]) as index:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math as real
 
+from tritium.backends.ascend.passes.identities import hidden_zero
 from tritium.ir.core import Builder, Module, f16, f32, register_pass
-from tritium.ir.tile import math
+from tritium.ir.tile import build, math
 from tritium.ir.tile.functions.numbers import Number, Writer
 from tritium.ir.tile.functions.precise import Pair, is_regular
 
@@ -27,7 +28,10 @@ def _halves(x: Number) -> tuple[Number, Number]:
 
 
 def _product(a: Number, b: Number) -> Pair:
-    rounded, (a1, a2), (b1, b2) = a * b, _halves(a), _halves(b)
+    """The rounded product goes through an integer op, so that no later compiler can fuse it into a sum."""
+    builder, (a1, a2), (b1, b2) = a.writer.b, _halves(a), _halves(b)
+    zero = Number(a.writer, build.splat(builder, hidden_zero(builder), a.value.type.shape))
+    rounded = ((a * b).reinterpreted() + zero).reinterpreted()
     return Pair(rounded, a1 * b1 - rounded + a1 * b2 + a2 * b1 + a2 * b2)
 
 

@@ -13,7 +13,7 @@ from tritium.ir.tile.access.linear import source_dimensions
 _MOST_RECOMPUTED = 12
 """How many ops deep `element_at` follows a tensor's definition."""
 _FLOAT_INDEXING = (arith.SIToFP, arith.FPToSI, arith.MulF, math.Floor, tt.ClampF)
-"""No sum: fused with a product, it could round otherwise than the same sum in a tile does."""
+"""No sum: if CANN's last compiler fused it with a product, it would round otherwise than the same sum in a tile."""
 
 
 class TileBuilder:

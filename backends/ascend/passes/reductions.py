@@ -112,6 +112,11 @@ def _is_emulated(op: tt.Fold) -> bool:
     return any(source.type.element is f64 for source in op.srcs)
 
 
+def _is_wide(op: tt.Fold) -> bool:
+    """Then the 910 would loop over the elements of every step."""
+    return any(source.type.bits == 64 for source in op.srcs)
+
+
 def _double(op: tt.Scan) -> list[Value]:
     axis, values, size = _Axis(op), list(op.srcs), op.srcs[0].type.shape[op.axis]
     distance = 1
@@ -145,6 +150,12 @@ def _in_sequence(op: tt.Scan) -> list[Value]:
     return [tile.finish() for tile in tiles]
 
 
+def _expanded(op: tt.Reduce, frugal: bool) -> list[Value]:
+    if _is_emulated(op) or any(inner.effects for inner in op.combiner):
+        return one_by_one(op)
+    return with_index(op) or (one_by_one(op) if frugal or _is_wide(op) else _halve(op))
+
+
 def _ignoring_nans(module: Module) -> list[tuple[tt.Reduce, Op]]:
     pairs = [(op, native_combiner(op)) for op in module.body.find(tt.Reduce)]
     return [(op, combiner) for op, combiner in pairs if combiner and type(combiner) in extremes.KEEPS_NAN]
@@ -174,11 +185,8 @@ def expand_folds(module: Module, frugal: bool = False) -> None:
         elif isinstance(op, tt.Scan) and native_scan(op) is None:
             # A slice across the axis takes a whole aligned row on the chip, however few elements it has.
             across = min(src.type.size // src.type.shape[op.axis] * src.type.itemsize for src in op.srcs)
-            op.replace_with(*(_double(op) if across >= npu.ALIGNMENT and not _is_emulated(op) else _in_sequence(op)))
+            op.replace_with(*(_double(op) if across >= npu.ALIGNMENT and not _is_wide(op) else _in_sequence(op)))
         elif isinstance(op, tt.Reduce) and native_combiner(op) is None:
-            is_scalar = _is_emulated(op) or any(inner.effects for inner in op.combiner)
-            op.replace_with(
-                *(one_by_one(op) if is_scalar else with_index(op) or (one_by_one if frugal else _halve)(op))
-            )
+            op.replace_with(*_expanded(op, frugal))
     for reduction, combiner in _ignoring_nans(module):
         reduction.replace_with(extremes.ignoring_nans(reduction, combiner))

@@ -102,6 +102,7 @@ _MEANINGS: dict[str, Callable[..., str | None]] = {
     "subf": _subtract,
     "mulf": _multiply,
     "divsi": _divide_integers,
+    "absi": lambda r, x: r("arith.maxsi", x, r("arith.subi", r("arith.subi", x, x), x)),
     "fma": lambda r, x, y, z: r("arith.addf", r("arith.mulf", x, y), z),
     "exp2": lambda r, x: r("math.exp", r("arith.mulf", x, math.log(2))),
     "log2": _logarithm(2),

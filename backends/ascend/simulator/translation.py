@@ -50,6 +50,10 @@ _RESPELLED = (
     ),
     (r"^ *hivm\.hir\.copy ins\((\S+) : (.*)\) outs\((\S+) : (.*)\)$", r"memref.copy \1, \3 : \2 to \4"),
     (r"hivm\.hir\.vor ins\((\S+), \S+ : (\S+), \S+\)", r"linalg.copy ins(\1 : \2)"),
+    (
+        r"%(\w+) = hivm\.hir\.vdiv ins\((\S+), (\S+) : f32, (\S+)\) outs\((\S+) .*",
+        r"%over\1 = linalg.fill ins(\2 : f32) outs(\5 : \4) -> \4\n%\1 = arith.divf %over\1, \3 : \4",
+    ),
     (r"^ *// starts to wait$", "func.call @host_starts_to_wait() : () -> ()"),
     (r"^ *// still waits$", "func.call @host_still_waits() : () -> ()"),
     # Since MLIR 20, these two name both of their types.
@@ -64,7 +68,7 @@ _BEYOND_SIMULATION = {
 }
 _VIEW = re.compile(r"(%\w+) = memref\.reinterpret_cast .* to (memref<.*>)$", re.M)
 _DECLARATION = re.compile(r"func\.func private @(triton_(\w+)_\d+)\((.*?)\) -> (\S+)(?: attributes \{(.*)\})?$", re.M)
-_HIVM_OP = re.compile(r"^ *((?:%\w+(?:, )?)+ = )?hivm\.hir\.(?!copy|vor)(\w+)(.*)$", re.M)
+_HIVM_OP = re.compile(r"^ *((?:%\w+(?:, )?)+ = )?hivm\.hir\.(?!copy|vor|vdiv)(\w+)(.*)$", re.M)
 _COMPARISON = re.compile(r"%(\w+) = hfusion\.compare .*<v(\w+)>\} ins\((\S+), (\S+) : (\S+), (\w+)\).*")
 _OPERANDS = re.compile(r" (ins|outs)\((%.*?) : (.*?)\)")
 _TYPE = re.compile(r"memref<[^<>]*(?:<[^<>]*>)?>|[\w<>]+")

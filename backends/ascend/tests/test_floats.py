@@ -207,7 +207,7 @@ def test_large_angles_keep_their_sine():
     ],
 )
 def test_the_simulator_shows_a_missing_pass(module, name, check, monkeypatch, tmp_path):
-    monkeypatch.setattr(module, name, lambda _: None)
+    monkeypatch.setattr(module, name, lambda *_, **__: None)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     for kernel in (mapped, identities):
         monkeypatch.setitem(globals(), kernel.__name__, triton.jit(kernel.fn))

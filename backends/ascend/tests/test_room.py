@@ -1,5 +1,7 @@
 """Kernels that are worded so as to take less of the unified buffer, or fewer copies."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -165,3 +167,22 @@ def test_the_scalar_unit_is_the_last_resort_of_padded_rows():
     assert paths(simulate(in_short_rows, (1,), out, x, 48))[:2] == ["elements", "elements"]
     np.testing.assert_array_equal(out, expected[0])
     np.testing.assert_array_equal(x[:, ::3], expected[1])
+
+
+@triton.jit
+def narrow_and_wide(out, halves, small, wide):
+    index = tl.arange(0, 32)
+    x, y = tl.load(halves + index), tl.load(halves + 32 + index)
+    tl.store(out + index, tl.maximum(-x, y))
+    tl.store(out + 32 + index, libdevice.isnan(x))
+    tl.store(out + 64 + index, tl.abs(tl.load(small + index)))
+    tl.store(out + 96 + index, tl.cumprod(tl.load(wide + index).reshape(4, 8), 0).reshape(32))
+
+
+def test_types_keep_their_width():
+    out, halves = np.zeros((4, 32), np.float32), np.resize(np.float16([np.nan, -3, 7, 0.1, 2]), (2, 32))
+    small, wide = np.resize(np.int8([-128, -1, 127]), 32), np.arange(32) - 9
+    text = simulate(narrow_and_wide, (1,), out, halves, small, wide).asm["ttadapter"]
+    assert re.search(r"maxnumf .*xf16>", text) and re.search(r"cmpf .*xf16>", text) and "insert_slice" not in text
+    expected = np.fmax(-halves[0], halves[1]), np.isnan(halves[0]), abs(small), wide.reshape(4, 8).cumprod(0).ravel()
+    np.testing.assert_array_equal(out, expected)

@@ -21,7 +21,8 @@ TESTS = "third_party/ascend/unittest/pytest_ut"
 LEAST = 0.97
 
 NOT_APPLICABLE = {
-    "needs a device": r"this needs a device|test_cpu_tensor_should_fail|test_fusedattention",  # torch_npu's own ops
+    "needs a device": r"this needs a device|test_cpu_tensor_should_fail",
+    "needs a device for its reference, npu_fusion_attention": r"test_fusedattention.*Timeout",
     "needs a device for its inline assembly": r"no model of inline assembly",
     "needs a device for its torch op": r'_cpu" not implemented for',
     "tests a private function of triton-ascend": r"this tests a private function",
