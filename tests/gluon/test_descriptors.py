@@ -76,6 +76,27 @@ def test_a_multicast_fills_each_block_that_has_the_part(copied):
 
 
 @gluon.jit
+def through_right_half(source, target):
+    rows: gl.constexpr = source.block_shape[0]
+    columns: gl.constexpr = source.block_shape[1]
+    half = gl.allocate_shared_memory(source.dtype, [rows, 2 * columns], source.layout).slice(columns, columns, 1)
+    landed = mbarrier.allocate_mbarrier()
+    mbarrier.init(landed, 1)
+    mbarrier.expect(landed, source.nbytes_per_cta)
+    tma.async_load(source, [0, 0], landed, half)
+    mbarrier.wait(landed, 0)
+    tma.async_store(target, [0, 0], half)
+
+
+@pytest.mark.parametrize("warps", [2, 8])
+def test_warps_share_the_boxes_of_a_slice(simulate, warps):
+    simulate("cuda:90")
+    x, out = np.arange(16 * 32, dtype=np.float32).reshape(16, 32), np.zeros((16, 32), np.float32)
+    through_right_half[(1,)](*(TensorDescriptor.from_tensor(y, y.shape, LAYOUT) for y in (x, out)), num_warps=warps)
+    np.testing.assert_array_equal(out, x)
+
+
+@gluon.jit
 def added(target):
     bits = gl.full(target.block_shape, 1.5, gl.float32).to(gl.int32, bitcast=True)
     tma.async_atomic_add(target, [0, 0], gl.allocate_shared_memory(gl.int32, target.block_shape, target.layout, bits))

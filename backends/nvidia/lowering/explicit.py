@@ -170,7 +170,7 @@ def _boxes(op: ops.BulkCopy, thread: CopyingThread) -> Iterator[tuple[Value, lis
         return
     if shared := _bits_of_warps(op, thread):
         warp = thread.uniform(thread.warp)
-        start += thread.linear(warp, [placement.offset(bit) * itemsize for bit in shared])
+        start += thread.linear(warp, [apply(placement.offsets, bit) * itemsize for bit in shared])
         for dim in range(len(shape)):
             corner[dim] += thread.linear(warp, [coordinates(shape, bit)[-1 - dim] for bit in shared])
     for origin in span(_bits_of_boxes(op)[len(shared) :]):
