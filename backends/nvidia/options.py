@@ -9,6 +9,9 @@ from tritium.backends import Options
 from tritium.backends.nvidia.chips import chip_numbered
 from tritium.errors import OutOfResources
 
+PACKED = "packs_programs"
+"""The attribute of a launch in whose blocks each warp runs a program of its own."""
+
 
 @dataclass(frozen=True)
 class NvidiaOptions(Options):

@@ -83,10 +83,12 @@ class Block:
         shared_bytes: int,
         shared_start: int = 0,
         lockstep: bool = False,
+        packed: bool = False,
         clocks: Clocks | None = None,
     ) -> None:
         """`lockstep` says that the hardware keeps the lanes of a warp in order without being asked.
 
+        In a `packed` block each warp is a program, and so races between them in global memory are not looked for.
         The blocks of a cluster share their `clocks`, and number their warps and threads through the whole cluster.
         """
         self.memory = memory
@@ -99,7 +101,7 @@ class Block:
         self.site = Site("")
         """The instruction being executed. Runners keep it current, at least when they access memory, wait or fail."""
         self.idle_polls = 0
-        self._lockstep = lockstep
+        self._lockstep, self._packed = lockstep, packed
         self._barriers: dict[int, Barrier] = {}
         self._logs: defaultdict[Memory, list[Access]] = defaultdict(list)
 
@@ -219,8 +221,12 @@ class Block:
 
     def check_races(self) -> None:
         """Raises the first race so far. The scheduler calls it when the program ends or fails."""
-        for memory, log in self._logs.items():
-            check_races(memory, log, self.warp_size, self._lockstep)
+        for memory in self._logs:
+            self._check_log(memory)
+
+    def _check_log(self, memory: Memory) -> None:
+        within_warps = self._packed and memory is not self.shared
+        check_races(memory, self._logs[memory], self.warp_size, self._lockstep, within_warps)
 
     def _resolve(
         self, space: Space, addresses: Array, width: int, threads: Array
@@ -256,7 +262,7 @@ class Block:
         log = self._logs[memory]
         log.append(access)
         if len(log) >= _LOG_LIMIT:
-            check_races(memory, log, self.warp_size, self._lockstep)
+            self._check_log(memory)
             del log[: _LOG_LIMIT // 2]
 
     def _note_activity(self, fruitful: bool) -> None:

@@ -31,17 +31,20 @@ class Access(NamedTuple):
     """The cells before and after a write. None for a read."""
 
 
-def check_races(memory: Memory, log: list[Access], warp_size: int, lockstep: bool) -> None:
-    """Raises `Race` for the earliest one. With `lockstep`, the lanes of a warp cannot race with each other."""
+def check_races(memory: Memory, log: list[Access], warp_size: int, lockstep: bool, within_warps: bool) -> None:
+    """Raises `Race` for the earliest one. With `lockstep`, the lanes of a warp cannot race with each other.
+
+    With `within_warps`, only they can.
+    """
     if len(log) > 1 and any(access.new is not None for access in log) and not all(access.atomic for access in log):
-        _Records(memory, log, warp_size, lockstep).check()
+        _Records(memory, log, warp_size, lockstep, within_warps).check()
 
 
 class _Records:
     """One record per thread, access and granule (the narrowest width in the log), by address and then by time."""
 
-    def __init__(self, memory: Memory, log: list[Access], warp_size: int, lockstep: bool) -> None:
-        self.memory, self.log = memory, log
+    def __init__(self, memory: Memory, log: list[Access], warp_size: int, lockstep: bool, within_warps: bool) -> None:
+        self.memory, self.log, self.within_warps = memory, log, within_warps
         self.granule = min(access.width for access in log)
         parts = [access.width // self.granule for access in log]
         granules = np.concatenate(
@@ -128,6 +131,8 @@ class _Records:
             ordered |= self.column_time[first] < self.known[moment, observer, half + self.column[first]]
         ordered |= (self.agent[earlier] == self.agent[later]) & self.in_order[first] & ~unfenced
         ordered |= (first == second) | (self.atomic[first] & self.atomic[second])
+        if self.within_warps:
+            ordered |= warp != observer
         return ordered
 
     def _harmful(self, earlier: Array, later: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import dataclasses
 
 from tritium.backends import launch
 from tritium.backends.nvidia.lowering.thread import LANES, NvidiaThread
+from tritium.backends.nvidia.options import PACKED
 from tritium.ir.gpu.scheduling.small_programs import Packed
 from tritium.ir.llvm import I32, I64, Value
 
@@ -46,5 +47,6 @@ def launch_of(single: launch.Launch, packed: Packed) -> launch.Launch:
         guards=(*single.guards, guard),
         threads=single.threads * packed.programs,
         shared_bytes=packed.shared_bytes * packed.programs,
+        attributes={**single.attributes, PACKED: True},
         device_grid=((_PROGRAMS + (packed.programs - 1)) // packed.programs, launch.constant(1), launch.constant(1)),
     )

@@ -7,6 +7,7 @@ from typing import Any
 from tritium.backends import Call, Compilation, Program, Simulator
 from tritium.backends.launch import Launch, Scalar, TensorMap, pack, scalar_bytes
 from tritium.backends.nvidia.chips import chip_numbered
+from tritium.backends.nvidia.options import PACKED
 from tritium.backends.nvidia.simulator import tensor_map
 from tritium.backends.nvidia.simulator.kernel import MULTIPROCESSORS, Kernel
 from tritium.backends.simulator import GlobalMemory, IllegalInstruction
@@ -57,7 +58,13 @@ class _SimulatedProgram(Program):
         memory, cluster = GlobalMemory(call.regions, call.arguments), launch.cluster[0]
         blocks = launch.blocks(call.grid, self.resident)
         self._kernel.launch(
-            blocks, parameters, memory, threads=launch.threads, shared_bytes=launch.shared_bytes, cluster=cluster
+            blocks,
+            parameters,
+            memory,
+            threads=launch.threads,
+            shared_bytes=launch.shared_bytes,
+            cluster=cluster,
+            packed=PACKED in launch.attributes,
         )
 
     def _parameters(self, call: Call) -> Iterator[bytes]:

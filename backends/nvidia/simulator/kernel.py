@@ -57,6 +57,7 @@ class Kernel:
         threads: int,
         shared_bytes: int = 0,
         cluster: int = 1,
+        packed: bool = False,
     ) -> None:
         """Runs a grid of one-dimensional blocks, in clusters along x, with `shared_bytes` of dynamic shared memory."""
         self._check_block(threads, cluster, grid)
@@ -82,6 +83,7 @@ class Kernel:
                 warp_size=WARP_SIZE,
                 shared_bytes=total_shared,
                 shared_start=SHARED_START + (rank << RANK_SHIFT),
+                packed=packed,
                 clocks=members[0].block.clocks if rank else Clocks(cluster * warps, max(128, 32 * cluster)),
             )
             program = Program(block, parameter_memory, symbols.constants, symbols.sizes["local"], members)

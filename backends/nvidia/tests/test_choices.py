@@ -283,6 +283,23 @@ def test_programs_that_order_their_accesses_but_never_wait_share_blocks():
 
 
 @tritium.jit
+def last_one_adds(out, parts, done):
+    column, programs = tl.arange(0, 64), tl.num_programs(0)
+    tl.store(parts + 64 * tl.program_id(0) + column, column)
+    if tl.atomic_add(done, 1) == programs - 1:
+        total = tl.zeros((64,), tl.int32)
+        for row in range(programs):
+            total += tl.load(parts + 64 * row + column)
+        tl.store(out + column, total)
+
+
+def test_programs_of_one_block_hand_over_rows_without_a_race():
+    out, parts, done = (np.zeros(size, np.int32) for size in (64, 7 * 64, 1))
+    assert np.prod(last_one_adds[(7,)](out, parts, done).launch.blocks((7, 1, 1))) == 2
+    assert (out == 7 * np.arange(64)).all()
+
+
+@tritium.jit
 def chained(out, q, k, length, ROWS: tl.constexpr):
     rows, inner = tl.arange(0, ROWS)[:, None], tl.arange(0, 128)
     queries, total = tl.load(q + rows * 128 + inner), tl.zeros((ROWS, 128), tl.float32)
