@@ -44,6 +44,11 @@ class NvidiaOptions(Options):
         return self.add_warps and self.maxnreg is None and not self.launch_cooperative_grid
 
     @property
+    def may_add_stage(self) -> bool:
+        """A cooperative grid must fit on the device as it is."""
+        return self.add_stages and self.num_stages == 1 and not self.launch_cooperative_grid
+
+    @property
     def may_narrow(self) -> bool:
         """Whether a program may get fewer warps than were asked for."""
         return self.pack_programs and self.num_ctas == 1 and not self.launch_cooperative_grid

@@ -62,7 +62,7 @@ def to_layout_ir(source: Module, chip: Chip, options: NvidiaOptions) -> Module:
         options = dataclasses.replace(options, num_stages=2 * options.num_stages)
     fit = _fit(source, chip, options)
     options = dataclasses.replace(options, num_warps=fit.warps)
-    may_deepen = options.num_stages == 1 and options.add_stages and any(map(scf.loop_around, source.body.find(tt.Dot)))
+    may_deepen = options.may_add_stage and any(map(scf.loop_around, source.body.find(tt.Dot)))
     planner = _planner(source.clone() if may_deepen else source, chip, options)
     if may_deepen and planner.runs_alone():
         deeper = _planner(source, chip, dataclasses.replace(options, num_stages=2))
@@ -97,7 +97,9 @@ def _planner(source: Module, chip: Chip, options: NvidiaOptions) -> NvidiaPlanne
 
 
 def _counts_on_threads(op: Op) -> bool:
-    return may_see_hardware(op) or counts_on_block(op) or isinstance(op, tt.InlineAsm) and ".shared" in op.asm
+    """Assembly that branches may wait there for other programs, which must then be resident."""
+    is_suspect = isinstance(op, tt.InlineAsm) and (".shared" in op.asm or not op.pure and "bra" in op.asm)
+    return may_see_hardware(op) or counts_on_block(op) or is_suspect
 
 
 def _is_spread(module: Module) -> bool:

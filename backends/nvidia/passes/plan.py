@@ -72,7 +72,8 @@ class NvidiaPlanner(Planner[Plan]):
         """Whether a block of warpgroups would have no neighbour to work while it waits for its tiles."""
         plan, _ = self.choose()
         usage = self.usage(plan)
-        registers = min(MOST_REGISTERS, usage.registers.anywhere + COPYING_OVERHEAD) * plan.warps // GROUP_WARPS
+        most = self._options.maxnreg or MOST_REGISTERS
+        registers = min(most, usage.registers.anywhere + COPYING_OVERHEAD) * plan.warps // GROUP_WARPS
         is_alone = 2 * registers > LANE_REGISTERS or usage.resident_blocks(self._chip, plan.warps) == 1
         return is_alone and usage.registers.widest > 0
 

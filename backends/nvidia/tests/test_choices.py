@@ -272,6 +272,38 @@ def test_a_warp_that_would_stream_alone_gets_company(block, options, threads):
 
 
 @tritium.jit
+def streams_then_meets(out, x, length, arrived):
+    streamed(out, x, length, 2048)
+    tl.atomic_add(arrived, 1)
+    spin: tl.constexpr = "{ .reg .pred p; again: ld.acquire.gpu.b32 $0, [$1]; setp.lt.s32 p, $0, $2; @p bra again; }"
+    tl.inline_asm_elementwise(spin, "=&r,l,r", [arrived, tl.num_programs(0)], tl.int32, False, 1)
+
+
+def test_a_warp_that_waits_in_assembly_stays_alone():
+    x, out, arrived = np.ones(4096, "f"), np.zeros(2, "f"), np.zeros(1, np.int32)
+    assert streams_then_meets[(2,)](out, x, 4096, arrived, num_warps=1).launch.threads == 32
+
+
+@tritium.jit
+def times(x, y):
+    return x * y
+
+
+@tritium.jit
+def product(out, x, rows):
+    total = 1.0
+    for _ in range(rows):
+        total *= tl.reduce(tl.load(x + tl.arange(0, 2)), 0, times)
+    tl.store(out, total)
+
+
+def test_a_product_is_not_deferred_into_an_overflow():
+    out = np.zeros(1, "f")
+    product[(1,)](out, np.float32([2**40, 2**-40]), 5)
+    assert out == 1
+
+
+@tritium.jit
 def highest(out, x):
     tl.extra.cuda.gdc_wait()
     tl.atomic_max(out, tl.max(tl.load(x + 64 * tl.program_id(0) + tl.arange(0, 64))))
@@ -309,7 +341,16 @@ def chained(out, q, k, length, ROWS: tl.constexpr):
     tl.store(out + rows * 128 + inner, total)
 
 
-@pytest.mark.parametrize("rows, options, stages", [(128, {}, 2), (128, {"add_stages": False}, 1), (64, {}, 1)])
+@pytest.mark.parametrize(
+    "rows, options, stages",
+    [
+        (128, {}, 2),
+        (128, {"add_stages": False}, 1),
+        (64, {}, 1),
+        pytest.param(128, {"maxnreg": 128}, 1, marks=pytest.mark.full),
+        pytest.param(128, {"launch_cooperative_grid": True}, 1, marks=pytest.mark.full),
+    ],
+)
 def test_a_block_that_would_wait_alone_gets_a_second_stage(rows, options, stages):
     q, k = (np.random.default_rng(0).integers(-1, 2, (n, 128)).astype(np.float16) for n in (rows, 256))
     out = np.zeros((rows, 128), "f")

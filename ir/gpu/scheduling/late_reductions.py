@@ -79,9 +79,9 @@ def _total(loop: scf.For, carried: Value) -> _Total | None:
     kind, element = plain_combiner(reduction), tile.type.element
     if not is_chain or kind is None or kind is not type(step) or (identity := identity_of(kind, element)) is None:
         return None
-    # In 16 bits, another order would show in the leading digits.
-    is_coarse = kind in (arith.AddF, arith.MulF) and element.bits < 32
-    return None if is_coarse else _Total(carried, kind, reduction, tile, identity)
+    # Another order would show in the leading digits of a 16-bit sum, and a column's product may overflow.
+    is_fragile = kind is arith.MulF or kind is arith.AddF and element.bits < 32
+    return None if is_fragile else _Total(carried, kind, reduction, tile, identity)
 
 
 def _defer(loop: scf.For, total: _Total) -> None:
