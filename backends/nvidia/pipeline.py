@@ -29,7 +29,7 @@ from tritium.backends.nvidia.passes.staged_stores import stage_stores
 from tritium.backends.nvidia.passes.tensor_dots import select_tcgen05
 from tritium.backends.nvidia.passes.tensor_memory import reserve_tensor_memory
 from tritium.backends.nvidia.passes.tma import use_tma
-from tritium.backends.nvidia.passes.wgmma import fence_proxies, select_wgmma
+from tritium.backends.nvidia.passes.wgmma import fence_proxies, orient_operands, select_wgmma
 from tritium.ir.core import Module, Op
 from tritium.ir.gpu import pipeline, ttg
 from tritium.ir.gpu.accesses.annotate import annotate_accesses
@@ -168,6 +168,7 @@ def _build(module: Module, chip: Chip, options: NvidiaOptions, plan: Plan) -> Mo
         look_ahead(module)
     prefetch_loads(module, num_stages=options.num_stages, stage_limit=plan.stages)
     assign_layouts(module)
+    orient_operands(module)
 
     hoist_loads(module)
     batch_loads(module)

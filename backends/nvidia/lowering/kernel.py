@@ -61,7 +61,7 @@ def lower_to_llvm(
         flush_subnormals=flush_subnormals,
     )
     thread.arrays = (nvg.Arrays.find(module) or nvg.Arrays()).maps
-    keeps_memory_busy = streams_large_tiles(module) or loads_many_tiles(module)
+    keeps_memory_busy = streams_large_tiles(module) or info.warps <= nvg.GROUP_WARPS and loads_many_tiles(module)
     thread.is_sole_block = info.shared_bytes > chip.shared_for_each(2) or keeps_memory_busy
     if wait_at_entry:
         thread.ptx(early_start.WAIT)

@@ -19,6 +19,7 @@ from tritium.ir.gpu import ttg
 from tritium.ir.gpu.assignment.byte_pairs import paired
 from tritium.ir.gpu.assignment.dots import Operand, allows_reduced_precision, chained_dots, is_invariant, stage
 from tritium.ir.gpu.chips.matrix import spread
+from tritium.ir.gpu.layouts import SharedLayout
 from tritium.ir.tile import scf, tt
 
 TYPES = {
@@ -135,6 +136,21 @@ def _replace(dot: tt.Dot, groups: int) -> nvg.Wgmma:
     Remark.add(product, f"wgmma, with the left operand in {'shared memory' if in_shared else 'registers'}")
     dot.replace_with(Builder.before(dot)(product))
     return product
+
+
+@register_pass("nvidia-orient-operands", takes=ttg.Phase.LAID_OUT)
+def orient_operands(module: Module) -> None:
+    """Turns the buffer of a computed 16-bit operand so that its rows run as a warp's neighbouring elements do.
+
+    wgmma reads it either way round, but the threads would write it across its rows two bytes at a time.
+    """
+    for op in module.body.find(ttg.LocalAlloc):
+        if op.src and op.src.type.bits == 16 and all(isinstance(user, nvg.Wgmma) for user in op.result.users):
+            tile = op.src.type
+            lines = [tile.layout.line(dim, tile.layout.run(dim)) for dim in range(2)]
+            if min(lines) < max(lines) >= DEPTH_BYTES // tile.itemsize:
+                placement = SharedLayout.swizzled(tile.shape, tile.itemsize, lines.index(max(lines)))
+                op.result.type = ttg.BufferType(tile.element, placement)
 
 
 @register_pass("nvidia-fence-proxies", takes=ttg.Phase.LAID_OUT)

@@ -372,3 +372,30 @@ def deep(out, q, k, length):
 def test_an_operand_that_is_read_in_pieces_needs_no_more_warps():
     q, k, out = np.eye(16, 512, dtype=np.float16), np.eye(64, 512, dtype=np.float16), np.ones((16, 512), "f")
     assert deep[(1,)](out, q, k, 64, num_stages=1).launch.threads == 128 and (out == q).all()
+
+
+@tritium.jit
+def weighted(out, a, b, weights):
+    rows, columns = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    right = tl.load(b + rows * 64 + columns) * tl.load(weights + rows)
+    tl.store(out + rows * 64 + columns, tl.dot(tl.load(a + rows * 64 + columns), right))
+
+
+def test_a_computed_operand_goes_to_its_buffer_in_vectors():
+    a, b = np.random.default_rng(0).integers(-3, 3, (2, 64, 64)).astype(np.float16)
+    out, weights = np.zeros((64, 64), "f"), np.arange(64, dtype=np.float16)
+    ptx = weighted[(1,)](out, a, b, weights, num_warps=8).asm["ptx"]
+    assert "wgmma" in ptx and "st.shared.b16" not in ptx
+    assert (out == a.astype("f") @ (b * weights[:, None])).all()
+
+
+@tritium.jit
+def down_the_rows(out, x):
+    at = tl.arange(0, 64)[:, None] * 128 + tl.arange(0, 128)[None, :]
+    tl.store(out + at, tl.cumsum(tl.load(x + at), 0))
+
+
+def test_a_thread_scans_neighbouring_rows_by_itself():
+    x, out = np.arange(64 * 128, dtype=np.int32).reshape(64, 128) % 11, np.zeros((64, 128), np.int32)
+    ir = down_the_rows[(1,)](out, x).asm["ttgir"]
+    assert "shape = [64, 128], registers = [1, 2, 128, 256, 512, 1024]," in ir and (out == x.cumsum(0)).all()

@@ -7,7 +7,7 @@ import math
 
 from tritium.ir.core import Op, Type
 from tritium.ir.gpu import ttg
-from tritium.ir.gpu.layouts import Layout, Shape, dim_bits, dim_mask, log2, stride
+from tritium.ir.gpu.layouts import Layout, Shape, dim_bits, dim_mask, log2
 from tritium.ir.tile import tt
 
 WORD_BYTES = 4
@@ -41,6 +41,14 @@ def blocked(
     if folded_axis is not None:
         rest.sort(key=lambda bit: bool(bit & dim_mask(shape, folded_axis)))
     return Layout.of(shape, (lane_bits + [0] * lanes)[: log2(lanes)], (rest + [0] * warps)[: log2(warps)])
+
+
+def with_runs_along(layout: Layout, axis: int) -> Layout:
+    """The threads that share `axis` take its highest bits, so that each has neighbours to scan by itself."""
+    shared = [bit for bit in layout.threads if bit & dim_mask(layout.shape, axis)]
+    bits = dim_bits(layout.shape, axis)
+    moved = dict(zip(shared, bits[len(bits) - len(shared) :], strict=True))
+    return Layout.of(layout.shape, *([moved.get(bit, bit) for bit in part] for part in (layout.lanes, layout.warps)))
 
 
 def within_warps(best: Layout, held: Layout, dim: int, itemsize: int) -> Layout:
@@ -98,9 +106,7 @@ def serves(layout: Layout, best: Layout, access: Op, data: Type) -> bool:
 
     def segment(candidate: Layout) -> int:
         """The contiguous bytes that a warp covers, up to a sector."""
-        length = candidate.run(dim) if is_joined else vector(candidate)
-        while length < candidate.shape[dim] and length * stride(candidate.shape, dim) in candidate.lanes:
-            length *= 2
+        length = candidate.line(dim, candidate.run(dim) if is_joined else vector(candidate))
         # Strided writes, too, fill fewer sectors from neighbouring lanes.
         contiguous = length if is_write(access) else ttg.AccessFacts.of(access).contiguity[dim]
         return min(min(length, contiguous) * data.itemsize, SECTOR_BYTES)

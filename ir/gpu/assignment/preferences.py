@@ -83,7 +83,7 @@ class Preferences:
         self._rounds: Counter[Value] = Counter()
         self._layouts: dict[Value, Layout] = {}
         self._edges: dict[Value, list[tuple[Value, Transfer]]] = defaultdict(list)
-        self._folded_axes: dict[Shape, int] = {}
+        self._folds: dict[Shape, tt.Fold] = {}
         self._fixed: dict[Op, ttg.Constraints] = {}
         pins = filter(None, map(ttg.PinnedLayout.find, self._ops))
         self._copying_blocks = (0,) * max((len(pin.layout.blocks) for pin in pins), default=0)
@@ -146,8 +146,12 @@ class Preferences:
 
     def _blocked(self, shape: Shape, inner: int, vector: int, shortest: int = 1) -> Layout:
         """If some tensors are spread over blocks, the blocks hold copies of the rest, and only one of them stores."""
-        folded_axis = self._folded_axes.get(shape)
-        layout = coalescing.blocked(shape, inner, vector, self._lanes, self._warps, folded_axis, shortest)
+        fold = self._folds.get(shape)
+        layout = coalescing.blocked(
+            shape, inner, vector, self._lanes, self._warps, fold.axis if fold else None, shortest
+        )
+        if isinstance(fold, tt.Scan) and fold.axis != inner:
+            layout = coalescing.with_runs_along(layout, fold.axis)
         return dataclasses.replace(layout, blocks=self._copying_blocks) if self._copying_blocks else layout
 
     def _edge(self, source: Value, target: Value, transfer: Transfer = lambda layout: layout) -> None:
@@ -182,7 +186,7 @@ class Preferences:
         else:
             self._follow(op, ttg.constraints_of(op), operands, results)
         if isinstance(op, tt.Fold):
-            self._folded_axes.setdefault(operands[0].type.shape, op.axis)
+            self._folds.setdefault(operands[0].type.shape, op)
         for group in ties(op):
             self._tie(group)
 

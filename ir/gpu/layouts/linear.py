@@ -147,6 +147,12 @@ class Layout:
             length *= 2
         return length
 
+    def line(self, dim: int, run: int) -> int:
+        """How many neighbours along `dim` a warp covers at once, if each lane moves a `run` of them."""
+        while run < self.shape[dim] and run * stride(self.shape, dim) in self.lanes:
+            run *= 2
+        return run
+
     def with_runs(self, length: int) -> Layout:
         """The nearest layout in which each thread holds whole runs of `length` elements, in row-major order."""
         spare = iter([basis for basis in self.plain.registers if basis >= length])
