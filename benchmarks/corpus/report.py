@@ -40,6 +40,16 @@ def _troubles(row: Row) -> Iterator[str]:
         yield from (f"`{name}` differs by {x:.2g}" for name, x in differences if x > NOTABLE_DIFFERENCE)
 
 
+def _configurations(rows: Sequence[Row]) -> Iterator[str]:
+    """What a plain launch gets, which has no second configuration to fall back on."""
+    timed = ((row, record) for row in rows for record in row["configurations"] if "seconds" in record["triton"])
+    ratios = sorted((x["triton"]["seconds"] / x["tritium"]["seconds"], _label(row)) for row, x in timed)
+    if ratios:
+        mean, slow = statistics.geometric_mean(x for x, _ in ratios), sum(x < SLOW for x, _ in ratios)
+        yield f"\nOf {len(ratios)} configurations, each by itself: mean {mean:.2f}x, {slow} below {SLOW}x. The slowest:"
+        yield from (f"{x:.2f}x  {label}" for x, label in ratios[:5])
+
+
 def lines(results: Mapping[str, Any]) -> Iterator[str]:
     rows = sorted(results["rows"], key=lambda row: (row["case"], row["index"]))
     timed = [row for row in rows if best(row, "triton")]
@@ -55,6 +65,7 @@ def lines(results: Mapping[str, Any]) -> Iterator[str]:
     for row in sorted(counted, key=ratio):
         if ratio(row) < SLOW:
             yield f"{ratio(row):.2f}x {' '.join(f'{best(row, side) * 1e6:7.1f}' for side in COMPILERS)}  {_label(row)}"
+    yield from _configurations(counted)
     yield ""
     yield from (f"{_label(row)}: {trouble}" for row in rows for trouble in dict.fromkeys(_troubles(row)))
     yield from (f"lost {case}" for case in results["lost"])

@@ -81,3 +81,4 @@ def test_the_table_takes_each_sides_best_and_leaves_out_short_kernels():
     rows = [row(0, (10, 90), (50, 80)), row(1, (20, 10)), row(2, (4, 1))]
     lines = list(report.lines({"machine": "", "rows": rows, "lost": []}))
     assert "| all | 2 | 1 | 2.00x | 0.50x | 8.00x | 1 |" in lines
+    assert "\nOf 3 configurations, each by itself: mean 1.93x, 1 below 0.95x. The slowest:" in lines
