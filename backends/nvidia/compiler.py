@@ -26,7 +26,7 @@ def _make_ttgir(module: Module, compilation: Compilation[NvidiaOptions]) -> Modu
     from tritium.backends.nvidia.pipeline import to_layout_ir
     from tritium.ir.gpu.scheduling.split_sums import LongSum
 
-    options = options_for_layouts(compilation)
+    options = options_for_layouts(module, compilation)
     module = to_layout_ir(module, chip_numbered(compilation.target.arch), options)
     if module.attrs.pop(LongSum.key, None) is not None:
         compilation.metadata["has_long_sum"] = True

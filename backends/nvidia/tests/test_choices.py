@@ -359,6 +359,39 @@ def test_a_block_that_would_wait_alone_gets_a_second_stage(rows, options, stages
     assert (out == q.astype("f") @ k.T @ k).all()
 
 
+@pytest.mark.parametrize("warps", [8, pytest.param(4, marks=pytest.mark.full)])
+@pytest.mark.parametrize("add_stages", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_an_override_keeps_the_stages_that_it_was_made_with(tmp_path, add_stages, warps):
+    q, k = np.random.default_rng(0).integers(-1, 2, (2, 128, 128)).astype(np.float16)
+    out, path, options = np.zeros((128, 128), "f"), tmp_path / "saved.ptx", {"num_warps": warps, "num_stages": 1}
+    made = chained.warmup(out, q, k, 128, 128, grid=(1,), add_stages=add_stages, **options)
+    path.write_text(made.asm["ptx"])
+    kernel = chained[(1,)](out, q, k, 128, 128, ir_override=str(path), **options)
+    assert kernel.launch.threads == (384 if add_stages else 256)
+    assert (out == q.astype("f") @ k.T @ k).all()
+
+
+@tritium.jit
+def half_described(out, a, b, length):
+    rows, inner, total = tl.arange(0, 128)[:, None], tl.arange(0, 64), tl.zeros((128, 256), tl.float32)
+    for first in range(0, length, 64):
+        total = tl.dot(tl.load(a + rows * 128 + first + inner), b.load([first, 0]), total)
+    tl.store(out + rows * 256 + tl.arange(0, 256), total)
+
+
+@pytest.mark.parametrize("stage", ["ptx", pytest.param("llir", marks=pytest.mark.full)])
+@pytest.mark.parametrize("add_stages", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_an_override_keeps_its_tensor_maps_where_a_stage_adds_no_threads(tmp_path, add_stages, stage):
+    a, b = (np.random.default_rng(0).integers(-1, 2, (128, n)).astype(np.float16) for n in (128, 256))
+    out, path, options = np.zeros((128, 256), "f"), tmp_path / f"saved.{stage}", {"num_warps": 8, "num_stages": 1}
+    arguments = out, a, TensorDescriptor.from_tensor(b, [64, 256]), 128
+    made = half_described.warmup(*arguments, grid=(1,), add_stages=add_stages, **options)
+    path.write_text(made.asm[stage])
+    kernel = half_described[(1,)](*arguments, ir_override=str(path), **options)
+    assert (kernel.launch.threads, kernel.launch.shared_bytes) == (384, made.launch.shared_bytes)
+    assert (out == a.astype("f") @ b).all()
+
+
 @tritium.jit
 def deep(out, q, k, length):
     rows, keys, inner = tl.arange(0, 16)[:, None], tl.arange(0, 32)[:, None], tl.arange(0, 512)
