@@ -432,3 +432,18 @@ def test_a_thread_scans_neighbouring_rows_by_itself():
     x, out = np.arange(64 * 128, dtype=np.int32).reshape(64, 128) % 11, np.zeros((64, 128), np.int32)
     ir = down_the_rows[(1,)](out, x).asm["ttgir"]
     assert "shape = [64, 128], registers = [1, 2, 128, 256, 512, 1024]," in ir and (out == x.cumsum(0)).all()
+
+
+@tritium.jit
+def many_loops(out, x, length, LOOPS: tl.constexpr):
+    total = tl.zeros([1024], tl.float32)
+    for part in tl.static_range(LOOPS):
+        for first in range(0, length, 1024):
+            total += tl.load(x + part * length + first + tl.arange(0, 1024))
+    tl.store(out + tl.arange(0, 1024), total)
+
+
+@pytest.mark.parametrize("loops, has_hints", [(1, True), (33, False)])
+def test_long_loops_prefetch_unless_there_are_very_many(loops, has_hints):
+    x = np.zeros(1024, "f")
+    assert ("ttg.warm_cache" in many_loops.warmup(x.copy(), x, 4096, loops, grid=(1,)).asm["ttgir"]) == has_hints

@@ -32,6 +32,8 @@ _PROGRAM_BYTES, _MOST_ITERATIONS = 4096, 4
 """A loop that reads less than this at a time is too quick to hide an access behind one iteration."""
 _BRIEF_BYTES = 512
 _MANY_ARRAYS, _MANY_TRIPS, _LONG_LOOP = 4, 8, 64
+_MOST_LOOPS = 32
+"""A kernel with more would take long to compile."""
 _STALLS = (tt.Fold, ttg.ConvertLayout)
 """The ops that may wait at a barrier."""
 
@@ -45,7 +47,8 @@ def prefetch_to_cache(module: Module, bytes_ahead: int = 6 << 20) -> None:
     for function in tt.functions(module):
         if any(function.body.find(ttg.MatrixProduct)):
             continue
-        for loop in list(function.body.find(scf.For)):
+        loops = list(function.body.find(scf.For))
+        for loop in loops if len(loops) <= _MOST_LOOPS else ():
             if loop.attrs.get(scf.NUM_STAGES, 1) <= 1 and _waits_for_loads(loop):
                 _for_next_iteration(loop, bytes_ahead)
         if not any(synchronises(op) or isinstance(op, ttg.Wait) for op in function.body.walk()):

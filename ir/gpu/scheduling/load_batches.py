@@ -34,8 +34,9 @@ Batch = dict[tt.Load, list[Op]]
 def batch_loads(module: Module, registers: int = 64) -> None:
     """A batch fills at most so many registers of a thread, or half as many in a kernel that reduces or scans."""
     for function in filter(_only_streams, tt.functions(module)):
+        budget = registers // 2 if any(function.body.find(tt.Fold)) else registers
         for region in flat_regions(function):
-            _batch_within(region, registers >> any(function.body.find(tt.Fold)))
+            _batch_within(region, budget)
 
 
 def loads_many_tiles(module: Module) -> bool:
