@@ -28,12 +28,17 @@ def counter():
     return count
 
 
+def with_a_block_for_each_program(target):
+    options = {"pack_programs": False} if target.startswith("cuda") else {}
+    return counter().warmup(np.zeros(1, np.int32), grid=(1,), **options)
+
+
 def expected(grid):
     return (1 + np.indices(grid[::-1])[1]).ravel().tolist()
 
 
 def test_a_folded_grid_fits_the_device_and_wastes_few_blocks(target):
-    kernel = counter().warmup(np.zeros(1, np.int32), grid=(1,))
+    kernel = with_a_block_for_each_program(target)
     longest = 2**31 - 1 if target.startswith("cuda") else (2**32 - 1) // kernel.launch.threads
     (guard,) = [guard for guard in kernel.launch.guards if guard.fallback == {"fold_grid": True}]
     assert guard.holds([0], (longest, 65535, 65535))
@@ -53,7 +58,7 @@ def test_blocks_past_the_end_of_the_last_row_do_nothing(target, num_ctas, monkey
 
 
 def test_a_simulator_refuses_what_the_hardware_would(target):
-    kernel = counter().warmup(np.zeros(1, np.int32), grid=(1,))
+    kernel = with_a_block_for_each_program(target)
     with pytest.raises(IllegalInstruction, match="starts at most"):
         kernel.load(make_simulator(target), 0).launch(Call((1, 65536, 1), [0], (), (), 0))
 
