@@ -29,10 +29,10 @@ def _halves(x: Number) -> tuple[Number, Number]:
 
 def _product(a: Number, b: Number) -> Pair:
     """The rounded product goes through an integer op, so that no later compiler can fuse it into a sum."""
-    builder, (a1, a2), (b1, b2) = a.writer.b, _halves(a), _halves(b)
+    builder, left, right = a.writer.b, _halves(a), _halves(b)
     zero = Number(a.writer, build.splat(builder, hidden_zero(builder), a.value.type.shape))
     rounded = ((a * b).reinterpreted() + zero).reinterpreted()
-    return Pair(rounded, a1 * b1 - rounded + a1 * b2 + a2 * b1 + a2 * b2)
+    return Pair.of_halves(rounded, left, right)
 
 
 def _to_odd(exact: Pair) -> Number:

@@ -88,7 +88,12 @@ class Pair:
         rounded = a * b
         if a.writer.fuses:
             return Pair(rounded, a.fma(b, -rounded))
-        (a1, a2), (b1, b2) = _halves(a), _halves(b)
+        return Pair.of_halves(rounded, _halves(a), _halves(b))
+
+    @staticmethod
+    def of_halves(rounded: Number, a: tuple[Number, Number], b: tuple[Number, Number]) -> Pair:
+        """A rounded product and its error, from factors that are split so that their parts multiply exactly."""
+        (a1, a2), (b1, b2) = a, b
         return Pair(rounded, a1 * b1 - rounded + a1 * b2 + a2 * b1 + a2 * b2)
 
     def __add__(self, other: Pair | Number) -> Pair:
